@@ -1,0 +1,107 @@
+package wire
+
+import "iter"
+
+// Command is one numbered request of a session.
+type Command struct {
+	Body []byte
+
+	// Refusal, if it is not OK, makes this a stand-in for a command that the
+	// leader would not take, with the reason in Body. The stand-in goes through
+	// the log, because only the log knows whether an earlier copy has applied,
+	// and because the number must be used up.
+	Refusal Status
+}
+
+// Each optional field of a Command has a bit in its first number.
+const (
+	hasRefusal = 1 << iota
+	allFields  = 1<<iota - 1
+)
+
+func (m *Command) fields() (bits int) {
+	if m.Refusal != OK {
+		bits |= hasRefusal
+	}
+	return bits
+}
+
+func (m *Command) code(c *coder) {
+	bits := m.fields()
+	bounded(c, &bits, allFields)
+	if bits&hasRefusal != 0 {
+		bounded(c, &m.Refusal, lastStatus)
+	}
+	c.bytes(&m.Body, MaxMessage)
+	c.require(bits == m.fields(), "an optional field is present but empty")
+}
+
+// Encode returns the command in the form that [Commands.Add] takes.
+func (m *Command) Encode() []byte {
+	c := coder{buf: make([]byte, 0, len(m.Body)+8)}
+	m.code(&c)
+	return c.buf
+}
+
+// Commands is a run of commands, kept encoded so that a leader can move it from
+// a frame to an entry in one copy. Decoding checks every command in it.
+type Commands struct {
+	n   int
+	raw []byte
+}
+
+// Len is the number of commands.
+func (l Commands) Len() int { return l.n }
+
+// Size is their encoded size.
+func (l Commands) Size() int { return len(l.raw) }
+
+// Add appends the result of [Command.Encode].
+func (l *Commands) Add(encoded []byte) {
+	l.n++
+	l.raw = append(l.raw, encoded...)
+}
+
+// Reset empties the run, and keeps its memory.
+func (l *Commands) Reset() { l.n, l.raw = 0, l.raw[:0] }
+
+// All yields the commands in order, with their positions.
+func (l Commands) All() iter.Seq2[int, Command] {
+	return func(yield func(int, Command) bool) {
+		c := coder{buf: l.raw, decoding: true}
+		for i := range l.n {
+			var m Command
+			m.code(&c)
+			if !yield(i, m) {
+				return
+			}
+		}
+	}
+}
+
+func (l *Commands) code(c *coder) {
+	bounded(c, &l.n, MaxWindow)
+	if !c.decoding {
+		c.buf = append(c.buf, l.raw...)
+		return
+	}
+	start := c.buf
+	for i := 0; i < l.n && c.err == nil; i++ {
+		var m Command
+		m.code(c)
+	}
+	if size := len(start) - len(c.buf); size > 0 {
+		l.raw = start[:size:size]
+	}
+}
+
+// Prefix returns a copy of the first n commands.
+func (l Commands) Prefix(n int) (prefix Commands) {
+	for i, m := range l.All() {
+		if i == n {
+			break
+		}
+		prefix.Add(m.Encode())
+	}
+	return prefix
+}

@@ -1,0 +1,117 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Format is the version of the entries and snapshots that this release writes.
+const Format = 1
+
+// entryMagic tells our entries from any others in the same log. Its first byte
+// starts no UTF-8 text and no MessagePack value.
+const entryMagic = "\xc1once"
+
+// MaxRecords bounds the records of one entry.
+const MaxRecords = 1 << 14
+
+// ErrFormat means that something was stored in a format this release cannot read.
+var ErrFormat = errors.New("unknown format version")
+
+func checkFormat(version byte) error {
+	if version != Format {
+		return fmt.Errorf("%w %d: this release reads version %d; run the release that wrote it, or a later one",
+			ErrFormat, version, Format)
+	}
+	return nil
+}
+
+// Entry is the content of one raft log entry.
+type Entry struct {
+	Wall    int64         // the leader's wall clock, in Unix nanoseconds
+	Step    time.Duration // the leader's monotonic time since its previous entry, capped
+	Records []Record
+}
+
+// Record is one item of an entry: *Settings, *Tick, *Open, *Resume, *Submit or *Close.
+type Record = variant
+
+// Settings holds everything configurable that affects replicated state. Each
+// leader writes its own in its first entry.
+type Settings struct {
+	SessionTTL      time.Duration
+	MaxSessions     int
+	MaxMessageBytes int
+	WindowCommands  int
+	WindowBytes     int
+}
+
+// Tick expires what is overdue. It follows the renewals that the leader had.
+type Tick struct{}
+
+// Submit is a session's batch. With no commands it only renews the session and
+// raises its floor.
+type Submit struct {
+	Session
+	Batch
+}
+
+// Close ends a session at its client's request.
+type Close struct {
+	Session
+}
+
+func (*Submit) kind() uint8   { return 3 }
+func (*Close) kind() uint8    { return 5 }
+func (*Settings) kind() uint8 { return 16 }
+func (*Tick) kind() uint8     { return 17 }
+
+var records = kinds(blank[Open], blank[Resume], blank[Submit], blank[Close], blank[Settings], blank[Tick])
+
+func (e *Entry) code(c *coder) {
+	c.int(&e.Wall)
+	c.duration(&e.Step)
+	list(c, &e.Records, MaxRecords, func(r *Record) { records.code(c, r) })
+}
+
+func (r *Settings) code(c *coder) {
+	c.duration(&r.SessionTTL)
+	c.count(&r.MaxSessions)
+	bounded(c, &r.MaxMessageBytes, MaxMessage)
+	bounded(c, &r.WindowCommands, MaxWindow)
+	c.count(&r.WindowBytes)
+}
+
+func (r *Submit) code(c *coder) {
+	r.Session.code(c)
+	r.Batch.code(c)
+}
+
+func (*Tick) code(*coder) {}
+
+// AppendEntry appends the encoding of e to buf.
+func AppendEntry(buf []byte, e *Entry) []byte {
+	return encode(append(append(buf, entryMagic...), Format), e)
+}
+
+// IsEntry reports whether b is marked as one of our entries, of any format.
+func IsEntry(b []byte) bool {
+	return len(b) > len(entryMagic) && bytes.HasPrefix(b, []byte(entryMagic))
+}
+
+// DecodeEntry is the inverse of [AppendEntry].
+func DecodeEntry(b []byte) (*Entry, error) {
+	if !IsEntry(b) {
+		return nil, fmt.Errorf("%w: not a raftonce entry", ErrMalformed)
+	}
+	if err := checkFormat(b[len(entryMagic)]); err != nil {
+		return nil, err
+	}
+	e := new(Entry)
+	if err := decode(b[len(entryMagic)+1:], e); err != nil {
+		return nil, err
+	}
+	return e, nil
+}

@@ -1,0 +1,171 @@
+package wire
+
+import (
+	"math"
+	"time"
+)
+
+// Message is the content of one frame between a client and a node.
+type Message = variant
+
+// Open asks for a new session. It is a first message, and a log record.
+type Open struct {
+	ID [16]byte
+}
+
+// Resume carries a session on over a new connection. It is a first message,
+// and a log record.
+type Resume struct {
+	Session
+	Floor uint64
+}
+
+// Session identifies a session.
+type Session struct {
+	ID    [16]byte
+	Epoch uint64
+}
+
+// Batch carries commands First, First+1 and so on.
+type Batch struct {
+	Floor    uint64
+	First    uint64
+	Commands Commands
+}
+
+// Ping renews the session and asks for a Pong.
+type Ping struct {
+	Floor uint64
+}
+
+// Goodbye ends the session. The answer is Ended.
+type Goodbye struct{}
+
+// Redirect answers a first message on a node that does not lead.
+type Redirect struct {
+	Leader  string // empty if none is known
+	Members []string
+}
+
+// Welcome answers a first message once it has applied.
+type Welcome struct {
+	Epoch    uint64
+	TTL      time.Duration
+	Patience time.Duration // how long a silent leader is worth waiting for
+	Members  []string
+
+	MaxMessageBytes int
+	// The credit: a client sends nothing new while this much awaits an ack.
+	WindowCommands int
+	WindowBytes    int
+}
+
+// Acks carries the encoded replies to commands First, First+1 and so on.
+type Acks struct {
+	First   uint64
+	Replies [][]byte
+}
+
+// Rewind says that the window was full: send again from the floor.
+type Rewind struct{}
+
+// Pong answers a Ping.
+type Pong struct {
+	Members []string // empty unless they have changed
+}
+
+// Ended says that the session is over, or could not be opened.
+type Ended struct {
+	Reason Reason
+}
+
+// Reason is why a client has no session.
+type Reason uint8
+
+// The values are sent: new ones go last.
+const (
+	Closed Reason = iota + 1
+	Expired
+	Restored // the cluster's state went back to before what the client has seen
+	TooManySessions
+	lastReason = iota
+)
+
+func (*Open) kind() uint8     { return 1 }
+func (*Resume) kind() uint8   { return 2 }
+func (*Batch) kind() uint8    { return 3 }
+func (*Ping) kind() uint8     { return 4 }
+func (*Goodbye) kind() uint8  { return 5 }
+func (*Redirect) kind() uint8 { return 32 }
+func (*Welcome) kind() uint8  { return 33 }
+func (*Acks) kind() uint8     { return 34 }
+func (*Rewind) kind() uint8   { return 35 }
+func (*Pong) kind() uint8     { return 36 }
+func (*Ended) kind() uint8    { return 37 }
+
+var messages = kinds(
+	blank[Open], blank[Resume], blank[Batch], blank[Ping], blank[Goodbye],
+	blank[Redirect], blank[Welcome], blank[Acks], blank[Rewind], blank[Pong], blank[Ended],
+)
+
+func (m *Open) code(c *coder) {
+	c.id(&m.ID)
+}
+
+func (m *Session) code(c *coder) {
+	c.id(&m.ID)
+	c.uint(&m.Epoch)
+}
+
+func (m *Resume) code(c *coder) {
+	m.Session.code(c)
+	c.uint(&m.Floor)
+}
+
+func (m *Batch) code(c *coder) {
+	c.uint(&m.Floor)
+	c.uint(&m.First)
+	m.Commands.code(c)
+	c.require(m.First > 0 || m.Commands.n == 0, "sequence numbers start at 1")
+	c.require(m.First <= math.MaxUint64-MaxWindow, "sequence number out of range")
+}
+
+func (m *Ping) code(c *coder) {
+	c.uint(&m.Floor)
+}
+
+func (c *coder) addresses(v *[]string) {
+	list(c, v, MaxMembers, func(addr *string) { c.string(addr, MaxText) })
+}
+
+func (m *Redirect) code(c *coder) {
+	c.string(&m.Leader, MaxText)
+	c.addresses(&m.Members)
+}
+
+func (m *Welcome) code(c *coder) {
+	c.uint(&m.Epoch)
+	c.duration(&m.TTL)
+	c.duration(&m.Patience)
+	c.addresses(&m.Members)
+	bounded(c, &m.MaxMessageBytes, MaxMessage)
+	bounded(c, &m.WindowCommands, MaxWindow)
+	c.count(&m.WindowBytes)
+	c.require(m.Epoch > 0 && m.TTL > 0 && m.Patience > 0 && m.WindowCommands > 0 && m.WindowBytes > 0, "a limit is zero")
+}
+
+func (m *Acks) code(c *coder) {
+	c.uint(&m.First)
+	c.replies(&m.Replies)
+}
+
+func (m *Pong) code(c *coder)  { c.addresses(&m.Members) }
+func (m *Ended) code(c *coder) { bounded(c, &m.Reason, lastReason) }
+func (*Goodbye) code(*coder)   {}
+func (*Rewind) code(*coder)    {}
+
+// AppendMessage appends the encoding of m to buf.
+func AppendMessage(buf []byte, m Message) []byte { return messages.append(buf, m) }
+
+// DecodeMessage is the inverse of [AppendMessage].
+func DecodeMessage(frame []byte) (Message, error) { return messages.decode(frame) }

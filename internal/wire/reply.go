@@ -1,0 +1,47 @@
+package wire
+
+// Status says how a command was decided.
+type Status uint8
+
+// The values are stored: new ones go last.
+const (
+	OK              Status = iota
+	Failed                 // the service returned an error
+	FailedTooLarge         // it applied, but what it returned or emitted was over a limit
+	RefusedTooLarge        // it did not apply
+	lastStatus      = iota - 1
+)
+
+const maxReply = MaxMessage + 32
+
+// Reply is the decision on a command. Its encoding is what a window stores and
+// an ack carries.
+type Reply struct {
+	Status Status
+	Code   int64  // only if Failed
+	Body   []byte // the service's reply if OK, and otherwise the error's text
+}
+
+func (r *Reply) code(c *coder) {
+	bounded(c, &r.Status, lastStatus)
+	if r.Status == Failed {
+		c.int(&r.Code)
+	}
+	c.bytes(&r.Body, MaxMessage)
+}
+
+// Encode returns the reply in memory of its own.
+func (r Reply) Encode() []byte {
+	c := coder{buf: make([]byte, 0, len(r.Body)+5)}
+	r.code(&c)
+	return c.buf
+}
+
+// DecodeReply is the inverse of [Reply.Encode].
+func DecodeReply(b []byte) (Reply, error) {
+	var r Reply
+	c := coder{buf: b, decoding: true}
+	r.code(&c)
+	c.require(len(c.buf) == 0, "trailing bytes")
+	return r, c.err
+}

@@ -1,0 +1,93 @@
+// Package transport moves opaque bytes between processes: bounded frames, a
+// versioned handshake, one port for raft and clients, and the [Guard] that
+// keeps two faults of hashicorp/raft away from a state machine.
+package transport
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+)
+
+// ErrFrameTooLarge means that the other side announced a frame over the limit.
+var ErrFrameTooLarge = errors.New("frame too large")
+
+const (
+	frameHeader = 4 // the length of what follows, big-endian
+
+	// firstRead is how far a claimed length is believed before bytes back it.
+	firstRead = 128 << 10
+	// writeStride is how much must get through within each writeTimeout.
+	writeStride  = 256 << 10
+	writeTimeout = 10 * time.Second
+)
+
+// Conn is a connection that carries frames. One goroutine may read while
+// another writes.
+type Conn struct {
+	net.Conn
+	r *bufio.Reader
+}
+
+// NewConn frames a connection on which no handshake is wanted.
+func NewConn(c net.Conn) *Conn { return &Conn{Conn: c, r: bufio.NewReader(c)} }
+
+// Read reads the bytes that follow the last frame.
+func (c *Conn) Read(p []byte) (int, error) { return c.r.Read(p) }
+
+// ReadFrame returns the next frame, of at most limit bytes, in memory of its own.
+func (c *Conn) ReadFrame(limit int) ([]byte, error) {
+	header, err := c.r.Peek(frameHeader)
+	if err != nil {
+		if len(header) > 0 && errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+		return nil, err
+	}
+	claimed := binary.BigEndian.Uint32(header)
+	if uint64(claimed) > uint64(limit) {
+		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrFrameTooLarge, claimed, limit)
+	}
+	_, _ = c.r.Discard(frameHeader) // they were just peeked
+
+	var frame []byte
+	for size := int(claimed); len(frame) < size; {
+		have := len(frame)
+		more := min(size-have, max(firstRead, 3*have))
+		frame = slices.Grow(frame, more)[:have+more]
+		if _, err := io.ReadFull(c.r, frame[have:]); err != nil {
+			if errors.Is(err, io.EOF) {
+				err = io.ErrUnexpectedEOF
+			}
+			return nil, err
+		}
+	}
+	return frame, nil
+}
+
+// AppendFrame appends to buf a frame of whatever content appends.
+func AppendFrame(buf []byte, content func([]byte) []byte) []byte {
+	start := len(buf)
+	buf = content(append(buf, make([]byte, frameHeader)...))
+	binary.BigEndian.PutUint32(buf[start:], uint32(len(buf)-start-frameHeader))
+	return buf
+}
+
+// WriteFrames writes the result of [AppendFrame]. It fails if the other side
+// takes less than 256 KiB in 10 seconds.
+func (c *Conn) WriteFrames(frames []byte) error {
+	for stride := range slices.Chunk(frames, writeStride) {
+		if err := c.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
+			return err
+		}
+		if _, err := c.Write(stride); err != nil {
+			return err
+		}
+	}
+	return nil
+}

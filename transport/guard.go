@@ -1,0 +1,134 @@
+package transport
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+)
+
+var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
+
+// Guard is a raft.Transport that stands between hashicorp/raft and another
+// one, and closes two holes through which replicas come to differ:
+//
+//   - The heartbeat fast path lets a deposed leader stamp an entry with its
+//     successor's term, and apply it alone. Behind the guard, heartbeats queue
+//     with all other requests. They then wait for the follower's disk, so keep
+//     LeaderLeaseTimeout well above the slowest fsync.
+//   - A late or repeated InstallSnapshot rolls a follower's state back. The
+//     guard answers it, and does not install it.
+//
+// Give the guard to raft.NewRaft, and then call [Guard.Watch]. It is safe for
+// concurrent use.
+type Guard struct {
+	raft.Transport
+
+	node     atomic.Pointer[raft.Raft]
+	requests chan raft.RPC // unbuffered, so that raft has taken whatever was sent
+	once     sync.Once
+	closed   chan struct{}
+	running  sync.WaitGroup
+}
+
+// NewGuard guards inner. If inner does not implement raft.WithPreVote, as
+// raft's own transports do, set PreVoteDisabled in raft's Config. Shutting raft
+// down closes the guard, and inner with it.
+func NewGuard(inner raft.Transport) *Guard {
+	g := &Guard{Transport: inner, requests: make(chan raft.RPC), closed: make(chan struct{})}
+	g.running.Go(g.relay)
+	return g
+}
+
+// Watch names the raft that uses the guard. Until then, snapshots from a
+// leader are answered with an error, and the leader tries again.
+func (g *Guard) Watch(r *raft.Raft) { g.node.Store(r) }
+
+// SetHeartbeatHandler does nothing: see hashicorp/raft#695.
+func (g *Guard) SetHeartbeatHandler(func(raft.RPC)) {}
+
+// Consumer returns the requests that raft may see.
+func (g *Guard) Consumer() <-chan raft.RPC { return g.requests }
+
+// RequestPreVote passes the call on. Without this method, raft would switch
+// pre-vote off with only a warning.
+func (g *Guard) RequestPreVote(id raft.ServerID, target raft.ServerAddress,
+	args *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
+) error {
+	inner, ok := g.Transport.(raft.WithPreVote)
+	if !ok {
+		return errors.New("raftonce: the guarded transport has no pre-vote; set PreVoteDisabled in raft's Config")
+	}
+	return inner.RequestPreVote(id, target, args, resp)
+}
+
+// Close stops the guard, and closes the inner transport if that can be closed.
+func (g *Guard) Close() (err error) {
+	g.once.Do(func() {
+		close(g.closed)
+		if inner, ok := g.Transport.(raft.WithClose); ok {
+			err = inner.Close()
+		}
+	})
+	g.running.Wait()
+	return err
+}
+
+func (g *Guard) relay() {
+	for inner := g.Transport.Consumer(); ; {
+		select {
+		case <-g.closed:
+			return
+		case rpc := <-inner:
+			if req, ok := rpc.Command.(*raft.InstallSnapshotRequest); ok {
+				g.judgeSnapshot(rpc, req)
+			} else {
+				g.pass(rpc)
+			}
+		}
+	}
+}
+
+func (g *Guard) pass(rpc raft.RPC) {
+	select {
+	case g.requests <- rpc:
+	case <-g.closed:
+	}
+}
+
+func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
+	term, err := g.fence(req)
+	r := g.node.Load()
+	if err == nil && r == nil {
+		err = errUnwatched
+	}
+	if err == nil && (req.Term != term || req.LastLogIndex > r.AppliedIndex()) {
+		g.pass(rpc) // raft refuses an old term by itself
+		return
+	}
+	if _, drainErr := io.Copy(io.Discard, rpc.Reader); err == nil {
+		err = drainErr
+	}
+	rpc.Respond(&raft.InstallSnapshotResponse{Term: term, Success: err == nil}, err)
+}
+
+// fence waits until raft has finished every earlier request, among which may
+// be the first copy of this snapshot, and returns raft's term. It does so with
+// a heartbeat in the sender's name, which also brings raft up to the sender's
+// term: a new leader's snapshot can be behind our state too.
+func (g *Guard) fence(req *raft.InstallSnapshotRequest) (term uint64, err error) {
+	answer := make(chan raft.RPCResponse, 1)
+	heartbeat := &raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader} //nolint:staticcheck // Older senders have no Addr.
+	g.pass(raft.RPC{Command: heartbeat, RespChan: answer})
+	select {
+	case <-g.closed:
+		return 0, raft.ErrTransportShutdown
+	case a := <-answer:
+		if a.Error != nil {
+			return 0, a.Error
+		}
+		return a.Response.(*raft.AppendEntriesResponse).Term, nil
+	}
+}
