@@ -1,0 +1,148 @@
+package fsm
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+const maxGroup = 255
+
+// ErrUnknownCommand is what a service in a [Group] returns for a command that
+// is meant for another. The group returns it only if all of them do.
+var ErrUnknownCommand = errors.New("unknown command")
+
+// Group runs several services as one. Each sees every command and offer, in the
+// order given here, and has its own part of the snapshot. The group's result is
+// the first one that has a reply or an error.
+//
+// The number and order of the services are part of the stored state: every node
+// must have the same. Group panics if given a nil service, or more than 255.
+func Group(services ...Service) Service {
+	var g group
+	for i, service := range services {
+		switch service := service.(type) {
+		case nil:
+			panic(fmt.Sprintf("raftonce: Group: service %d is nil", i))
+		case group:
+			g = append(g, service...)
+		default:
+			g = append(g, service)
+		}
+	}
+	if len(g) > maxGroup {
+		panic(fmt.Sprintf("raftonce: Group: %d services, and the limit is %d", len(g), maxGroup))
+	}
+	return g
+}
+
+type group []Service
+
+func (g group) Apply(c *Context, cmd []byte) ([]byte, error) {
+	var first firstResult
+	for i, service := range g {
+		c.call().Enter(i)
+		own := cmd
+		if i < len(g)-1 {
+			own = append([]byte(nil), cmd...) // each may keep, and so change, its command
+		}
+		first.add(service.Apply(c, own))
+	}
+	return first.result()
+}
+
+// firstResult picks a group's result from those of its services.
+type firstResult struct {
+	reply      []byte
+	err        error
+	unknown    error
+	understood bool
+}
+
+func (f *firstResult) add(reply []byte, err error) {
+	if errors.Is(err, ErrUnknownCommand) {
+		f.unknown = err
+		return
+	}
+	f.understood = true
+	if len(f.reply) == 0 && f.err == nil {
+		f.reply, f.err = reply, err
+	}
+}
+
+func (f *firstResult) result() ([]byte, error) {
+	if !f.understood {
+		return nil, f.unknown
+	}
+	return f.reply, f.err
+}
+
+func (g group) Snapshot() (io.WriterTo, error) {
+	views := make(groupView, 0, len(g))
+	for i, service := range g {
+		view, err := service.Snapshot()
+		if err == nil && view == nil {
+			err = errors.New("neither a view nor an error")
+		}
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("service %d: %w", i, err), views.Close())
+		}
+		views = append(views, view)
+	}
+	return views, nil
+}
+
+func (g group) Restore(r io.Reader) error {
+	var count [1]byte
+	if _, err := io.ReadFull(r, count[:]); err != nil {
+		return err
+	}
+	if int(count[0]) != len(g) {
+		return fmt.Errorf("the snapshot is of a group of %d services, and this group has %d", count[0], len(g))
+	}
+	for i, service := range g {
+		if err := wire.ReadSection(r, service.Restore); err != nil {
+			return fmt.Errorf("service %d: %w", i, err)
+		}
+	}
+	return nil
+}
+
+// groupView is written as a count, and then a section for each service, so that
+// one which reads ahead cannot take its neighbour's bytes.
+type groupView []io.WriterTo
+
+func (v groupView) WriteTo(to io.Writer) (int64, error) {
+	w := &countingWriter{w: to}
+	if _, err := w.Write([]byte{byte(len(v))}); err != nil {
+		return w.n, err
+	}
+	for i, view := range v {
+		if err := wire.WriteSection(w, view); err != nil {
+			return w.n, fmt.Errorf("service %d: %w", i, err)
+		}
+	}
+	return w.n, nil
+}
+
+func (v groupView) Close() (err error) {
+	for _, view := range v {
+		if closer, ok := view.(io.Closer); ok {
+			err = errors.Join(err, closer.Close())
+		}
+	}
+	return err
+}
+
+type countingWriter struct {
+	w io.Writer
+	n int64
+}
+
+func (c *countingWriter) Write(p []byte) (int, error) {
+	n, err := c.w.Write(p)
+	c.n += int64(n)
+	return n, err
+}

@@ -1,0 +1,52 @@
+// Package fsm is what runs on every replica: the [Service] that you write, and
+// the raft.FSM that calls it once for each command.
+//
+// The root package has aliases for all that a service needs.
+package fsm
+
+import (
+	"io"
+	"log/slog"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/replica"
+)
+
+// Service is a deterministic state machine: given the same commands, every
+// copy must return and emit the same bytes. So it reads no clock but
+// [Context.Now], does no I/O, and lets no map order show.
+//
+// Calls never overlap, except that a snapshot's WriteTo runs beside later ones.
+type Service interface {
+	// Apply runs one command. It may keep cmd, and may reuse reply's memory in a
+	// later call. It must not keep c.
+	//
+	// An error rolls nothing back, and what was emitted stands. The error's text
+	// is stored as the reply, so it must be deterministic too. A panic stops the
+	// node.
+	Apply(c *Context, cmd []byte) (reply []byte, err error)
+
+	// Snapshot returns the state as it is now. No command runs meanwhile, so
+	// leave the slow work to WriteTo. If the view is an io.Closer, it is closed,
+	// whether it was written or not.
+	Snapshot() (io.WriterTo, error)
+
+	// Restore replaces all state with what a view wrote. An error stops the node.
+	Restore(r io.Reader) error
+}
+
+// New returns the raft.FSM that runs service. A nil log means slog.Default.
+func New(service Service, log *slog.Logger) raft.FSM {
+	if log == nil {
+		log = slog.Default()
+	}
+	return replica.New(app{service}, log)
+}
+
+// app presents a Service to the machine.
+type app struct{ Service }
+
+func (a app) Apply(call *replica.Call, cmd []byte) ([]byte, error) {
+	return a.Service.Apply((*Context)(call), cmd)
+}

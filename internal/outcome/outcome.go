@@ -1,0 +1,89 @@
+// Package outcome turns what a service returned into a stored reply, and a
+// stored reply into what its caller sees. It holds the causes of errors.
+package outcome
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// The root package documents these.
+var (
+	ErrSessionExpired  = errors.New("session expired")
+	ErrRestored        = errors.New("the cluster was restored to an earlier state")
+	ErrTooManySessions = errors.New("the cluster's session table is full; try later")
+	ErrTooLarge        = errors.New("too large")
+	ErrClosed          = errors.New("closed")
+)
+
+// TooLarge describes something over its limit.
+func TooLarge(what string, size, limit int) error {
+	return fmt.Errorf("%w: %s of %d bytes, and the limit is %d", ErrTooLarge, what, size, limit)
+}
+
+// Ended returns the cause for a session's end.
+func Ended(reason wire.Reason) error {
+	switch reason {
+	case wire.Closed:
+		return ErrClosed
+	case wire.Restored:
+		// To most callers this is one more way to lose a session.
+		return fmt.Errorf("%w: %w", ErrSessionExpired, ErrRestored)
+	case wire.TooManySessions:
+		return ErrTooManySessions
+	default:
+		return ErrSessionExpired
+	}
+}
+
+// Reply returns what to store of a service's result.
+func Reply(body []byte, err error, limit int) wire.Reply {
+	reply := wire.Reply{Body: body}
+	if err != nil {
+		reply = wire.Reply{Status: wire.Failed, Body: []byte(err.Error())}
+		if own := new(ack.ServiceError); errors.As(err, &own) {
+			reply.Code = int64(own.Code)
+		}
+	}
+	if len(reply.Body) > limit {
+		return Because(wire.FailedTooLarge, TooLarge("a reply", len(reply.Body), limit))
+	}
+	return reply
+}
+
+// Because returns a reply that the library makes, with err's text.
+func Because(status wire.Status, err error) wire.Reply {
+	return wire.Reply{Status: status, Body: []byte(wire.Clip(err.Error()))}
+}
+
+// Of returns what the caller sees of a reply.
+func Of(reply wire.Reply) ([]byte, error) {
+	if reply.Status == wire.OK {
+		return reply.Body, nil
+	}
+	text := string(reply.Body)
+	switch reply.Status {
+	case wire.Failed:
+		return nil, &ack.ServiceError{Code: int(reply.Code), Message: text}
+	case wire.FailedTooLarge:
+		return nil, ack.Applied(ErrTooLarge, text)
+	default:
+		return nil, ack.NotApplied(&refusal{refusals[reply.Status], text})
+	}
+}
+
+var refusals = map[wire.Status]error{
+	wire.RefusedTooLarge: ErrTooLarge,
+}
+
+// refusal is an error that has crossed the log as text.
+type refusal struct {
+	cause error
+	text  string
+}
+
+func (r *refusal) Error() string { return r.text }
+func (r *refusal) Unwrap() error { return r.cause }

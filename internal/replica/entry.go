@@ -1,0 +1,68 @@
+package replica
+
+import (
+	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// Result is what became of an entry. Only the leader that appended it looks.
+type Result struct {
+	Index    uint64
+	Verdicts []Verdict // one for each record
+	Ended    []Ending  // sessions that the entry ended
+}
+
+// Verdict is what became of a record.
+type Verdict struct {
+	// Ended says why the record has no session, if that is known.
+	Ended wire.Reason
+	// Unknown is set if a Submit's session is gone. A Resume will say why.
+	Unknown bool
+
+	// Grant is the session of an Open or a Resume.
+	Grant *wire.Welcome
+
+	// Acks has the replies to a Submit's commands. Stopped is dedup.Gap or
+	// dedup.Full if the commands after those were not decided.
+	Acks    wire.Acks
+	Stopped dedup.Verdict
+}
+
+// Ending is the end of a session.
+type Ending struct {
+	Epoch  uint64
+	Reason wire.Reason
+}
+
+func (m *Machine) applyEntry(index uint64, e *wire.Entry) *Result {
+	m.begin(index, e)
+	result := &Result{Index: index, Verdicts: make([]Verdict, len(e.Records))}
+	m.deliverOffers()
+	for i, record := range e.Records {
+		verdict := &result.Verdicts[i]
+		switch r := record.(type) {
+		case *wire.Submit:
+			m.submit(r, verdict, result)
+		case *wire.Open:
+			m.open(r, verdict)
+		case *wire.Resume:
+			m.resume(r, verdict, result)
+		case *wire.Close:
+			m.close(r, verdict, result)
+		case *wire.Tick:
+			m.expire(result)
+		case *wire.Settings:
+			m.state.Settings = *r
+		}
+	}
+	return result
+}
+
+// begin moves both clocks. Lifetimes run on the steps alone, so that neither an
+// outage nor a wall clock that jumps ends any.
+func (m *Machine) begin(index uint64, e *wire.Entry) {
+	s := m.state
+	s.Index = index
+	s.Clock += e.Step
+	s.Now = max(e.Wall, s.Now+int64(e.Step))
+}

@@ -1,0 +1,44 @@
+package replica
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
+)
+
+var errOrphan = fmt.Errorf("%w: an item has no session before it", wire.ErrMalformed)
+
+// readState is the inverse of view.write.
+func readState(r io.Reader) (*state, error) {
+	var (
+		s    *state
+		last *session.Session
+	)
+	err := wire.ReadItems(r, func(item wire.Item) error {
+		switch item := item.(type) {
+		case *wire.Head:
+			s = newState(*item)
+		case *wire.SessionItem:
+			last = &session.Session{
+				ID:      item.ID,
+				Epoch:   item.Epoch,
+				TTL:     item.TTL,
+				Renewed: item.Renewed,
+				Window:  dedup.NewWindow(item.Floor),
+			}
+			s.sessions.Put(last)
+		case *wire.ReplyItem:
+			if last == nil {
+				return errOrphan
+			}
+			last.Window.Record(item.Reply)
+		case *wire.OfferItem:
+			s.queueOffer(item)
+		}
+		return nil
+	})
+	return s, err
+}

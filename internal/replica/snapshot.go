@@ -1,0 +1,127 @@
+package replica
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// view is the library's state at one entry. Taking it copies pointers only;
+// the encoding happens beside later entries.
+type view struct {
+	head     wire.Head
+	sessions []sessionView
+	offers   []*wire.OfferItem
+}
+
+type sessionView struct {
+	item    wire.SessionItem
+	replies [][]byte
+}
+
+func (s *state) view() *view {
+	v := &view{head: s.Head, offers: slices.Clone(s.offers)}
+	v.head.LastEpoch = s.sessions.LastEpoch()
+	for _, live := range s.sessions.All() {
+		v.sessions = append(v.sessions, sessionView{
+			item: wire.SessionItem{
+				Session: wire.Session{ID: live.ID, Epoch: live.Epoch},
+				TTL:     live.TTL,
+				Renewed: live.Renewed,
+				Floor:   live.Window.Floor(),
+			},
+			replies: live.Window.Replies(),
+		})
+	}
+	return v
+}
+
+func (v *view) write(to io.Writer) error {
+	w := wire.NewItemWriter(to)
+	w.Put(&v.head)
+	for i := range v.sessions {
+		w.Put(&v.sessions[i].item)
+		for _, reply := range v.sessions[i].replies {
+			w.Put(&wire.ReplyItem{Reply: reply})
+		}
+	}
+	for _, offer := range v.offers {
+		w.Put(offer)
+	}
+	return w.Close()
+}
+
+// Snapshot is the whole state at one entry.
+type Snapshot struct {
+	library *view
+	service io.WriterTo
+}
+
+// Snapshot returns a *Snapshot.
+func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.Err(); err != nil {
+		return nil, err // a half-changed state must not outlive the process
+	}
+	service, err := m.app.Snapshot()
+	if err != nil {
+		return nil, fmt.Errorf("the service's Snapshot: %w", err)
+	}
+	if service == nil {
+		return nil, errors.New("the service's Snapshot returned neither a view nor an error")
+	}
+	return &Snapshot{library: m.state.view(), service: service}, nil
+}
+
+// Index is that of the last entry in the snapshot that the machine saw.
+func (s *Snapshot) Index() uint64 { return s.library.head.Index }
+
+// WriteLibrary writes the library's part, which is equal on all replicas.
+func (s *Snapshot) WriteLibrary(w io.Writer) error { return s.library.write(w) }
+
+// Write writes the whole snapshot. Call it at most once.
+func (s *Snapshot) Write(w io.Writer) error {
+	if err := s.WriteLibrary(w); err != nil {
+		return err
+	}
+	return wire.WriteSection(w, s.service)
+}
+
+// Persist writes the snapshot to sink.
+func (s *Snapshot) Persist(sink raft.SnapshotSink) error {
+	if err := s.Write(sink); err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	return sink.Close()
+}
+
+// Release closes the service's view. Raft calls it even if it never calls Persist.
+func (s *Snapshot) Release() {
+	if closer, ok := s.service.(io.Closer); ok {
+		_ = closer.Close() // what was written has been checked already
+	}
+}
+
+// Restore replaces the whole state. It does not ask whether the snapshot is
+// older: an operator's restore goes back on purpose.
+func (m *Machine) Restore(source io.ReadCloser) error {
+	return m.change(0, func() error {
+		r := bufio.NewReader(source)
+		restored, err := readState(r)
+		if err != nil {
+			return err
+		}
+		if err := wire.ReadSection(r, m.app.Restore); err != nil {
+			return fmt.Errorf("the service's part: %w", err)
+		}
+		m.state = restored
+		return nil
+	})
+}

@@ -1,0 +1,66 @@
+package replica
+
+import (
+	"hash/crc32"
+	"math/bits"
+
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
+)
+
+// state is what the library replicates. All of it is in a snapshot. What the
+// queues point to is never modified, so a snapshot may share it.
+type state struct {
+	wire.Head // its LastEpoch is current only in a snapshot
+	sessions  *session.Table
+	offers    []*wire.OfferItem // oldest first
+	backlog   int               // the cost of what waits to be delivered
+}
+
+func newState(head wire.Head) *state {
+	return &state{Head: head, sessions: session.NewTable(head.LastEpoch)}
+}
+
+// Progress is a summary of the state.
+type Progress struct {
+	wire.Head
+	Sessions int
+	Offers   int
+	Backlog  int // in bytes, with itemCost for each item
+}
+
+func (s *state) progress() Progress {
+	return Progress{Head: s.Head, Sessions: s.sessions.Len(), Offers: len(s.offers), Backlog: s.backlog}
+}
+
+// itemCost is what an item counts for beyond its bytes, so that one bound in
+// bytes also limits the number of small items.
+const itemCost = 64
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// What the running hash tells apart.
+const (
+	hashReply = iota + 1
+	hashOffer
+)
+
+// mix adds a reply or an emission to the running hash, by which replicas that
+// have come to differ can be told. It need not stand up to an adversary.
+func (s *state) mix(kind uint64, b []byte) {
+	s.mixNumber(kind<<56 ^ uint64(len(b))<<32 ^ uint64(crc32.Checksum(b, castagnoli)))
+}
+
+func (s *state) mixNumber(n uint64) {
+	s.Hash = bits.RotateLeft64((s.Hash^n)*0x9e3779b97f4a7c15, 29)
+}
+
+// pop removes the first item of a queue.
+func pop[T any](queue *[]*T) *T {
+	first := (*queue)[0]
+	(*queue)[0] = nil
+	if *queue = (*queue)[1:]; len(*queue) == 0 {
+		*queue = nil
+	}
+	return first
+}
