@@ -1,0 +1,138 @@
+package raftonce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/address"
+	"github.com/raftonce/raftonce/internal/client"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
+)
+
+// ClientConfig configures a [Client]. Only Addrs is required.
+type ClientConfig struct {
+	// Addrs has the host:port of any members. The client finds the rest, and
+	// the leader.
+	Addrs []string
+
+	// Dial opens connections. The default is TCP.
+	Dial func(ctx context.Context, addr string) (net.Conn, error)
+
+	// Logger hears of reconnections, at debug level. The default is slog.Default.
+	Logger *slog.Logger
+}
+
+// Client is one session with a cluster. It follows the leader, and sends each
+// command until it has an ack. Commands are decided in the order accepted.
+//
+// It is safe for concurrent use, and one is enough for thousands of goroutines.
+// It keeps no reference to a command once a call has returned.
+type Client struct {
+	c *client.Client
+}
+
+// Dial opens a session. It waits for a leader until ctx ends; ctx has no hold
+// on the client after that.
+func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
+	addrs, err := address.List(cfg.Addrs)
+	if err == nil && len(addrs) == 0 {
+		err = errors.New("it is empty; give the host:port of at least one member")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("raftonce: ClientConfig.Addrs: %w", err)
+	}
+	c, err := client.Dial(ctx, client.Config{
+		Addrs:  addrs,
+		Dialer: transport.Dialer{Connect: cfg.Dial},
+		Log:    orDefault(cfg.Logger),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &Client{c}, nil
+}
+
+// SubmitOption changes how one command is submitted.
+type SubmitOption func(*submission)
+
+type submission struct {
+	wire.Command
+}
+
+// command returns cmd with its options.
+func command(cmd []byte, opts []SubmitOption) wire.Command {
+	if len(opts) == 0 {
+		return wire.Command{Body: cmd} // with no allocation
+	}
+	s := &submission{Command: wire.Command{Body: cmd}}
+	for _, opt := range opts {
+		opt(s)
+	}
+	return s.Command
+}
+
+// Submit runs cmd once, and returns the service's reply. An error is exactly
+// one of [ErrNotApplied], [ErrUnknownOutcome] and [*ServiceError].
+//
+// If ctx ends after the command was accepted, the client goes on sending it,
+// and the error is a [*PendingError].
+func (c *Client) Submit(ctx context.Context, cmd []byte, opts ...SubmitOption) ([]byte, error) {
+	p, err := c.SubmitAsync(ctx, cmd, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return p.Wait(ctx)
+}
+
+// SubmitAsync accepts cmd, and returns without waiting for its ack. While the
+// session's window is full, it waits for room until ctx ends. An error is
+// always [ErrNotApplied].
+func (c *Client) SubmitAsync(ctx context.Context, cmd []byte, opts ...SubmitOption) (*Pending, error) {
+	full := command(cmd, opts)
+	p, err := c.c.Submit(ctx, &full)
+	return (*Pending)(p), err
+}
+
+// Flush waits until every command accepted so far has been acked, whatever its
+// reply. If ctx or the session ends first, it returns [ErrUnknownOutcome].
+func (c *Client) Flush(ctx context.Context) error { return c.c.Flush(ctx) }
+
+// Session returns the ID by which services know this client's session.
+func (c *Client) Session() SessionID { return SessionID(c.c.Session()) }
+
+// Done is closed when the client has ended, and every [Pending] is settled. A
+// client ends when it is closed or loses its session; an outage does not end it.
+func (c *Client) Done() <-chan struct{} { return c.c.Done() }
+
+// Err is nil until Done is closed, and then says why: for example [ErrClosed]
+// or [ErrSessionExpired].
+func (c *Client) Err() error { return c.c.Err() }
+
+// Close waits up to 2 seconds for acks, and up to 1 more to end the session.
+// What has no ack by then is settled with [ErrClosed]. Close returns nil: call
+// [Client.Flush] first to learn whether everything was acked.
+func (c *Client) Close() error {
+	c.c.Close()
+	return nil
+}
+
+// Pending is a command that a client has accepted. It is safe for concurrent use.
+type Pending client.Pending
+
+// Wait returns the command's result, as [Client.Submit] does. It may be called
+// again, or never.
+func (p *Pending) Wait(ctx context.Context) ([]byte, error) {
+	inner := (*client.Pending)(p)
+	if !inner.Await(ctx) {
+		return nil, &PendingError{Pending: p, err: ack.Unknown(ctx.Err())}
+	}
+	return inner.Result()
+}
+
+// Done is closed when Wait would return the command's final result at once.
+func (p *Pending) Done() <-chan struct{} { return (*client.Pending)(p).Done() }

@@ -1,0 +1,50 @@
+package raftonce
+
+import (
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/outcome"
+)
+
+// An error from submitting a command matches exactly one of these two, or is a
+// [*ServiceError].
+var (
+	// ErrNotApplied means that no copy of this call has applied, and none can.
+	// It is safe to submit the command again.
+	ErrNotApplied = ack.ErrNotApplied
+	// ErrUnknownOutcome means that the command may have applied, or may yet.
+	// Submitting it again could run it twice.
+	ErrUnknownOutcome = ack.ErrUnknownOutcome
+)
+
+// ServiceError means that the command applied, and the service returned an
+// error. A service can return one itself, to give its callers a Code.
+type ServiceError = ack.ServiceError
+
+// An error also matches its cause, by errors.Is: a context's error, or one of these.
+var (
+	// ErrSessionExpired means that the cluster did not hear from the client
+	// within its TTL, or has lost the session in some other way.
+	ErrSessionExpired = outcome.ErrSessionExpired
+	// ErrRestored means that the cluster went back to an earlier state, which
+	// may have undone commands that were acked. It comes with ErrSessionExpired.
+	ErrRestored = outcome.ErrRestored
+	// ErrTooManySessions means that the cluster is at [Limits].MaxSessions.
+	ErrTooManySessions = outcome.ErrTooManySessions
+	// ErrTooLarge means that something was over its size limit.
+	ErrTooLarge = outcome.ErrTooLarge
+	// ErrClosed means that the client or the node was closed.
+	ErrClosed = outcome.ErrClosed
+)
+
+// PendingError is the [ErrUnknownOutcome] of a caller whose context ended first.
+// The client is still sending the command: waiting again is the safe retry.
+type PendingError struct {
+	Pending *Pending
+
+	err error
+}
+
+func (e *PendingError) Error() string { return e.err.Error() }
+
+// Unwrap makes the error match [ErrUnknownOutcome] and the context's error.
+func (e *PendingError) Unwrap() error { return e.err }

@@ -1,0 +1,119 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftonce/raftonce/transport"
+)
+
+var errSilent = errors.New("the leader is silent")
+
+// conversation is the life of one connection to a leader: a reader, a writer,
+// and a watchdog that ends both.
+type conversation struct {
+	*Client
+	link *transport.Conn
+
+	heard atomic.Bool // a frame has arrived since the watchdog looked
+	ping  atomic.Bool // the writer should send one
+
+	saidGoodbye bool // the writer's
+
+	// These may be read when run has returned.
+	doubts int  // connections in a row that fell silent with no ack; each doubles the patience
+	ended  bool // the leader said that the session is over
+	acked  bool
+}
+
+// run returns why the connection has ended.
+func (v *conversation) run(ctx context.Context) error {
+	ctx, end := context.WithCancelCause(ctx)
+	var (
+		running sync.WaitGroup
+		readErr error
+	)
+	v.ping.Store(true) // tells the leader that this is the connection we chose
+	running.Go(func() {
+		readErr = v.read()
+		end(readErr)
+	})
+	running.Go(func() { end(v.write(ctx)) })
+	end(v.watch(ctx))
+	_ = v.link.Close()
+	running.Wait()
+
+	err := context.Cause(ctx)
+	switch {
+	case v.ended:
+		return readErr
+	case v.acked:
+		v.doubts = 0
+	case errors.Is(err, errSilent) && v.waiting():
+		// On a slow link, a ping waits behind a large command for longer than
+		// our patience. Without this, that command would never get through.
+		v.doubts = min(v.doubts+1, 5)
+	}
+	return err
+}
+
+func (v *conversation) waiting() bool {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.awaitsAnswer()
+}
+
+func (c *Client) awaitsAnswer() bool { return c.queue.Len() > 0 }
+
+// watch keeps the session alive, and returns if the leader does not answer. A
+// frozen process keeps its sockets open, so nothing else would tell.
+func (v *conversation) watch(ctx context.Context) error {
+	// Silence is counted in looks, not in time, so that a pause of this process
+	// is not held against the leader.
+	const looks = 4
+	grant := v.grant.Load()
+	look, keepAlive := grant.Patience/looks, grant.TTL/4
+	timer := time.NewTimer(look)
+	defer timer.Stop()
+
+	for pinged, unanswered := time.Now(), 1; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-v.rouse:
+			timer.Reset(look)
+			continue
+		case <-timer.C:
+		}
+		heard := v.heard.Swap(false)
+		if heard {
+			unanswered = 0
+		} else if unanswered >= looks<<v.doubts {
+			return errSilent
+		}
+
+		v.mu.Lock()
+		waiting := v.awaitsAnswer()
+		ask := time.Since(pinged) >= keepAlive || (waiting && !heard && unanswered == 0)
+		if ask || unanswered > 0 {
+			unanswered++
+		}
+		dozing := !waiting && unanswered == 0
+		v.dozing = dozing
+		v.mu.Unlock()
+
+		if ask {
+			pinged = time.Now()
+			v.ping.Store(true)
+			signal(v.wake)
+		}
+		if dozing {
+			timer.Reset(keepAlive - time.Since(pinged)) // thousands of idle clients must cost little
+		} else {
+			timer.Reset(look)
+		}
+	}
+}

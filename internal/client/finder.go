@@ -1,0 +1,214 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
+)
+
+const (
+	// stagger is how long one node gets before the next is tried as well. A
+	// frozen node accepts connections, so it must not be waited for alone.
+	stagger = 50 * time.Millisecond
+	// attemptTimeout bounds one attempt.
+	attemptTimeout = 5 * time.Second
+)
+
+var errNotLeader = errors.New("it does not lead")
+
+// finder finds the leader. One goroutine uses it at a time.
+type finder struct {
+	dialer  transport.Dialer
+	seeds   []string // from the user, and never forgotten
+	members []string // as a node last listed them
+	leader  string   // the best guess
+}
+
+func newFinder(dialer transport.Dialer, seeds []string) *finder {
+	return &finder{dialer: dialer, seeds: seeds}
+}
+
+func (f *finder) learn(members []string) {
+	if len(members) > 0 {
+		f.members = members
+	}
+}
+
+// candidates lists each known address once, the likeliest first.
+func (f *finder) candidates() (addrs []string) {
+	for _, addr := range slices.Concat([]string{f.leader}, f.seeds, f.members) {
+		if addr != "" && !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
+// attempt is what came of asking one node.
+type attempt struct {
+	addr   string
+	link   *transport.Conn
+	answer wire.Message
+	err    error
+}
+
+// search is one run of find.
+type search struct {
+	*finder
+	first    wire.Message
+	attempts chan attempt
+	running  sync.WaitGroup
+	patience time.Duration        // before a node that has not answered is asked again
+	asked    map[string]time.Time // the nodes that owe an answer
+	failures map[string]error     // the latest of each node
+}
+
+// find sends first to node after node, until a leader gives its verdict. grant
+// is nil if there is no session yet.
+func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*transport.Conn, wire.Message, error) {
+	s := &search{
+		finder: f, first: first, attempts: make(chan attempt), patience: time.Second,
+		asked: map[string]time.Time{}, failures: map[string]error{},
+	}
+	maxPause := 100 * time.Millisecond
+	if grant != nil {
+		// Once a leader is back, the session must be renewed well within its TTL.
+		s.patience, maxPause = max(grant.Patience, 2*stagger), min(grant.TTL/10, time.Second)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer s.running.Wait()
+	defer cancel()
+
+	for start := time.Now(); ctx.Err() == nil; {
+		// The pause grows with the outage, and so adds a small share to it.
+		pause := max(min(time.Since(start)/8, maxPause), time.Millisecond)
+		if a := s.round(ctx, pause/2+rand.N(pause/2)); a != nil {
+			f.leader = a.addr
+			return a.link, a.answer, nil
+		}
+		if err := s.allRefused(); err != nil && grant == nil {
+			return nil, nil, fmt.Errorf("%w (%s)", err, s.report())
+		}
+	}
+	return nil, nil, fmt.Errorf("found no leader (%s): %w", s.report(), ctx.Err())
+}
+
+// round asks each node once, and then listens for pause.
+func (s *search) round(ctx context.Context, pause time.Duration) *attempt {
+	tried := map[string]bool{}
+	for ctx.Err() == nil {
+		wait, more := pause, s.askNext(ctx, tried)
+		if more {
+			wait = stagger
+		}
+		select {
+		case a := <-s.attempts:
+			if s.judge(a) {
+				return &a
+			}
+		case <-time.After(wait):
+			if !more {
+				return nil
+			}
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func (s *search) askNext(ctx context.Context, tried map[string]bool) bool {
+	for _, addr := range s.candidates() {
+		if tried[addr] || time.Since(s.asked[addr]) < s.patience {
+			continue
+		}
+		tried[addr], s.asked[addr] = true, time.Now()
+		s.running.Go(func() {
+			a := s.ask(ctx, addr)
+			select {
+			case s.attempts <- a:
+			case <-ctx.Done():
+				if a.link != nil {
+					_ = a.link.Close()
+				}
+			}
+		})
+		return true
+	}
+	return false
+}
+
+func (s *search) ask(ctx context.Context, addr string) attempt {
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	a := attempt{addr: addr}
+	if a.link, _, a.err = s.dialer.Dial(ctx, addr, wire.Hello{Purpose: wire.ForClient}.Encode()); a.err != nil {
+		return a
+	}
+	link := a.link
+	stop := context.AfterFunc(ctx, func() { _ = link.Close() })
+	if a.err = frame.Write(link, s.first); a.err == nil {
+		a.answer, a.err = frame.Read(link, wire.MaxFrame)
+	}
+	if !stop() {
+		a.err = errors.New("no answer")
+	}
+	return a
+}
+
+// judge reports whether a is a leader's verdict, and otherwise learns from it.
+func (s *search) judge(a attempt) bool {
+	delete(s.asked, a.addr)
+	if a.err == nil {
+		switch m := a.answer.(type) {
+		case *wire.Welcome:
+			s.learn(m.Members)
+			return true
+		case *wire.Ended:
+			return true
+		case *wire.Redirect:
+			s.learn(m.Members)
+			s.leader, a.err = m.Leader, errNotLeader
+		default:
+			a.err = fmt.Errorf("%w: %T before a session", wire.ErrMalformed, m)
+		}
+	}
+	if a.link != nil {
+		_ = a.link.Close()
+	}
+	s.failures[a.addr] = a.err
+	return false
+}
+
+// allRefused returns a refusal if every node has answered with one.
+func (s *search) allRefused() error {
+	refusal := new(transport.RefusedError)
+	for _, addr := range s.candidates() {
+		if !errors.As(s.failures[addr], &refusal) {
+			return nil
+		}
+	}
+	return refusal
+}
+
+func (s *search) report() string {
+	for addr := range s.asked {
+		if s.failures[addr] == nil {
+			s.failures[addr] = errors.New("no answer")
+		}
+	}
+	var lines []string
+	for _, addr := range slices.Sorted(maps.Keys(s.failures)) {
+		lines = append(lines, fmt.Sprintf("%q: %v", addr, s.failures[addr]))
+	}
+	return strings.Join(lines, "; ")
+}

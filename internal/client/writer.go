@@ -1,0 +1,78 @@
+package client
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+func (v *conversation) write(ctx context.Context) error {
+	var (
+		batch  wire.Batch
+		frames []byte
+	)
+	for {
+		v.letCallersRun()
+		frames = v.nextFrames(frames[:0], &batch)
+		if len(frames) > 0 {
+			if err := v.link.WriteFrames(frames); err != nil {
+				return err
+			}
+			continue
+		}
+		if cap(frames) > 2*wire.FrameTarget {
+			batch, frames = wire.Batch{}, nil
+		}
+		select {
+		case <-v.wake:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// letCallersRun yields for as long as that brings more commands. The callers
+// that one frame of acks has woken then share one batch, with no timer.
+func (v *conversation) letCallersRun() {
+	for seen, rounds := uint64(0), 0; rounds < 16; rounds++ {
+		v.mu.Lock()
+		unsent := v.queue.Last() - v.queue.Sent()
+		v.mu.Unlock()
+		if unsent <= seen {
+			return
+		}
+		seen = unsent
+		runtime.Gosched()
+	}
+}
+
+// nextFrames appends what there is to send. batch is scratch space.
+func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
+	grant := v.grant.Load()
+	v.mu.Lock()
+	batch.Floor, batch.First = v.queue.Floor(), v.queue.Sent()+1
+	batch.Commands.Reset()
+	for !v.goodbye && batch.Commands.Size() < wire.FrameTarget {
+		cmd, ok := v.queue.Next(grant.WindowCommands, grant.WindowBytes)
+		if !ok {
+			break
+		}
+		batch.Commands.Add(cmd)
+	}
+	goodbye := v.goodbye && !v.saidGoodbye
+	v.mu.Unlock()
+
+	if v.ping.Swap(false) {
+		frames = frame.Append(frames, &wire.Ping{Floor: batch.Floor})
+	}
+	if batch.Commands.Len() > 0 {
+		frames = frame.Append(frames, batch)
+	}
+	if goodbye {
+		v.saidGoodbye = true
+		frames = frame.Append(frames, &wire.Goodbye{})
+	}
+	return frames
+}

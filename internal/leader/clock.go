@@ -1,0 +1,40 @@
+package leader
+
+import (
+	"time"
+
+	"github.com/raftonce/raftonce/internal/replica"
+)
+
+// clock stamps entries with time, and says when time alone calls for one.
+type clock struct {
+	interval time.Duration // between ticks
+	stamped  time.Time     // the previous entry, or the start of the term
+	ticked   time.Time
+}
+
+func newClock(ttl time.Duration) clock {
+	now := time.Now()
+	return clock{interval: min(max(ttl/16, time.Millisecond), time.Second), stamped: now, ticked: now}
+}
+
+// stamp returns the times for a new entry. The step is capped: a leader that
+// has stalled has not been listening, and must not count that against clients.
+func (c *clock) stamp() (wall int64, step time.Duration) {
+	now := time.Now()
+	step = min(now.Sub(c.stamped), 2*c.interval)
+	c.stamped = now
+	return now.UnixNano(), step
+}
+
+// untilTick is the time to the next tick. With nothing that can expire there
+// is none, and an idle cluster writes nothing.
+func (c *clock) untilTick(p replica.Progress) time.Duration {
+	if p.Sessions == 0 {
+		return time.Hour
+	}
+	return c.interval - time.Since(c.ticked)
+}
+
+// rest is how long the committer may sleep if nothing wakes it.
+func (c *clock) rest(p replica.Progress) time.Duration { return c.untilTick(p) }

@@ -1,0 +1,135 @@
+package leader
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// entriesInFlight bounds the entries that raft has and that have not applied.
+// While they are out, work piles up for the next: that is all the batching there
+// is, so an idle leader appends at once.
+const entriesInFlight = 4
+
+// committer is the one goroutine of a term that appends.
+type committer struct {
+	*term
+	clock   clock
+	slots   chan struct{} // holds a token for each entry in flight
+	flights chan flight
+	settled bool // whether this term's Settings have been appended
+}
+
+// flight is an entry that raft has.
+type flight struct {
+	future   raft.ApplyFuture
+	requests []request
+}
+
+func newCommitter(t *term) *committer {
+	return &committer{
+		term:    t,
+		clock:   newClock(t.Settings.SessionTTL),
+		slots:   make(chan struct{}, entriesInFlight),
+		flights: make(chan flight, entriesInFlight),
+	}
+}
+
+func (c *committer) run() {
+	// The machine may lag behind the log that this node was elected with.
+	if err := c.Raft.Barrier(0).Error(); err != nil {
+		c.end(err)
+		return
+	}
+	c.warnOfSkew()
+	c.running.Go(c.land)
+	defer close(c.flights)
+
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	for c.takeSlot() {
+		d := c.gather()
+		for ; d == nil; d = c.gather() {
+			alarm.Reset(c.clock.rest(c.Machine.Progress()))
+			select {
+			case <-c.wake:
+			case <-alarm.C:
+			case <-c.ctx.Done():
+				return
+			case <-c.closing.Done():
+				return
+			}
+		}
+		c.flights <- flight{c.append(d), d.requests}
+	}
+}
+
+// takeSlot returns false if the term should append no more.
+func (c *committer) takeSlot() bool {
+	select {
+	case c.slots <- struct{}{}:
+	case <-c.ctx.Done():
+	case <-c.closing.Done():
+	}
+	return c.ctx.Err() == nil && c.closing.Err() == nil
+}
+
+func (c *committer) append(d *draft) raft.ApplyFuture {
+	entry := wire.Entry{Records: make([]wire.Record, len(d.requests))}
+	entry.Wall, entry.Step = c.clock.stamp()
+	for i, r := range d.requests {
+		entry.Records[i] = r.record
+	}
+	// Raft keeps this buffer, and hands it to the machine: it is never reused.
+	return c.Raft.Apply(wire.AppendEntry(make([]byte, 0, d.size+64), &entry), 0)
+}
+
+// land hands out the verdicts of each entry, once a quorum has it on disk and
+// the machine has applied it. Nothing is acked anywhere else.
+func (c *committer) land() {
+	defer c.end(errTermOver)
+	for f := range c.flights {
+		result, err := resultOf(f.future)
+		if err != nil {
+			c.end(err)
+		} else {
+			f.report(result)
+			c.announce(result.Ended)
+		}
+		<-c.slots
+		signal(c.wake) // the entry may have left offers to deliver
+	}
+}
+
+func (f flight) report(result *replica.Result) {
+	for i, r := range f.requests {
+		if r.done != nil {
+			r.done(&result.Verdicts[i])
+		}
+	}
+}
+
+func resultOf(future raft.ApplyFuture) (*replica.Result, error) {
+	if err := future.Error(); err != nil {
+		return nil, err
+	}
+	switch response := future.Response().(type) {
+	case *replica.Result:
+		return response, nil
+	case error:
+		return nil, response
+	default:
+		return nil, fmt.Errorf("raft's FSM answered with a %T", response)
+	}
+}
+
+func (c *committer) warnOfSkew() {
+	const tolerated = 5 * time.Second
+	if ahead := time.Until(time.Unix(0, c.Machine.Progress().Now)); ahead > tolerated {
+		c.Log.Warn("the log's time is ahead of this node's clock; one of the leaders had a wrong clock", "by", ahead)
+	}
+}

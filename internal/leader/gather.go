@@ -1,0 +1,92 @@
+package leader
+
+import (
+	"time"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// An entry takes no further record once it has this much. Raft's transport and
+// store decode large entries in quadratic time.
+const (
+	entryBytes    = 512 << 10
+	entryCommands = 8192
+	entryRecords  = wire.MaxRecords - 8
+
+	recordBytes = 48 // roughly, besides any commands
+)
+
+// draft is the next entry.
+type draft struct {
+	requests []request
+	size     int
+	commands int
+}
+
+func (d *draft) full() bool {
+	return d.size >= entryBytes || d.commands >= entryCommands || len(d.requests) >= entryRecords
+}
+
+func (d *draft) add(r request) {
+	d.requests = append(d.requests, r)
+	d.size += recordBytes
+	if submit, ok := r.record.(*wire.Submit); ok {
+		d.size += submit.Commands.Size()
+		d.commands += submit.Commands.Len()
+	}
+}
+
+// gather returns the next entry, or nil if nothing calls for one.
+func (c *committer) gather() *draft {
+	progress := c.Machine.Progress()
+	admit := progress.Backlog < c.MaxBacklog
+	tick := c.clock.untilTick(progress) <= 0
+	// An entry in flight delivers offers too; only the last one out needs a successor.
+	deliver := progress.Offers > 0 && len(c.slots) == 1
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !tick && !deliver && len(c.requests) == 0 && (!admit || len(c.turns) == 0) {
+		return nil
+	}
+	d := new(draft)
+	if !c.settled {
+		c.settled = true
+		d.add(request{record: &c.Settings})
+	}
+	// Commands go last, so that no load of them keeps a session from being renewed.
+	for len(c.requests) > 0 && !d.full() {
+		d.add(shift(&c.requests))
+	}
+	for len(c.renewals) > 0 && !d.full() {
+		d.add(shift(&c.renewals).renewal())
+	}
+	renewedAll := len(c.renewals) == 0
+	for admit && len(c.turns) > 0 && !d.full() {
+		c.serveTurn(d, shift(&c.turns))
+	}
+	if tick && renewedAll {
+		c.clock.ticked = time.Now()
+		d.add(request{record: &wire.Tick{}})
+	}
+	return d
+}
+
+// serveTurn takes one batch from a connection, which then goes to the back.
+func (c *committer) serveTurn(d *draft, from *conn) {
+	if len(from.batches) > 0 {
+		d.add(from.submission(shift(&from.batches)))
+	}
+	if from.hasTurn = len(from.batches) > 0; from.hasTurn {
+		c.turns = append(c.turns, from)
+	}
+}
+
+// shift removes the first item of a queue.
+func shift[T any](queue *[]T) T {
+	var zero T
+	first := (*queue)[0]
+	(*queue)[0] = zero
+	*queue = (*queue)[1:]
+	return first
+}

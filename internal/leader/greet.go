@@ -1,0 +1,94 @@
+package leader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
+)
+
+const (
+	// greetTimeout bounds each step before a connection has a session.
+	greetTimeout  = 5 * time.Second
+	maxFirstFrame = 4 << 10
+)
+
+// Serve talks to one client until the connection or the term ends.
+func (s *Server) Serve(link *transport.Conn) {
+	err := s.serve(link)
+	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, transport.ErrFrameTooLarge) {
+		s.Log.Warn("closed a client's connection", "from", link.RemoteAddr().String(), "error", err)
+	} else if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
+		s.Log.Debug("a client's connection ended", "from", link.RemoteAddr().String(), "error", err)
+	}
+}
+
+func (s *Server) serve(link *transport.Conn) error {
+	if err := link.SetReadDeadline(time.Now().Add(greetTimeout)); err != nil {
+		return err
+	}
+	first, err := frame.Read(link, maxFirstFrame)
+	if err != nil {
+		return err
+	}
+	var session wire.Session
+	switch m := first.(type) {
+	case *wire.Open:
+		session.ID = m.ID
+	case *wire.Resume:
+		session.ID = m.ID
+	default:
+		return fmt.Errorf("%w: %T before a session", wire.ErrMalformed, m)
+	}
+
+	t := s.awaitLeader()
+	if t == nil {
+		leader, members := s.addresses()
+		return frame.Write(link, &wire.Redirect{Leader: leader, Members: members})
+	}
+	ctx, cancel := context.WithTimeout(t.ctx, greetTimeout)
+	defer cancel()
+	verdict, err := t.propose(ctx, first)
+	if err != nil {
+		return err
+	}
+	if verdict.Grant == nil {
+		return frame.Write(link, refusal(verdict))
+	}
+
+	welcome := verdict.Grant
+	session.Epoch = welcome.Epoch
+	// An idle client must have time to notice silence, and find the next leader.
+	welcome.Patience = min(s.heartbeat(), welcome.TTL/3)
+	_, welcome.Members = s.addresses()
+	return newConn(t, link, session, welcome).serve()
+}
+
+func refusal(v *replica.Verdict) wire.Message { return &wire.Ended{Reason: v.Ended} }
+
+// awaitLeader returns the term if this node leads, and otherwise nil. During an
+// election it waits a little, so that clients learn the result without polling.
+func (s *Server) awaitLeader() *term {
+	patience := time.NewTimer(min(s.heartbeat()/4, 250*time.Millisecond))
+	defer patience.Stop()
+	for {
+		t, changed := s.current()
+		if t != nil || s.followsLeader() {
+			return t
+		}
+		select {
+		case <-changed:
+		case <-patience.C:
+			return nil
+		case <-s.closing.Done():
+			return nil
+		}
+	}
+}

@@ -1,0 +1,105 @@
+package leader
+
+import (
+	"sync"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
+)
+
+const (
+	// lingerTimeout bounds how long a finished connection stays open, so that
+	// the client can read its last messages.
+	lingerTimeout = time.Second
+	// keptBuffer is the largest buffer that an idle connection keeps.
+	keptBuffer = 64 << 10
+)
+
+// sender writes to a client. Its methods never wait for the client: one that
+// does not read loses its connection, and holds up nobody.
+type sender struct {
+	link  *transport.Conn
+	limit int
+	wake  chan struct{}
+
+	mu       sync.Mutex
+	frames   []byte // not yet written; at most limit bytes and one frame
+	finished bool   // nothing more is taken
+	farewell bool   // the last message tells the client to hang up
+	linger   *time.Timer
+}
+
+func newSender(link *transport.Conn, limit int) *sender {
+	return &sender{link: link, limit: limit, wake: make(chan struct{}, 1)}
+}
+
+func (s *sender) send(m wire.Message) {
+	s.mu.Lock()
+	full := len(s.frames) > s.limit
+	if !s.finished && !full {
+		s.frames = frame.Append(s.frames, m)
+	}
+	s.mu.Unlock()
+	if full {
+		s.finish(nil)
+	}
+	signal(s.wake)
+}
+
+// sendAcks sends acks in frames of bounded size.
+func (s *sender) sendAcks(acks wire.Acks) {
+	for len(acks.Replies) > 0 {
+		n := 0
+		for size := 0; n < len(acks.Replies) && size < wire.FrameTarget; n++ {
+			size += len(acks.Replies[n])
+		}
+		s.send(&wire.Acks{First: acks.First, Replies: acks.Replies[:n]})
+		acks = wire.Acks{First: acks.First + uint64(n), Replies: acks.Replies[n:]}
+	}
+}
+
+// finish closes the connection after what is queued and then last, if that is
+// not nil, have been written.
+func (s *sender) finish(last wire.Message) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.finished {
+		return
+	}
+	s.finished = true
+	if last != nil {
+		s.frames, s.farewell = frame.Append(s.frames, last), true
+	}
+	s.linger = time.AfterFunc(lingerTimeout, func() { _ = s.link.Close() })
+	signal(s.wake)
+}
+
+// abort closes the connection now, and makes run return.
+func (s *sender) abort() {
+	s.finish(nil)
+	s.linger.Stop()
+	_ = s.link.Close()
+}
+
+func (s *sender) run() {
+	var spare []byte
+	for range s.wake {
+		s.mu.Lock()
+		frames, finished, farewell := s.frames, s.finished, s.farewell
+		s.frames = spare
+		s.mu.Unlock()
+
+		if err := s.link.WriteFrames(frames); err != nil || (finished && !farewell) {
+			_ = s.link.Close()
+			return
+		}
+		if finished {
+			return // closing with input unread would reset the connection, and could lose the farewell
+		}
+		if spare = frames[:0]; cap(spare) > keptBuffer {
+			spare = nil
+		}
+	}
+}

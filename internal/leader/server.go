@@ -1,0 +1,179 @@
+// Package leader is what a node does while it leads: it gathers what clients
+// send into raft entries, and acks after they have applied.
+//
+// All that it knows lives in a term, which is born and dropped with one spell
+// of leadership. It decides nothing: every verdict comes from the log.
+package leader
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+const (
+	// drainTimeout bounds how long Close waits for the entries in flight.
+	drainTimeout = 3 * time.Second
+	// retryPause is the rest after a failed append, if the node still leads.
+	retryPause = 5 * time.Millisecond
+)
+
+var errTermOver = errors.New("the term is over")
+
+// Config is what a Server needs.
+type Config struct {
+	Raft     *raft.Raft
+	Machine  *replica.Machine
+	Settings wire.Settings
+	// MaxBacklog is the replica.Progress.Backlog at which new commands wait.
+	MaxBacklog int
+	// Address returns where clients can reach a member, or "".
+	Address func(raft.Server) string
+	Log     *slog.Logger
+}
+
+// Server runs a term whenever its node leads, and sends clients to the leader
+// when it does not. It is safe for concurrent use.
+type Server struct {
+	Config
+	closing  context.Context
+	close    context.CancelFunc
+	running  sync.WaitGroup
+	raftGone chan struct{}
+
+	mu      sync.Mutex
+	term    *term         // nil unless this node leads
+	changed chan struct{} // closed and replaced when term or the known leader changes
+}
+
+// Start starts following raft's leadership.
+func Start(cfg Config) *Server {
+	s := &Server{Config: cfg, changed: make(chan struct{}), raftGone: make(chan struct{})}
+	s.closing, s.close = context.WithCancel(context.Background())
+	s.running.Go(s.follow)
+	return s
+}
+
+// follow keeps s.term in step with raft. An observation only wakes it: it then
+// looks at raft's state and term, so it may miss any number of them.
+func (s *Server) follow() {
+	// LeaderCh and NotifyCh have one reader, and belong to the user.
+	woken := make(chan raft.Observation, 1)
+	observer := raft.NewObserver(woken, false, func(o *raft.Observation) bool {
+		switch o.Data.(type) {
+		case raft.RaftState, raft.LeaderObservation:
+			return true
+		}
+		return false
+	})
+	s.Raft.RegisterObserver(observer)
+	defer s.Raft.DeregisterObserver(observer)
+	defer s.setTerm(nil)
+
+	for s.closing.Err() == nil {
+		switch s.Raft.State() {
+		case raft.Shutdown:
+			close(s.raftGone)
+			return
+		case raft.Leader:
+			s.lead(woken)
+		default:
+			s.setTerm(nil)
+			select {
+			case <-woken:
+			case <-s.closing.Done():
+			}
+		}
+	}
+}
+
+// lead runs one term, until raft's ends or an append fails.
+func (s *Server) lead(woken <-chan raft.Observation) {
+	number := s.Raft.CurrentTerm()
+	t := startTerm(s)
+	s.setTerm(t)
+	for s.Raft.State() == raft.Leader && s.Raft.CurrentTerm() == number {
+		select {
+		case <-woken:
+		case <-s.closing.Done():
+			return // the term drains, and ends by itself
+		case <-t.ctx.Done():
+			s.setTerm(nil)
+			s.Log.Debug("an append failed", "error", context.Cause(t.ctx))
+			time.Sleep(retryPause)
+			return
+		}
+	}
+	t.end(errTermOver)
+}
+
+func (s *Server) setTerm(t *term) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.term = t
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func (s *Server) current() (*term, <-chan struct{}) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.term, s.changed
+}
+
+// RaftGone is closed if raft is shut down before the server is closed.
+func (s *Server) RaftGone() <-chan struct{} { return s.raftGone }
+
+// Close stops admitting, and waits for the entries in flight. Call it before
+// shutting raft down, which leaves the futures of committed entries hanging
+// for good. It reports whether everything has ended.
+func (s *Server) Close() (drained bool) {
+	t, _ := s.current()
+	s.close()
+	done := make(chan struct{})
+	go func() {
+		s.running.Wait()
+		close(done)
+	}()
+	select {
+	case <-done:
+		return true
+	case <-time.After(drainTimeout):
+		if t != nil {
+			t.end(errTermOver)
+		}
+		return false
+	}
+}
+
+// addresses returns where clients can reach the leader, and all members.
+func (s *Server) addresses() (leader string, members []string) {
+	_, leaderID := s.Raft.LeaderWithID()
+	for _, member := range s.Raft.GetConfiguration().Configuration().Servers {
+		addr := s.Address(member)
+		if addr == "" || len(members) == wire.MaxMembers {
+			continue
+		}
+		members = append(members, addr)
+		if member.ID == leaderID {
+			leader = addr
+		}
+	}
+	return leader, members
+}
+
+// heartbeat is raft's heartbeat timeout.
+func (s *Server) heartbeat() time.Duration { return s.Raft.ReloadableConfig().HeartbeatTimeout }
+
+// followsLeader reports whether another node is known to lead.
+func (s *Server) followsLeader() bool {
+	_, id := s.Raft.LeaderWithID()
+	return id != "" && s.Raft.State() != raft.Leader
+}

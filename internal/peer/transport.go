@@ -1,0 +1,103 @@
+package peer
+
+import (
+	"errors"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+const (
+	rpcTimeout = 10 * time.Second
+	pooled     = 3 // idle connections kept for each member
+
+	// A leader redials a follower that is down at this interval, for this long.
+	redialInterval = 50 * time.Millisecond
+	redialLimit    = 30 * time.Second
+)
+
+// Transport is raft's own, made quicker to recover from a member's restart.
+// Each answer still comes on the connection that carried its request, which is
+// what keeps a late vote out of a later election.
+type Transport struct {
+	*raft.NetworkTransport
+	streams *Streams
+	node    atomic.Pointer[raft.Raft]
+}
+
+// NewTransport runs raft's protocol on streams.
+func NewTransport(streams *Streams, log hclog.Logger) *Transport {
+	return &Transport{streams: streams, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream:  streams,
+		Logger:  log,
+		MaxPool: pooled,
+		Timeout: rpcTimeout,
+		// No pipelining: entries hold many commands each, so it gains nothing.
+		MaxRPCsInFlight:         1,
+		MsgpackUseNewTimeFormat: true,
+	})}
+}
+
+// Watch names the raft that uses the transport.
+func (t *Transport) Watch(r *raft.Raft) { t.node.Store(r) }
+
+// retry repeats a call that failed on a pooled connection, which is dead if the
+// member has restarted. One lost vote would cost a whole election timeout.
+func retry(call func() error) (err error) {
+	for range pooled + 1 {
+		if err = call(); err == nil || errors.Is(err, errUnreachable) || errors.Is(err, os.ErrDeadlineExceeded) {
+			break
+		}
+	}
+	return err
+}
+
+// RequestVote asks a member for its vote.
+func (t *Transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+	return retry(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
+}
+
+// RequestPreVote asks a member how it would vote.
+func (t *Transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+	return retry(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
+}
+
+// TimeoutNow tells a member to stand for election.
+func (t *Transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
+	return retry(func() error { return t.NetworkTransport.TimeoutNow(id, to, req, resp) })
+}
+
+// AppendEntries keeps dialling a follower that is down. Were each failure
+// reported, raft would back off to 10 seconds, and leave a restarted follower
+// behind for that long. Heartbeats fail at once, so raft still knows.
+func (t *Transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0
+	for start := time.Now(); ; {
+		err := retry(func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) })
+		if heartbeat || !errors.Is(err, errUnreachable) || time.Since(start) > redialLimit || !t.replicatesTo(id, to, req.Term) {
+			return err
+		}
+		select {
+		case <-time.After(redialInterval):
+		case <-t.streams.ctx.Done():
+			return err
+		}
+	}
+}
+
+// replicatesTo reports whether this node still leads term, with that member.
+func (t *Transport) replicatesTo(id raft.ServerID, addr raft.ServerAddress, term uint64) bool {
+	r := t.node.Load()
+	if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
+		return false
+	}
+	for _, member := range r.GetConfiguration().Configuration().Servers {
+		if member.ID == id && member.Address == addr {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,74 @@
+package raftonce
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// Limits bounds what a cluster holds. A zero field means its default.
+//
+// The leader writes its limits to the log, and all nodes obey those. So nodes
+// may differ in them, as during a rolling change, and still hold the same state.
+type Limits struct {
+	// MaxMessageBytes bounds a command, a reply, and anything that a service
+	// emits. The default is 1 MiB, and the most is 8 MiB.
+	MaxMessageBytes int
+
+	// MaxSessions bounds the live sessions. Past it, Dial fails with
+	// [ErrTooManySessions]; no live session is evicted. The default is 65,536.
+	MaxSessions int
+
+	// WindowCommands and WindowBytes bound what one session has in flight, and
+	// the replies stored for it. Past them, SubmitAsync waits. The defaults are
+	// 4,096 (the most is 65,536) and 8 MiB.
+	WindowCommands int
+	WindowBytes    int
+
+	// MaxBacklogBytes is how much that services have emitted may wait for
+	// delivery before new commands wait too. Each item counts for 64 bytes more
+	// than its size. The default is 4 MiB.
+	MaxBacklogBytes int
+}
+
+const (
+	defaultSessionTTL = 30 * time.Second
+	minSessionTTL     = 10 * time.Millisecond
+	maxLifetime       = 10 * 365 * 24 * time.Hour
+)
+
+// resolve fills in the defaults, and returns what travels in the log. config
+// names the struct that holds l and ttl.
+func (l *Limits) resolve(config string, ttl time.Duration) (wire.Settings, error) {
+	const gib = 1 << 30
+	for _, f := range []struct {
+		name           string
+		value          *int
+		standard, most int
+	}{
+		{"MaxMessageBytes", &l.MaxMessageBytes, 1 << 20, wire.MaxMessage},
+		{"MaxSessions", &l.MaxSessions, 1 << 16, 1 << 24},
+		{"WindowCommands", &l.WindowCommands, 4096, wire.MaxWindow},
+		{"WindowBytes", &l.WindowBytes, 8 << 20, gib / 2},
+		{"MaxBacklogBytes", &l.MaxBacklogBytes, 4 << 20, gib},
+	} {
+		if *f.value < 0 || *f.value > f.most {
+			return wire.Settings{}, fmt.Errorf("raftonce: %s.Limits.%s is %d; it must be from 1 to %d, or 0 for the default",
+				config, f.name, *f.value, f.most)
+		}
+		*f.value = cmp.Or(*f.value, f.standard)
+	}
+	if ttl = cmp.Or(ttl, defaultSessionTTL); ttl < minSessionTTL || ttl > maxLifetime {
+		return wire.Settings{}, fmt.Errorf("raftonce: %s.SessionTTL is %v; it must be from %v to ten years, or 0 for the default",
+			config, ttl, minSessionTTL)
+	}
+	return wire.Settings{
+		SessionTTL:      ttl,
+		MaxSessions:     l.MaxSessions,
+		MaxMessageBytes: l.MaxMessageBytes,
+		WindowCommands:  l.WindowCommands,
+		WindowBytes:     l.WindowBytes,
+	}, nil
+}

@@ -1,0 +1,30 @@
+package raftonce
+
+import "github.com/raftonce/raftonce/fsm"
+
+// What a service is written with. Package fsm documents each in full.
+type (
+	// Service is your deterministic state machine.
+	Service = fsm.Service
+	// Context is a service's view of the cluster during one call.
+	Context = fsm.Context
+	// Origin is where a command came from.
+	Origin = fsm.Origin
+	// SessionID identifies a session.
+	SessionID = fsm.SessionID
+)
+
+// The kinds of [Origin].
+const (
+	FromSession = fsm.FromSession
+	FromService = fsm.FromService
+	FromTimer   = fsm.FromTimer
+	FromNode    = fsm.FromNode
+)
+
+// ErrUnknownCommand is what a service in a [Group] returns for a command that
+// is meant for another.
+var ErrUnknownCommand = fsm.ErrUnknownCommand
+
+// Group runs several services as one. See [fsm.Group].
+func Group(services ...Service) Service { return fsm.Group(services...) }
