@@ -1,0 +1,43 @@
+package clustertest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// Config describes a service and its cluster. Its functions may be called from
+// several goroutines at once.
+type Config struct {
+	// Nodes is the size of the cluster. The default is 3. Their IDs are "n1",
+	// "n2" and so on.
+	Nodes int
+
+	// Service returns a new service in its initial state. It is called each
+	// time that a node starts, and to compare snapshots whose bytes differ.
+	Service func(id string) raftonce.Service
+
+	// Configure may change a node's configuration, each time that it starts.
+	// Addr, Listener and Dial belong to the kit. A TuneRaft sees the kit's
+	// timeouts: 400 ms for heartbeats and elections.
+	Configure func(*raftonce.Config)
+
+	// State describes a service that is at rest, in a form that is equal on
+	// equal replicas. Without it, two services are equal if their snapshots have
+	// the same bytes, or restore to values that are equal by reflect.DeepEqual.
+	State func(raftonce.Service) string
+}
+
+func (cfg Config) rig(dir string) (rig.Config, error) {
+	if cfg.Nodes < 0 || cfg.Nodes > wire.MaxMembers {
+		return rig.Config{}, fmt.Errorf("Config.Nodes is %d; it must be from 1 to %d, or 0 for the default", cfg.Nodes, wire.MaxMembers)
+	}
+	if cfg.Service == nil {
+		return rig.Config{}, errors.New("Config.Service is nil; give a function that returns a new service")
+	}
+	return rig.Config{Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.Service, Configure: cfg.Configure, State: cfg.State, Dir: dir}, nil
+}

@@ -1,0 +1,56 @@
+package rig
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+var errMoved = errors.New("the replica moved on while it was read")
+
+// capture is a replica's state at one entry.
+type capture struct {
+	Index   uint64
+	Library []byte // canonical
+	Service []byte // what the service's view wrote
+	State   string // from Config.State
+}
+
+func (l *local) capture() (*capture, error) {
+	c := new(capture)
+	err := l.machine.Read(func() {
+		l.spy.report()
+		c.Index = l.machine.Progress().Index
+		if l.describe != nil {
+			c.State = l.describe(l.spy.Service)
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	view, err := l.machine.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	defer view.Release()
+	snapshot := view.(*replica.Snapshot)
+	if snapshot.Index() != c.Index {
+		return nil, errMoved
+	}
+	c.Library, c.Service, err = Split(snapshot)
+	return c, err
+}
+
+// Split writes a snapshot, and returns its two parts.
+func Split(s *replica.Snapshot) (library, service []byte, err error) {
+	var part, whole bytes.Buffer
+	if err := errors.Join(s.WriteLibrary(&part), s.Write(&whole)); err != nil {
+		return nil, nil, err
+	}
+	whole.Next(part.Len())
+	service, err = io.ReadAll(wire.NewSectionReader(&whole))
+	return part.Bytes(), service, err
+}

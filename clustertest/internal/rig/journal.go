@@ -1,0 +1,95 @@
+package rig
+
+import (
+	"fmt"
+	"sync"
+)
+
+// A reporter hears what a node does, as it happens.
+type reporter interface {
+	led(id string, term uint64)
+	hashed(id string, index, hash uint64)
+}
+
+// How far back the journal remembers.
+const (
+	keptTerms   = 1 << 10
+	keptEntries = 1 << 15
+)
+
+// Journal checks what nodes report against what others have. It is safe for
+// concurrent use.
+type Journal struct {
+	mu         sync.Mutex
+	terms      []claim // by term, modulo keptTerms
+	entries    []claim // by index, modulo keptEntries
+	latest     claim   // of the highest term
+	changes    int
+	twoLeaders error
+	differsAt  uint64
+	difference error
+}
+
+type claim struct {
+	id       string
+	at, hash uint64
+}
+
+func newJournal() *Journal {
+	return &Journal{terms: make([]claim, keptTerms), entries: make([]claim, keptEntries)}
+}
+
+func (j *Journal) led(id string, term uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	first := &j.terms[term%keptTerms]
+	switch {
+	case first.at < term:
+		*first = claim{id: id, at: term}
+	case first.at == term && first.id != id && j.twoLeaders == nil:
+		j.twoLeaders = fmt.Errorf("term %d had two leaders: %s and %s", term, first.id, id)
+	}
+	if term > j.latest.at {
+		if j.latest.id != "" && j.latest.id != id {
+			j.changes++
+		}
+		j.latest = claim{id: id, at: term}
+	}
+}
+
+func (j *Journal) hashed(id string, index, hash uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	first := &j.entries[index%keptEntries]
+	switch {
+	case first.at < index:
+		*first = claim{id, index, hash}
+	case first.at == index && first.hash != hash && (j.difference == nil || index < j.differsAt):
+		if id == first.id {
+			id += " after a restart"
+		}
+		j.differsAt = index
+		j.difference = fmt.Errorf("replicas differ from entry %d on: %s and %s replied or emitted differently", index, first.id, id)
+	}
+}
+
+// LeaderChanges counts the times that another node took the lead.
+func (j *Journal) LeaderChanges() int {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.changes
+}
+
+// TwoLeaders describes the first term that had two, or is nil.
+func (j *Journal) TwoLeaders() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.twoLeaders
+}
+
+// Difference describes the first entry at which replicas differed, or is nil.
+func (j *Journal) Difference() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.difference
+}

@@ -1,0 +1,88 @@
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+)
+
+var errNoLeader = errors.New("no node leads a quorum")
+
+// Poll calls try until it returns nil, for at most Patience.
+func Poll(try func() error) error {
+	tick := time.NewTicker(5 * time.Millisecond)
+	defer tick.Stop()
+	for start := time.Now(); ; <-tick.C {
+		err := try()
+		if err == nil {
+			return nil
+		}
+		if time.Since(start) > Patience {
+			return fmt.Errorf("after %v: %w", Patience, err)
+		}
+	}
+}
+
+// Leading returns the node that leads now and can reach a quorum, or "".
+func (r *Rig) Leading() (leader string) {
+	var term uint64
+	for _, id := range r.IDs {
+		if m := r.awake(id); m != nil && r.hasQuorum(id) {
+			if s, err := m.status(); err == nil && s.Leads && s.Term > term {
+				leader, term = id, s.Term
+			}
+		}
+	}
+	return leader
+}
+
+func (r *Rig) hasQuorum(id string) bool {
+	cut, reached := r.Net.State().Cut, 0
+	for _, other := range r.IDs {
+		if r.awake(other) != nil && !cut[network.Link{From: id, To: other}] && !cut[network.Link{From: other, To: id}] {
+			reached++
+		}
+	}
+	return reached > len(r.IDs)/2
+}
+
+// Leader waits for a leader that can reach a quorum.
+func (r *Rig) Leader() (id string, err error) {
+	err = Poll(func() error {
+		if id = r.Leading(); id == "" {
+			return errNoLeader
+		}
+		return nil
+	})
+	return id, err
+}
+
+// Transfer asks the leader, once, to hand over to a node.
+func (r *Rig) Transfer(to string) error {
+	from := r.Leading()
+	m := r.awake(from)
+	if m == nil {
+		return errNoLeader
+	}
+	if from == to {
+		return nil
+	}
+	r.Log.Printf("transfer from %s to %s", from, to)
+	return m.transfer(to)
+}
+
+// MakeLeader hands the lead on until a node has it.
+func (r *Rig) MakeLeader(id string) error {
+	if r.awake(id) == nil {
+		return fmt.Errorf("%s cannot lead: it is down or frozen", id)
+	}
+	return Poll(func() error {
+		err := r.Transfer(id)
+		if r.Leading() == id {
+			return nil
+		}
+		return errors.Join(fmt.Errorf("%s does not lead", id), err)
+	})
+}

@@ -1,0 +1,171 @@
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/replica"
+)
+
+// heartbeat is short, yet above the stalls of a busy machine under -race.
+const heartbeat = 400 * time.Millisecond
+
+// place is where a node runs.
+type place struct {
+	ID, Dir string
+	Peers   map[string]string
+}
+
+// local is a member in this process. It is its node's listener, which is how it
+// gets inside.
+type local struct {
+	*network.Listener
+	place
+	host     *network.Host
+	reporter reporter
+	describe func(raftonce.Service) string
+	spy      *spy
+	node     *raftonce.Node
+	machine  *replica.Machine
+	crash    func() error
+
+	led        atomic.Uint64 // the last term reported
+	compacting sync.Mutex
+}
+
+var _ harness.Hooks = (*local)(nil)
+
+func startLocal(cfg Config, p place, socket *net.TCPListener, n *network.Network, to reporter, log io.Writer) (_ *local, err error) {
+	l := &local{place: p, host: n.Node(p.ID), reporter: to, describe: cfg.State}
+	if l.Listener, err = l.host.Listen(socket); err != nil {
+		return nil, err
+	}
+	nodeConfig := raftonce.Config{
+		ID: p.ID, Dir: p.Dir, Peers: maps.Clone(p.Peers), Service: cfg.Service(p.ID),
+		Logger: newLogger(stalling{log, l.host}, slog.LevelInfo),
+	}
+	if cfg.Configure != nil {
+		cfg.Configure(&nodeConfig)
+	}
+	nodeConfig.Listener, nodeConfig.Dial, nodeConfig.TuneRaft = l, l.host.Dial, hurry(nodeConfig.TuneRaft)
+	if nodeConfig.Service != nil {
+		l.spy = &spy{Service: nodeConfig.Service, id: p.ID, reporter: to}
+		nodeConfig.Service = l.spy
+	}
+	l.node, err = raftonce.Start(nodeConfig)
+	return l, err
+}
+
+// hurry shortens raft's timeouts, and leaves the last word to tune.
+func hurry(tune func(*raft.Config)) func(*raft.Config) {
+	return func(c *raft.Config) {
+		// The lease is left alone, so that it follows the heartbeat.
+		c.HeartbeatTimeout, c.ElectionTimeout, c.CommitTimeout = heartbeat, heartbeat, 20*time.Millisecond
+		if tune != nil {
+			tune(c)
+		}
+	}
+}
+
+// stalling stops a frozen node's goroutines at their next log line. Raft logs
+// before it steps down or stands, so the node wakes in the role that it had.
+type stalling struct {
+	io.Writer
+	host *network.Host
+}
+
+func (s stalling) Write(p []byte) (int, error) {
+	s.host.Stall()
+	return s.Writer.Write(p)
+}
+
+func (l *local) WrapTransport(inner raft.Transport) raft.Transport {
+	return l.host.Transport(inner, func(term uint64) {
+		if l.led.Swap(term) != term {
+			l.reporter.led(l.ID, term)
+		}
+	})
+}
+
+func (l *local) Started(machine *replica.Machine, crash func() error) {
+	l.machine, l.crash = machine, crash
+	l.spy.machine.Store(machine)
+}
+
+type status struct {
+	Leads       bool
+	Term, Index uint64
+}
+
+func (l *local) status() (status, error) {
+	if err := errors.Join(l.machine.Err(), l.node.Err()); err != nil {
+		return status{}, fmt.Errorf("%s: %w", l.ID, err)
+	}
+	r := l.node.Raft()
+	return status{Leads: r.State() == raft.Leader, Term: r.CurrentTerm(), Index: l.machine.Progress().Index}, nil
+}
+
+// await bounds the wait for a future, which raft may leave hanging at shutdown.
+func (l *local) await(ask func(*raft.Raft) raft.Future) error {
+	done := make(chan error, 1)
+	go func() { done <- ask(l.node.Raft()).Error() }()
+	select {
+	case err := <-done:
+		return err
+	case <-l.node.Done():
+		return l.node.Err()
+	case <-time.After(Patience):
+		return fmt.Errorf("raft on %s has not answered after %v", l.ID, Patience)
+	}
+}
+
+func (l *local) barrier() (uint64, error) {
+	err := l.await(func(r *raft.Raft) raft.Future { return r.Barrier(Patience) })
+	return l.machine.Progress().Index, err
+}
+
+func (l *local) transfer(to string) error {
+	return l.await(func(r *raft.Raft) raft.Future {
+		return r.LeadershipTransferToServer(raft.ServerID(to), raft.ServerAddress(l.Peers[to]))
+	})
+}
+
+func (l *local) snapshot() error {
+	l.compacting.Lock()
+	defer l.compacting.Unlock()
+	r := l.node.Raft()
+	usual := r.ReloadableConfig()
+	bare := usual
+	bare.TrailingLogs = 0
+	if err := r.ReloadConfig(bare); err != nil {
+		return err
+	}
+	err := l.await(func(r *raft.Raft) raft.Future { return r.Snapshot() })
+	if errors.Is(err, raft.ErrNothingNewToSnapshot) {
+		err = nil
+	}
+	return errors.Join(err, r.ReloadConfig(usual))
+}
+
+// sync has nothing to do: the rig's network is this member's too.
+func (*local) sync(network.State) error { return nil }
+
+func (l *local) stop(gently bool) error {
+	if gently {
+		return l.node.Close()
+	}
+	l.host.Unplug()
+	return l.crash()
+}

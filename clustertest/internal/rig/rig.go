@@ -1,0 +1,253 @@
+// Package rig runs the nodes of a test cluster, inflicts faults on them, and
+// compares them.
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+)
+
+// Patience bounds every wait. Only a test that is failing uses it up.
+const Patience = 30 * time.Second
+
+// Config describes a cluster. Package clustertest documents the first fields.
+type Config struct {
+	Nodes     int
+	Service   func(id string) raftonce.Service
+	Configure func(*raftonce.Config)
+	State     func(raftonce.Service) string
+
+	Dir string
+}
+
+// A member is one life of a node.
+type member interface {
+	status() (status, error)
+	barrier() (index uint64, err error)
+	snapshot() error
+	transfer(to string) error
+	capture() (*capture, error)
+	// sync tells the member of the faults in force.
+	sync(network.State) error
+	stop(gently bool) error
+}
+
+// Rig is safe for concurrent use, but only one goroutine may start or stop a
+// given node at a time.
+type Rig struct {
+	IDs     []string
+	Net     *network.Network
+	Log     *Log
+	Journal *Journal
+
+	cfg     Config
+	peers   map[string]string
+	sockets map[string]*net.TCPListener
+
+	mu      sync.Mutex
+	members map[string]member // those that are up
+}
+
+// New reserves the nodes' addresses, and starts none.
+func New(cfg Config) (*Rig, error) {
+	r := &Rig{
+		Log: new(Log), Journal: newJournal(), cfg: cfg,
+		peers: map[string]string{}, sockets: map[string]*net.TCPListener{}, members: map[string]member{},
+	}
+	for i := range cfg.Nodes {
+		socket, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+		if err != nil {
+			r.releaseSockets()
+			return nil, err
+		}
+		id := fmt.Sprint("n", i+1)
+		r.IDs, r.peers[id], r.sockets[id] = append(r.IDs, id), socket.Addr().String(), socket
+	}
+	r.Net = network.New(r.peers)
+	return r, nil
+}
+
+// StartAll starts every node, and waits for a leader.
+func (r *Rig) StartAll() error {
+	for _, id := range r.IDs {
+		if err := r.Start(id); err != nil {
+			return err
+		}
+	}
+	_, err := r.Leader()
+	return err
+}
+
+// Start starts a node that is down, on its old directory, with a new service.
+func (r *Rig) Start(id string) error {
+	r.Log.Printf("start %s", id)
+	m, err := r.launch(place{ID: id, Dir: filepath.Join(r.cfg.Dir, id), Peers: r.peers})
+	if err != nil {
+		return fmt.Errorf("start %s: %w", id, err)
+	}
+	r.mu.Lock()
+	r.members[id] = m
+	r.mu.Unlock()
+	return r.Change(func(s *network.State) { delete(s.Down, id) })
+}
+
+func (r *Rig) launch(p place) (member, error) {
+	return startLocal(r.cfg, p, r.sockets[p.ID], r.Net, r.Journal, r.Log)
+}
+
+// Kill crashes a node, if it is up.
+func (r *Rig) Kill(id string) error { return r.stop(id, false) }
+
+// Stop closes a node, if it is up, as an operator would.
+func (r *Rig) Stop(id string) error {
+	if err := r.Freeze(id, false); err != nil {
+		return err
+	}
+	return r.stop(id, true)
+}
+
+func (r *Rig) stop(id string, gently bool) error {
+	r.mu.Lock()
+	m := r.members[id]
+	delete(r.members, id)
+	r.mu.Unlock()
+	if m == nil {
+		return nil
+	}
+	down := func(s *network.State) {
+		s.Down[id] = true
+		delete(s.Frozen, id)
+	}
+	if gently {
+		r.Log.Printf("stop %s", id)
+		return errors.Join(m.stop(true), r.Change(down))
+	}
+	r.Log.Printf("kill %s", id)
+	// Whoever sees a connection break must find the next dial refused.
+	refused := r.Change(func(s *network.State) { s.Down[id] = true })
+	if l, ok := m.(*local); ok {
+		l.host.Unplug()
+		r.Net.Change(down) // a crash takes a while to wind down, and the news must not wait
+	}
+	return errors.Join(refused, m.stop(false), r.Change(down))
+}
+
+// Freeze freezes or thaws a node, if it is up.
+func (r *Rig) Freeze(id string, frozen bool) error {
+	if r.member(id) == nil || r.Net.State().Frozen[id] == frozen {
+		return nil
+	}
+	r.Log.Printf("frozen %s: %t", id, frozen)
+	return r.Change(func(s *network.State) { s.Frozen[id] = frozen })
+}
+
+// Cut cuts links.
+func (r *Rig) Cut(links ...network.Link) error {
+	r.Log.Printf("cut %v", links)
+	return r.Change(func(s *network.State) {
+		for _, l := range links {
+			s.Cut[l] = true
+		}
+	})
+}
+
+// Border returns the links between the nodes of side and all other nodes.
+func (r *Rig) Border(side ...string) (links []network.Link) {
+	for _, in := range side {
+		for _, out := range r.IDs {
+			if !slices.Contains(side, out) {
+				links = append(links, network.Link{From: in, To: out}, network.Link{From: out, To: in})
+			}
+		}
+	}
+	return links
+}
+
+// Heal mends every cut.
+func (r *Rig) Heal() error {
+	r.Log.Printf("heal")
+	return r.Change(func(s *network.State) { clear(s.Cut) })
+}
+
+// Change changes the network's state, for every node.
+func (r *Rig) Change(edit func(*network.State)) (err error) {
+	r.Net.Change(edit)
+	for _, id := range r.IDs {
+		if m := r.member(id); m != nil {
+			err = errors.Join(err, m.sync(r.Net.State()))
+		}
+	}
+	return err
+}
+
+// Snapshot makes a node take a snapshot, and drop the log that it covers.
+func (r *Rig) Snapshot(id string) error {
+	m := r.awake(id)
+	if m == nil {
+		return fmt.Errorf("snapshot %s: it is down or frozen", id)
+	}
+	r.Log.Printf("snapshot %s", id)
+	return m.snapshot()
+}
+
+func (r *Rig) member(id string) member {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.members[id]
+}
+
+// awake returns nil if the node is down or frozen.
+func (r *Rig) awake(id string) member {
+	if r.Net.State().Frozen[id] {
+		return nil
+	}
+	return r.member(id)
+}
+
+// Local returns a node that is up in this process, and its service, or nils.
+func (r *Rig) Local(id string) (*raftonce.Node, raftonce.Service) {
+	if l, ok := r.member(id).(*local); ok {
+		return l.node, l.spy.Service
+	}
+	return nil, nil
+}
+
+// ClientConfig connects a client through the network, from the named host.
+func (r *Rig) ClientConfig(host string) raftonce.ClientConfig {
+	cfg := raftonce.ClientConfig{
+		Dial:   r.Net.Client(host).Dial,
+		Logger: newLogger(r.Log, slog.LevelDebug).With("client", host),
+	}
+	for _, id := range r.IDs {
+		cfg.Addrs = append(cfg.Addrs, r.peers[id])
+	}
+	return cfg
+}
+
+// Close kills every node, and releases the addresses.
+func (r *Rig) Close() error {
+	errs := make([]error, len(r.IDs))
+	var killing sync.WaitGroup
+	for i, id := range r.IDs {
+		killing.Go(func() { errs[i] = r.Kill(id) })
+	}
+	killing.Wait()
+	r.Net.Close()
+	r.releaseSockets()
+	return errors.Join(errs...)
+}
+
+func (r *Rig) releaseSockets() {
+	for _, socket := range r.sockets {
+		_ = socket.Close()
+	}
+}
