@@ -10,7 +10,6 @@ import (
 	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/address"
 	"github.com/raftonce/raftonce/internal/client"
-	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
 )
 
@@ -57,25 +56,6 @@ func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
 	return &Client{c}, nil
 }
 
-// SubmitOption changes how one command is submitted.
-type SubmitOption func(*submission)
-
-type submission struct {
-	wire.Command
-}
-
-// command returns cmd with its options.
-func command(cmd []byte, opts []SubmitOption) wire.Command {
-	if len(opts) == 0 {
-		return wire.Command{Body: cmd} // with no allocation
-	}
-	s := &submission{Command: wire.Command{Body: cmd}}
-	for _, opt := range opts {
-		opt(s)
-	}
-	return s.Command
-}
-
 // Submit runs cmd once, and returns the service's reply. An error is exactly
 // one of [ErrNotApplied], [ErrUnknownOutcome] and [*ServiceError].
 //
@@ -93,7 +73,10 @@ func (c *Client) Submit(ctx context.Context, cmd []byte, opts ...SubmitOption) (
 // session's window is full, it waits for room until ctx ends. An error is
 // always [ErrNotApplied].
 func (c *Client) SubmitAsync(ctx context.Context, cmd []byte, opts ...SubmitOption) (*Pending, error) {
-	full := command(cmd, opts)
+	full, err := command(cmd, opts)
+	if err != nil {
+		return nil, ack.NotApplied(err)
+	}
 	p, err := c.c.Submit(ctx, &full)
 	return (*Pending)(p), err
 }

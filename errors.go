@@ -1,6 +1,8 @@
 package raftonce
 
 import (
+	"errors"
+
 	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/outcome"
 )
@@ -30,6 +32,17 @@ var (
 	ErrRestored = outcome.ErrRestored
 	// ErrTooManySessions means that the cluster is at [Limits].MaxSessions.
 	ErrTooManySessions = outcome.ErrTooManySessions
+	// ErrKeyReused means that the key has run with another command.
+	ErrKeyReused = outcome.ErrKeyReused
+	// ErrEmptyKey means that [WithKey] was given "".
+	ErrEmptyKey = errors.New("the key is empty")
+	// ErrTooManyKeys means that the key table is full. Keys in it still work.
+	ErrTooManyKeys = outcome.ErrTooManyKeys
+	// ErrUnstorable means that a wrapped FSM applied the command, and returned
+	// a response that its codec cannot store. It comes as a [*ServiceError].
+	ErrUnstorable = outcome.ErrUnstorable
+	// ErrNotEnabled means that [Node.Enable] has not been called yet.
+	ErrNotEnabled = outcome.ErrNotEnabled
 	// ErrTooLarge means that something was over its size limit.
 	ErrTooLarge = outcome.ErrTooLarge
 	// ErrClosed means that the client or the node was closed.

@@ -3,6 +3,7 @@ package raftonce
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/wire"
@@ -27,6 +28,15 @@ type Limits struct {
 	WindowCommands int
 	WindowBytes    int
 
+	// KeyRetention is how long an idempotency key is kept, at the least. It runs
+	// only while there is a leader. The default is 24 hours.
+	KeyRetention time.Duration
+	// MaxKeys and MaxKeyBytes bound the key table, in which a key counts for its
+	// own size, its reply's and 128 bytes. Past them, new keys fail with
+	// [ErrTooManyKeys]. The defaults are 4,194,304 and 512 MiB.
+	MaxKeys     int
+	MaxKeyBytes int
+
 	// MaxBacklogBytes is how much that services have emitted may wait for
 	// delivery before new commands wait too. Each item counts for 64 bytes more
 	// than its size. The default is 4 MiB.
@@ -34,9 +44,10 @@ type Limits struct {
 }
 
 const (
-	defaultSessionTTL = 30 * time.Second
-	minSessionTTL     = 10 * time.Millisecond
-	maxLifetime       = 10 * 365 * 24 * time.Hour
+	defaultSessionTTL   = 30 * time.Second
+	defaultKeyRetention = 24 * time.Hour
+	minLifetime         = 10 * time.Millisecond
+	maxLifetime         = 10 * 365 * 24 * time.Hour
 )
 
 // resolve fills in the defaults, and returns what travels in the log. config
@@ -52,6 +63,8 @@ func (l *Limits) resolve(config string, ttl time.Duration) (wire.Settings, error
 		{"MaxSessions", &l.MaxSessions, 1 << 16, 1 << 24},
 		{"WindowCommands", &l.WindowCommands, 4096, wire.MaxWindow},
 		{"WindowBytes", &l.WindowBytes, 8 << 20, gib / 2},
+		{"MaxKeys", &l.MaxKeys, 1 << 22, math.MaxInt},
+		{"MaxKeyBytes", &l.MaxKeyBytes, gib / 2, math.MaxInt},
 		{"MaxBacklogBytes", &l.MaxBacklogBytes, 4 << 20, gib},
 	} {
 		if *f.value < 0 || *f.value > f.most {
@@ -60,9 +73,18 @@ func (l *Limits) resolve(config string, ttl time.Duration) (wire.Settings, error
 		}
 		*f.value = cmp.Or(*f.value, f.standard)
 	}
-	if ttl = cmp.Or(ttl, defaultSessionTTL); ttl < minSessionTTL || ttl > maxLifetime {
-		return wire.Settings{}, fmt.Errorf("raftonce: %s.SessionTTL is %v; it must be from %v to ten years, or 0 for the default",
-			config, ttl, minSessionTTL)
+	for _, f := range []struct {
+		name     string
+		value    *time.Duration
+		standard time.Duration
+	}{
+		{"SessionTTL", &ttl, defaultSessionTTL},
+		{"Limits.KeyRetention", &l.KeyRetention, defaultKeyRetention},
+	} {
+		if *f.value = cmp.Or(*f.value, f.standard); *f.value < minLifetime || *f.value > maxLifetime {
+			return wire.Settings{}, fmt.Errorf("raftonce: %s.%s is %v; it must be from %v to ten years, or 0 for the default",
+				config, f.name, *f.value, minLifetime)
+		}
 	}
 	return wire.Settings{
 		SessionTTL:      ttl,
@@ -70,5 +92,8 @@ func (l *Limits) resolve(config string, ttl time.Duration) (wire.Settings, error
 		MaxMessageBytes: l.MaxMessageBytes,
 		WindowCommands:  l.WindowCommands,
 		WindowBytes:     l.WindowBytes,
+		KeyRetention:    l.KeyRetention,
+		MaxKeys:         l.MaxKeys,
+		MaxKeyBytes:     l.MaxKeyBytes,
 	}, nil
 }

@@ -2,7 +2,7 @@ package raftonce
 
 // Status is one node's view of itself and its cluster.
 type Status struct {
-	ID     string
+	ID     string // empty for an attached node
 	Leader string // the leader's ID, or empty if none is known
 	Term   uint64
 
@@ -10,6 +10,7 @@ type Status struct {
 
 	Applied    uint64 // the index of the last entry that the state machine ran
 	Sessions   int
+	Keys       int
 	Offers     int    // waiting to be delivered
 	Commands   uint64 // run since the cluster was founded
 	Duplicates uint64 // copies of commands that were dropped
@@ -26,6 +27,7 @@ func (n *Node) Status() Status {
 		Term:       n.raft.CurrentTerm(),
 		Applied:    p.Index,
 		Sessions:   p.Sessions,
+		Keys:       p.Keys,
 		Offers:     p.Offers,
 		Commands:   p.Commands,
 		Duplicates: p.Duplicates,

@@ -6,7 +6,7 @@ package dedup
 
 import "slices"
 
-// Verdict is what a [Window] makes of a sequence number.
+// Verdict is what a [Window] makes of a sequence number, or [Keys] of a key.
 type Verdict uint8
 
 const (
@@ -18,11 +18,14 @@ const (
 	Stale
 	// Gap means that an earlier number is still undecided.
 	Gap
-	// Full means that the number is the next one, but must wait for the floor to rise.
+	// Full means that the number is the next one, but must wait for the floor
+	// to rise; or that there is no room for a new key.
 	Full
+	// Reused means that the key has run with another command.
+	Reused
 )
 
-// Bound limits the replies that a [Window] holds. Both fields must be positive.
+// Bound limits the replies that a [Window] or [Keys] holds.
 // The size of a reply is known only after its command has run, so Bytes can be
 // passed by one reply.
 type Bound struct {

@@ -13,6 +13,7 @@ type clock struct {
 	ticked   time.Time
 }
 
+// newClock returns a clock fine enough for things that live for ttl.
 func newClock(ttl time.Duration) clock {
 	now := time.Now()
 	return clock{interval: min(max(ttl/16, time.Millisecond), time.Second), stamped: now, ticked: now}
@@ -30,7 +31,7 @@ func (c *clock) stamp() (wall int64, step time.Duration) {
 // untilTick is the time to the next tick. With nothing that can expire there
 // is none, and an idle cluster writes nothing.
 func (c *clock) untilTick(p replica.Progress) time.Duration {
-	if p.Sessions == 0 {
+	if p.Sessions == 0 && p.Keys == 0 {
 		return time.Hour
 	}
 	return c.interval - time.Since(c.ticked)

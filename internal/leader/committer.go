@@ -21,7 +21,8 @@ type committer struct {
 	clock   clock
 	slots   chan struct{} // holds a token for each entry in flight
 	flights chan flight
-	settled bool // whether this term's Settings have been appended
+
+	callsNext bool // calls and connections take turns
 }
 
 // flight is an entry that raft has.
@@ -33,7 +34,7 @@ type flight struct {
 func newCommitter(t *term) *committer {
 	return &committer{
 		term:    t,
-		clock:   newClock(t.Settings.SessionTTL),
+		clock:   newClock(min(t.Settings.SessionTTL, t.Settings.KeyRetention)),
 		slots:   make(chan struct{}, entriesInFlight),
 		flights: make(chan flight, entriesInFlight),
 	}
@@ -45,6 +46,7 @@ func (c *committer) run() {
 		c.end(err)
 		return
 	}
+	close(c.ready)
 	c.warnOfSkew()
 	c.running.Go(c.land)
 	defer close(c.flights)
@@ -64,7 +66,7 @@ func (c *committer) run() {
 				return
 			}
 		}
-		c.flights <- flight{c.append(d), d.requests}
+		c.flights <- flight{c.Raft.ApplyLog(c.entry(d), 0), d.requests}
 	}
 }
 
@@ -78,39 +80,45 @@ func (c *committer) takeSlot() bool {
 	return c.ctx.Err() == nil && c.closing.Err() == nil
 }
 
-func (c *committer) append(d *draft) raft.ApplyFuture {
-	entry := wire.Entry{Records: make([]wire.Record, len(d.requests))}
+// entry stamps and encodes a draft.
+func (c *committer) entry(d *draft) raft.Log {
+	entry := wire.Entry{Table: d.table, Records: make([]wire.Record, len(d.requests))}
 	entry.Wall, entry.Step = c.clock.stamp()
 	for i, r := range d.requests {
 		entry.Records[i] = r.record
 	}
+	if c.Machine.Wraps() {
+		return embed(&entry)
+	}
 	// Raft keeps this buffer, and hands it to the machine: it is never reused.
-	return c.Raft.Apply(wire.AppendEntry(make([]byte, 0, d.size+64), &entry), 0)
+	return raft.Log{Data: wire.AppendEntry(make([]byte, 0, d.size+64), &entry)}
 }
 
-// land hands out the verdicts of each entry, once a quorum has it on disk and
-// the machine has applied it. Nothing is acked anywhere else.
 func (c *committer) land() {
 	defer c.end(errTermOver)
 	for f := range c.flights {
-		result, err := resultOf(f.future)
-		if err != nil {
-			c.end(err)
-		} else {
-			f.report(result)
-			c.announce(result.Ended)
-		}
+		f.land(c.term)
 		<-c.slots
 		signal(c.wake) // the entry may have left offers to deliver
 	}
 }
 
-func (f flight) report(result *replica.Result) {
+// land hands out the verdicts of an entry, once a quorum has it on disk and the
+// machine has applied it. Nothing is acked anywhere else.
+func (f flight) land(t *term) {
+	result, err := resultOf(f.future)
 	for i, r := range f.requests {
-		if r.done != nil {
+		if err == nil && r.done != nil {
 			r.done(&result.Verdicts[i])
+		} else if err != nil && r.failed != nil {
+			r.failed(err)
 		}
 	}
+	if err != nil {
+		t.end(err)
+		return
+	}
+	t.announce(result.Ended)
 }
 
 func resultOf(future raft.ApplyFuture) (*replica.Result, error) {
@@ -123,7 +131,7 @@ func resultOf(future raft.ApplyFuture) (*replica.Result, error) {
 	case error:
 		return nil, response
 	default:
-		return nil, fmt.Errorf("raft's FSM answered with a %T", response)
+		return nil, fmt.Errorf("raft's FSM answered with a %T: the result of fsm.Wrap must be outermost, and the very FSM that raft was given", response)
 	}
 }
 

@@ -87,7 +87,7 @@ func (c *conn) handle(m wire.Message) error {
 	case *wire.Goodbye:
 		if !c.leaving {
 			c.leaving = true
-			c.term.enqueue(request{&wire.Close{Session: c.session}, func(v *replica.Verdict) { c.checkSession(v) }})
+			c.term.enqueue(request{record: &wire.Close{Session: c.session}, done: func(v *replica.Verdict) { c.checkSession(v) }})
 		}
 	default:
 		return fmt.Errorf("%w: %T within a session", wire.ErrMalformed, m)
@@ -104,7 +104,7 @@ func (c *conn) screen(batch *wire.Batch) {
 			continue
 		}
 		if screened.Len() == 0 {
-			screened = batch.Commands.Prefix(i)
+			screened, _ = batch.Commands.Cut(i)
 		}
 		if err != nil {
 			cmd.Refusal, cmd.Body = status, outcome.Because(status, err).Body
@@ -176,7 +176,19 @@ func (c *conn) pong() {
 func (c *conn) renewal() request {
 	c.hasRenewal = false
 	record := &wire.Submit{Session: c.session, Batch: wire.Batch{Floor: c.floor}}
-	return request{record, func(v *replica.Verdict) { c.checkSession(v) }}
+	return request{record: record, done: func(v *replica.Verdict) { c.checkSession(v) }}
+}
+
+// takeBatch removes the first batch, or its first n commands if it has more.
+func (c *conn) takeBatch(n int) *wire.Batch {
+	batch := c.batches[0]
+	if batch.Commands.Len() <= n {
+		return shift(&c.batches)
+	}
+	part := &wire.Batch{First: batch.First}
+	part.Commands, batch.Commands = batch.Commands.Cut(n)
+	batch.First += uint64(n)
+	return part
 }
 
 // submission returns the record for a batch that has left c.batches.
@@ -186,7 +198,7 @@ func (c *conn) submission(batch *wire.Batch) request {
 	record := &wire.Submit{Session: c.session, Batch: *batch}
 	record.Floor = c.floor
 	round := c.round
-	return request{record, func(v *replica.Verdict) { c.ack(v, round) }}
+	return request{record: record, done: func(v *replica.Verdict) { c.ack(v, round) }}
 }
 
 // checkSession ends the connection, and returns false, if v found no session.

@@ -3,6 +3,7 @@ package leader
 import (
 	"time"
 
+	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -21,18 +22,36 @@ type draft struct {
 	requests []request
 	size     int
 	commands int
+	room     int // the most commands that it may have
+	table    uint64
+}
+
+// newDraft starts an entry. Our settings go in each until they have applied.
+func (c *committer) newDraft(progress replica.Progress) *draft {
+	d := &draft{room: entryCommands, table: progress.Table}
+	if c.Machine.Wraps() {
+		d.room = 1
+	}
+	if progress.Settings != c.Settings {
+		d.add(request{record: &c.Settings})
+	}
+	return d
 }
 
 func (d *draft) full() bool {
-	return d.size >= entryBytes || d.commands >= entryCommands || len(d.requests) >= entryRecords
+	return d.size >= entryBytes || d.commands >= d.room || len(d.requests) >= entryRecords
 }
 
 func (d *draft) add(r request) {
 	d.requests = append(d.requests, r)
 	d.size += recordBytes
-	if submit, ok := r.record.(*wire.Submit); ok {
-		d.size += submit.Commands.Size()
-		d.commands += submit.Commands.Len()
+	switch record := r.record.(type) {
+	case *wire.Submit:
+		d.size += record.Commands.Size()
+		d.commands += record.Commands.Len()
+	case *wire.Direct:
+		d.size += len(record.Body) + len(record.Key)
+		d.commands++
 	}
 }
 
@@ -46,14 +65,11 @@ func (c *committer) gather() *draft {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !tick && !deliver && len(c.requests) == 0 && (!admit || len(c.turns) == 0) {
+	if !tick && !deliver && len(c.requests) == 0 && (!admit || len(c.turns)+len(c.calls) == 0) {
 		return nil
 	}
-	d := new(draft)
-	if !c.settled {
-		c.settled = true
-		d.add(request{record: &c.Settings})
-	}
+	d := c.newDraft(progress)
+	preamble := len(d.requests)
 	// Commands go last, so that no load of them keeps a session from being renewed.
 	for len(c.requests) > 0 && !d.full() {
 		d.add(shift(&c.requests))
@@ -62,20 +78,35 @@ func (c *committer) gather() *draft {
 		d.add(shift(&c.renewals).renewal())
 	}
 	renewedAll := len(c.renewals) == 0
-	for admit && len(c.turns) > 0 && !d.full() {
-		c.serveTurn(d, shift(&c.turns))
+	for admit && len(c.turns)+len(c.calls) > 0 && !d.full() {
+		if c.callsNext = !c.callsNext; len(c.calls) > 0 && (c.callsNext || len(c.turns) == 0) {
+			c.serveCall(d, shift(&c.calls))
+		} else {
+			c.serveTurn(d, shift(&c.turns))
+		}
 	}
 	if tick && renewedAll {
 		c.clock.ticked = time.Now()
 		d.add(request{record: &wire.Tick{}})
 	}
+	if len(d.requests) == preamble && !deliver {
+		return nil // all that waited was withdrawn, or has an entry of its own
+	}
 	return d
+}
+
+func (c *committer) serveCall(d *draft, waiting *call) {
+	if c.Machine.Wraps() {
+		c.launch(waiting)
+	} else if waiting.claimed.CompareAndSwap(false, true) {
+		d.add(waiting.request(c.Server))
+	}
 }
 
 // serveTurn takes one batch from a connection, which then goes to the back.
 func (c *committer) serveTurn(d *draft, from *conn) {
 	if len(from.batches) > 0 {
-		d.add(from.submission(shift(&from.batches)))
+		d.add(from.submission(from.takeBatch(d.room - d.commands)))
 	}
 	if from.hasTurn = len(from.batches) > 0; from.hasTurn {
 		c.turns = append(c.turns, from)

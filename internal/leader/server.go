@@ -7,7 +7,7 @@ package leader
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -25,7 +25,7 @@ const (
 	retryPause = 5 * time.Millisecond
 )
 
-var errTermOver = errors.New("the term is over")
+var errTermOver = fmt.Errorf("the term is over: %w", raft.ErrNotLeader)
 
 // Config is what a Server needs.
 type Config struct {
@@ -43,10 +43,12 @@ type Config struct {
 // when it does not. It is safe for concurrent use.
 type Server struct {
 	Config
-	closing  context.Context
-	close    context.CancelFunc
-	running  sync.WaitGroup
-	raftGone chan struct{}
+	closing   context.Context
+	close     context.CancelFunc
+	running   sync.WaitGroup
+	raftGone  chan struct{}
+	abandoned chan struct{} // closed when Close has stopped waiting for futures
+	callSlots chan struct{} // holds a token for each call
 
 	mu      sync.Mutex
 	term    *term         // nil unless this node leads
@@ -55,7 +57,13 @@ type Server struct {
 
 // Start starts following raft's leadership.
 func Start(cfg Config) *Server {
-	s := &Server{Config: cfg, changed: make(chan struct{}), raftGone: make(chan struct{})}
+	s := &Server{
+		Config:    cfg,
+		changed:   make(chan struct{}),
+		raftGone:  make(chan struct{}),
+		abandoned: make(chan struct{}),
+		callSlots: make(chan struct{}, maxCalls),
+	}
 	s.closing, s.close = context.WithCancel(context.Background())
 	s.running.Go(s.follow)
 	return s
@@ -135,6 +143,7 @@ func (s *Server) RaftGone() <-chan struct{} { return s.raftGone }
 // shutting raft down, which leaves the futures of committed entries hanging
 // for good. It reports whether everything has ended.
 func (s *Server) Close() (drained bool) {
+	defer close(s.abandoned)
 	t, _ := s.current()
 	s.close()
 	done := make(chan struct{})

@@ -12,26 +12,29 @@ import (
 // clients send again whatever has no ack: the one way to recover.
 type term struct {
 	*Server
-	ctx  context.Context
-	end  context.CancelCauseFunc
-	wake chan struct{} // tells the committer that there may be work
+	ctx   context.Context
+	end   context.CancelCauseFunc
+	wake  chan struct{} // tells the committer that there may be work
+	ready chan struct{} // closed when the machine has caught up with the log
 
 	mu       sync.Mutex
 	conns    map[uint64]*conn // by epoch
 	requests []request        // at most one for each connection or caller that waits
 	renewals []*conn          // heard from since their last record
+	calls    []*call          // from this process; see maxCalls
 	turns    []*conn          // that have batches waiting, next to be served first
 }
 
-// request is a record with someone who wants its verdict. If the entry fails,
-// done is not called; the term ends instead.
+// request is a record with someone who wants its verdict. Either
+// function may be nil.
 type request struct {
 	record wire.Record
 	done   func(*replica.Verdict)
+	failed func(error) // called in place of done; the term ends as well
 }
 
 func startTerm(s *Server) *term {
-	t := &term{Server: s, wake: make(chan struct{}, 1), conns: map[uint64]*conn{}}
+	t := &term{Server: s, wake: make(chan struct{}, 1), ready: make(chan struct{}), conns: map[uint64]*conn{}}
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	s.running.Go(newCommitter(t).run)
 	return t
@@ -46,8 +49,16 @@ func signal(c chan<- struct{}) {
 
 // propose appends a record, and waits for its verdict.
 func (t *term) propose(ctx context.Context, record wire.Record) (*replica.Verdict, error) {
+	select {
+	case <-t.ready:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if !t.Machine.Enabled() {
+		return &replica.Verdict{Ended: wire.NotEnabled}, nil
+	}
 	verdict := make(chan *replica.Verdict, 1)
-	t.enqueue(request{record, func(v *replica.Verdict) { verdict <- v }})
+	t.enqueue(request{record: record, done: func(v *replica.Verdict) { verdict <- v }})
 	select {
 	case v := <-verdict:
 		return v, nil

@@ -16,6 +16,10 @@ var (
 	ErrRestored        = errors.New("the cluster was restored to an earlier state")
 	ErrTooManySessions = errors.New("the cluster's session table is full; try later")
 	ErrTooLarge        = errors.New("too large")
+	ErrKeyReused       = errors.New("the key was used before, with another command")
+	ErrTooManyKeys     = errors.New("the cluster's key table is full; try later, or raise its limits")
+	ErrUnstorable      = errors.New("the response cannot be stored")
+	ErrNotEnabled      = errors.New("keys and sessions are not enabled; call Node.Enable on the leader once every member is wrapped")
 	ErrClosed          = errors.New("closed")
 )
 
@@ -34,6 +38,8 @@ func Ended(reason wire.Reason) error {
 		return fmt.Errorf("%w: %w", ErrSessionExpired, ErrRestored)
 	case wire.TooManySessions:
 		return ErrTooManySessions
+	case wire.NotEnabled:
+		return ErrNotEnabled
 	default:
 		return ErrSessionExpired
 	}
@@ -61,7 +67,7 @@ func Because(status wire.Status, err error) wire.Reply {
 
 // Of returns what the caller sees of a reply.
 func Of(reply wire.Reply) ([]byte, error) {
-	if reply.Status == wire.OK {
+	if reply.Status == wire.OK || reply.Status == wire.Nothing || reply.Status == wire.Coded {
 		return reply.Body, nil
 	}
 	text := string(reply.Body)
@@ -70,6 +76,8 @@ func Of(reply wire.Reply) ([]byte, error) {
 		return nil, &ack.ServiceError{Code: int(reply.Code), Message: text}
 	case wire.FailedTooLarge:
 		return nil, ack.Applied(ErrTooLarge, text)
+	case wire.FailedUnstorable:
+		return nil, ack.Applied(ErrUnstorable, text)
 	default:
 		return nil, ack.NotApplied(&refusal{refusals[reply.Status], text})
 	}
@@ -77,6 +85,8 @@ func Of(reply wire.Reply) ([]byte, error) {
 
 var refusals = map[wire.Status]error{
 	wire.RefusedTooLarge: ErrTooLarge,
+	wire.KeyReused:       ErrKeyReused,
+	wire.KeysFull:        ErrTooManyKeys,
 }
 
 // refusal is an error that has crossed the log as text.

@@ -6,7 +6,6 @@ import (
 	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/session"
 )
 
 // submit judges a session's batch, and runs the commands that are new.
@@ -24,7 +23,7 @@ func (m *Machine) submit(r *wire.Submit, v *Verdict, result *Result) {
 		verdict, reply := live.Window.Judge(seq, bound)
 		switch verdict {
 		case dedup.Run:
-			reply = m.decide(live, &cmd)
+			reply = m.decide(Origin{Kind: FromSession, Session: live.Epoch}, &cmd).Reply
 			live.Window.Record(reply)
 		case dedup.Duplicate:
 			s.Duplicates++
@@ -40,13 +39,41 @@ func (m *Machine) submit(r *wire.Submit, v *Verdict, result *Result) {
 	}
 }
 
-// decide returns the encoded reply to a command whose turn has come.
-func (m *Machine) decide(from *session.Session, cmd *wire.Command) []byte {
+// Decision is what became of a command whose turn has come.
+type Decision struct {
+	Reply    []byte // encoded
+	Index    uint64 // of the entry that ran the command, or 0 if it was refused
+	Replayed bool   // its key had run before
+	Response any    // what a wrapped FSM has just returned
+}
+
+func refuse(status wire.Status, err error) Decision {
+	return Decision{Reply: outcome.Because(status, err).Encode()}
+}
+
+func (m *Machine) decide(origin Origin, cmd *wire.Command) Decision {
 	if cmd.Refusal != wire.OK {
-		return wire.Reply{Status: cmd.Refusal, Body: cmd.Body}.Encode()
+		return Decision{Reply: wire.Reply{Status: cmd.Refusal, Body: cmd.Body}.Encode()}
 	}
-	m.state.Commands++
-	return m.run(Origin{Kind: FromSession, Session: from.Epoch}, cmd.Body)
+	if m.Wraps() {
+		cmd.Body = m.wrapper.entry.Data
+	}
+	if len(cmd.Key) > 0 {
+		return m.decideKeyed(origin, cmd)
+	}
+	return m.decideNew(origin, cmd)
+}
+
+// decideNew decides a command that has not run before.
+func (m *Machine) decideNew(origin Origin, cmd *wire.Command) Decision {
+	s := m.state
+	s.Commands++
+	if !m.Wraps() {
+		return Decision{Reply: m.run(origin, cmd.Body), Index: s.Index}
+	}
+	reply := m.wrapper.runInner().Encode()
+	s.mix(hashReply, reply)
+	return Decision{Reply: reply, Index: s.Index, Response: m.wrapper.response}
 }
 
 // run calls the service, and returns its encoded reply.

@@ -26,6 +26,9 @@ type Verdict struct {
 	// dedup.Full if the commands after those were not decided.
 	Acks    wire.Acks
 	Stopped dedup.Verdict
+
+	// Decision is that on a Direct.
+	Decision
 }
 
 // Ending is the end of a session.
@@ -51,6 +54,9 @@ func (m *Machine) applyEntry(index uint64, e *wire.Entry) *Result {
 			m.close(r, verdict, result)
 		case *wire.Tick:
 			m.expire(result)
+			m.state.keys.Expire(m.state.Clock)
+		case *wire.Direct:
+			verdict.Decision = m.decide(Origin{Kind: FromNode}, &r.Command)
 		case *wire.Settings:
 			m.state.Settings = *r
 		}

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -29,13 +30,19 @@ type App interface {
 
 // Machine is a raft.FSM. It is safe for concurrent use.
 type Machine struct {
-	app    App
-	log    *slog.Logger
-	failed chan struct{}
+	app     App
+	log     *slog.Logger
+	failed  chan struct{}
+	wrapper *wrapper // nil unless the machine runs someone else's FSM in place of app
+
+	claimed     atomic.Bool // a node is attached
+	enabled     atomic.Bool // a wrapper has seen an entry or a snapshot of ours
+	sawSnapshot atomic.Bool // raft has called Snapshot or Restore
 
 	mu    sync.Mutex // held whenever app runs, which keeps its calls apart
 	state *state
 	call  Call
+	at    uint64 // the entry being applied, or 0 for a snapshot being restored
 
 	// These have a lock of their own, so that a slow service holds up nobody
 	// who only wants to look.
@@ -56,7 +63,8 @@ func (m *Machine) Apply(l *raft.Log) any {
 		return errForeign
 	}
 	var result *Result
-	err := m.change(l.Index, func() error {
+	err := m.change(func() error {
+		m.at = l.Index
 		entry, err := wire.DecodeEntry(l.Data)
 		if err == nil {
 			result = m.applyEntry(l.Index, entry)
@@ -69,31 +77,33 @@ func (m *Machine) Apply(l *raft.Log) any {
 	return result
 }
 
-// change runs f, which changes the state for the entry at index, or for a
-// snapshot if index is 0. If f fails the state is half changed, so the machine
-// stops for good: raft would run on with it.
-func (m *Machine) change(index uint64, f func() error) error {
+// change runs f, which sets m.at and changes the state. If f fails the state is
+// half changed, so the machine stops for good: raft would run on with it.
+func (m *Machine) change(f func() error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if err := m.Err(); err != nil {
 		return err
 	}
-	err := m.catch(f)
-
+	switch err := m.catch(f); {
+	case err != nil && m.at == 0:
+		return m.stop(fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.Progress().Index, err))
+	case err != nil:
+		return m.stop(fmt.Errorf("raftonce: stopped at entry %d: %w", m.at, err))
+	}
 	m.outside.Lock()
 	defer m.outside.Unlock()
-	switch {
-	case err == nil:
-		m.progress = m.state.progress()
-		return nil
-	case index == 0:
-		m.err = fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.progress.Index, err)
-	default:
-		m.err = fmt.Errorf("raftonce: stopped at entry %d: %w", index, err)
-	}
-	m.log.Error("this replica has stopped", "error", m.err)
+	m.progress = m.state.progress()
+	return nil
+}
+
+func (m *Machine) stop(err error) error {
+	m.outside.Lock()
+	m.err = err
+	m.outside.Unlock()
+	m.log.Error("this replica has stopped", "error", err)
 	close(m.failed)
-	return m.err
+	return err
 }
 
 func (m *Machine) catch(f func() error) (err error) {
@@ -133,3 +143,13 @@ func (m *Machine) Err() error {
 	defer m.outside.Unlock()
 	return m.err
 }
+
+// Claim reports whether the machine had no node attached. With two, its clock
+// would run at twice the speed.
+func (m *Machine) Claim() bool { return m.claimed.CompareAndSwap(false, true) }
+
+// Release undoes Claim.
+func (m *Machine) Release() { m.claimed.Store(false) }
+
+// SawSnapshot reports whether raft has ever taken or restored a snapshot here.
+func (m *Machine) SawSnapshot() bool { return m.sawSnapshot.Load() }

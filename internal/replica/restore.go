@@ -35,6 +35,8 @@ func readState(r io.Reader) (*state, error) {
 				return errOrphan
 			}
 			last.Window.Record(item.Reply)
+		case *wire.KeyItem:
+			s.keys.Record((*dedup.Key)(item))
 		case *wire.OfferItem:
 			s.queueOffer(item)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -17,6 +18,7 @@ import (
 type view struct {
 	head     wire.Head
 	sessions []sessionView
+	keys     []*dedup.Key
 	offers   []*wire.OfferItem
 }
 
@@ -26,7 +28,7 @@ type sessionView struct {
 }
 
 func (s *state) view() *view {
-	v := &view{head: s.Head, offers: slices.Clone(s.offers)}
+	v := &view{head: s.Head, keys: s.keys.All(), offers: slices.Clone(s.offers)}
 	v.head.LastEpoch = s.sessions.LastEpoch()
 	for _, live := range s.sessions.All() {
 		v.sessions = append(v.sessions, sessionView{
@@ -51,6 +53,9 @@ func (v *view) write(to io.Writer) error {
 			w.Put(&wire.ReplyItem{Reply: reply})
 		}
 	}
+	for _, key := range v.keys {
+		w.Put((*wire.KeyItem)(key))
+	}
 	for _, offer := range v.offers {
 		w.Put(offer)
 	}
@@ -70,6 +75,7 @@ func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
 	if err := m.Err(); err != nil {
 		return nil, err // a half-changed state must not outlive the process
 	}
+	m.sawSnapshot.Store(true)
 	service, err := m.app.Snapshot()
 	if err != nil {
 		return nil, fmt.Errorf("the service's Snapshot: %w", err)
@@ -112,7 +118,9 @@ func (s *Snapshot) Release() {
 // Restore replaces the whole state. It does not ask whether the snapshot is
 // older: an operator's restore goes back on purpose.
 func (m *Machine) Restore(source io.ReadCloser) error {
-	return m.change(0, func() error {
+	return m.change(func() error {
+		m.at = 0
+		m.sawSnapshot.Store(true)
 		r := bufio.NewReader(source)
 		restored, err := readState(r)
 		if err != nil {

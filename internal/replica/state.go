@@ -4,6 +4,7 @@ import (
 	"hash/crc32"
 	"math/bits"
 
+	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/session"
 )
@@ -13,6 +14,7 @@ import (
 type state struct {
 	wire.Head // its LastEpoch is current only in a snapshot
 	sessions  *session.Table
+	keys      dedup.Keys
 	offers    []*wire.OfferItem // oldest first
 	backlog   int               // the cost of what waits to be delivered
 }
@@ -25,12 +27,19 @@ func newState(head wire.Head) *state {
 type Progress struct {
 	wire.Head
 	Sessions int
+	Keys     int
 	Offers   int
 	Backlog  int // in bytes, with itemCost for each item
 }
 
 func (s *state) progress() Progress {
-	return Progress{Head: s.Head, Sessions: s.sessions.Len(), Offers: len(s.offers), Backlog: s.backlog}
+	return Progress{
+		Head:     s.Head,
+		Sessions: s.sessions.Len(),
+		Keys:     s.keys.Len(),
+		Offers:   len(s.offers),
+		Backlog:  s.backlog,
+	}
 }
 
 // itemCost is what an item counts for beyond its bytes, so that one bound in

@@ -6,6 +6,9 @@ import "iter"
 type Command struct {
 	Body []byte
 
+	Key         []byte // empty for none
+	Fingerprint []byte // if not empty, stands for Body in comparing two uses of Key
+
 	// Refusal, if it is not OK, makes this a stand-in for a command that the
 	// leader would not take, with the reason in Body. The stand-in goes through
 	// the log, because only the log knows whether an earlier copy has applied,
@@ -16,14 +19,31 @@ type Command struct {
 // Each optional field of a Command has a bit in its first number.
 const (
 	hasRefusal = 1 << iota
-	allFields  = 1<<iota - 1
+	hasKey
+	hasFingerprint
+	allFields = 1<<iota - 1
 )
 
 func (m *Command) fields() (bits int) {
 	if m.Refusal != OK {
 		bits |= hasRefusal
 	}
+	if len(m.Key) > 0 {
+		bits |= hasKey
+	}
+	if len(m.Fingerprint) > 0 {
+		bits |= hasFingerprint
+	}
 	return bits
+}
+
+// IsBare reports whether the command is its Body and nothing else.
+func (m *Command) IsBare() bool { return m.fields() == 0 }
+
+// Clone returns a command that shares no memory with m.
+func (m *Command) Clone() (clone Command) {
+	clone.code(&coder{buf: m.Encode(), decoding: true})
+	return clone
 }
 
 func (m *Command) code(c *coder) {
@@ -32,13 +52,19 @@ func (m *Command) code(c *coder) {
 	if bits&hasRefusal != 0 {
 		bounded(c, &m.Refusal, lastStatus)
 	}
+	if bits&hasKey != 0 {
+		c.bytes(&m.Key, MaxLabel)
+	}
+	if bits&hasFingerprint != 0 {
+		c.bytes(&m.Fingerprint, MaxLabel)
+	}
 	c.bytes(&m.Body, MaxMessage)
 	c.require(bits == m.fields(), "an optional field is present but empty")
 }
 
 // Encode returns the command in the form that [Commands.Add] takes.
 func (m *Command) Encode() []byte {
-	c := coder{buf: make([]byte, 0, len(m.Body)+8)}
+	c := coder{buf: make([]byte, 0, len(m.Body)+len(m.Key)+len(m.Fingerprint)+8)}
 	m.code(&c)
 	return c.buf
 }
@@ -95,13 +121,14 @@ func (l *Commands) code(c *coder) {
 	}
 }
 
-// Prefix returns a copy of the first n commands.
-func (l Commands) Prefix(n int) (prefix Commands) {
-	for i, m := range l.All() {
-		if i == n {
-			break
-		}
-		prefix.Add(m.Encode())
+// Cut returns the first n commands and the rest. They share l's memory, but
+// adding to either leaves l as it is.
+func (l Commands) Cut(n int) (first, rest Commands) {
+	c := coder{buf: l.raw, decoding: true}
+	for range n {
+		var m Command
+		m.code(&c)
 	}
-	return prefix
+	size := len(l.raw) - len(c.buf)
+	return Commands{n, l.raw[:size:size]}, Commands{l.n - n, l.raw[size:len(l.raw):len(l.raw)]}
 }

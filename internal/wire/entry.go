@@ -32,20 +32,24 @@ func checkFormat(version byte) error {
 type Entry struct {
 	Wall    int64         // the leader's wall clock, in Unix nanoseconds
 	Step    time.Duration // the leader's monotonic time since its previous entry, capped
+	Table   uint64        // the leader's Head.Table
 	Records []Record
 }
 
-// Record is one item of an entry: *Settings, *Tick, *Open, *Resume, *Submit or *Close.
+// Record is one item of an entry: one of the types in records.
 type Record = variant
 
-// Settings holds everything configurable that affects replicated state. Each
-// leader writes its own in its first entry.
+// Settings holds everything configurable that affects replicated state. A
+// leader whose own differ from the state's writes them.
 type Settings struct {
 	SessionTTL      time.Duration
 	MaxSessions     int
 	MaxMessageBytes int
 	WindowCommands  int
 	WindowBytes     int
+	KeyRetention    time.Duration
+	MaxKeys         int
+	MaxKeyBytes     int
 }
 
 // Tick expires what is overdue. It follows the renewals that the leader had.
@@ -63,16 +67,25 @@ type Close struct {
 	Session
 }
 
+// Direct is a command from the leader's own process. It has no session.
+type Direct struct {
+	Command
+}
+
 func (*Submit) kind() uint8   { return 3 }
 func (*Close) kind() uint8    { return 5 }
 func (*Settings) kind() uint8 { return 16 }
 func (*Tick) kind() uint8     { return 17 }
+func (*Direct) kind() uint8   { return 18 }
 
-var records = kinds(blank[Open], blank[Resume], blank[Submit], blank[Close], blank[Settings], blank[Tick])
+var records = kinds(
+	blank[Open], blank[Resume], blank[Submit], blank[Close], blank[Settings], blank[Tick], blank[Direct],
+)
 
 func (e *Entry) code(c *coder) {
 	c.int(&e.Wall)
 	c.duration(&e.Step)
+	c.uint(&e.Table)
 	list(c, &e.Records, MaxRecords, func(r *Record) { records.code(c, r) })
 }
 
@@ -82,6 +95,9 @@ func (r *Settings) code(c *coder) {
 	bounded(c, &r.MaxMessageBytes, MaxMessage)
 	bounded(c, &r.WindowCommands, MaxWindow)
 	c.count(&r.WindowBytes)
+	c.duration(&r.KeyRetention)
+	c.count(&r.MaxKeys)
+	c.count(&r.MaxKeyBytes)
 }
 
 func (r *Submit) code(c *coder) {

@@ -88,6 +88,7 @@ const (
 	Expired
 	Restored // the cluster's state went back to before what the client has seen
 	TooManySessions
+	NotEnabled
 	lastReason = iota
 )
 

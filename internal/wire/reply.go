@@ -5,11 +5,16 @@ type Status uint8
 
 // The values are stored: new ones go last.
 const (
-	OK              Status = iota
-	Failed                 // the service returned an error
-	FailedTooLarge         // it applied, but what it returned or emitted was over a limit
-	RefusedTooLarge        // it did not apply
-	lastStatus      = iota - 1
+	OK               Status = iota
+	Failed                  // the service returned an error
+	FailedTooLarge          // it applied, but what it returned or emitted was over a limit
+	RefusedTooLarge         // it did not apply
+	KeyReused               // likewise
+	KeysFull                // likewise
+	Nothing                 // a wrapped FSM returned nil
+	Coded                   // a wrapped FSM returned what its codec made Body of
+	FailedUnstorable        // a wrapped FSM returned what could not be stored
+	lastStatus       = iota - 1
 )
 
 const maxReply = MaxMessage + 32

@@ -19,6 +19,7 @@ type Item = variant
 // Head is the state that exists only once.
 type Head struct {
 	Settings   Settings
+	Table      uint64        // in a wrapper, the index of our first entry: it names these tables
 	Index      uint64        // of the last entry applied
 	Now        int64         // the log's time, in Unix nanoseconds
 	Clock      time.Duration // the sum of all steps
@@ -48,15 +49,28 @@ type OfferItem struct {
 	Body    []byte
 }
 
+// KeyItem is an idempotency key.
+type KeyItem struct {
+	Name        string
+	Fingerprint [16]byte
+	Index       uint64
+	Expires     time.Duration
+	Reply       []byte
+}
+
 func (*Head) kind() uint8        { return 1 }
 func (*SessionItem) kind() uint8 { return 2 }
 func (*ReplyItem) kind() uint8   { return 3 }
 func (*OfferItem) kind() uint8   { return 4 }
+func (*KeyItem) kind() uint8     { return 5 }
 
-var items = kinds(blank[Head], blank[SessionItem], blank[ReplyItem], blank[OfferItem])
+var items = kinds(
+	blank[Head], blank[SessionItem], blank[ReplyItem], blank[OfferItem], blank[KeyItem],
+)
 
 func (i *Head) code(c *coder) {
 	i.Settings.code(c)
+	c.uint(&i.Table)
 	c.uint(&i.Index)
 	c.int(&i.Now)
 	c.duration(&i.Clock)
@@ -79,6 +93,14 @@ func (i *ReplyItem) code(c *coder) { c.bytes(&i.Reply, maxReply) }
 func (i *OfferItem) code(c *coder) {
 	c.count(&i.Service)
 	c.bytes(&i.Body, MaxMessage)
+}
+
+func (i *KeyItem) code(c *coder) {
+	c.string(&i.Name, MaxLabel)
+	c.id(&i.Fingerprint)
+	c.uint(&i.Index)
+	c.duration(&i.Expires)
+	c.bytes(&i.Reply, maxReply)
 }
 
 // ItemWriter writes the library's part of a snapshot.

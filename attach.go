@@ -1,0 +1,148 @@
+package raftonce
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
+)
+
+// AttachConfig configures a node that is attached to your own raft. Every field
+// is optional.
+type AttachConfig struct {
+	// Listener, if set, is where the node serves [Client]s. The node closes it,
+	// even if Attach fails.
+	Listener net.Listener
+	// ClientAddr returns the address of a member's Listener, or "" if unknown.
+	// Without it clients are not redirected, so they must list every member.
+	// It may be called concurrently.
+	ClientAddr func(raft.ServerID) string
+
+	// These are as in [Config].
+	SessionTTL time.Duration
+	Limits     Limits
+	Logger     *slog.Logger
+}
+
+// Attach adds a Node to a raft of your own, whose FSM is wrapped: the result of
+// fsm.Wrap or fsm.New, with nothing around it. The raft, its stores, its
+// transport and its LeaderCh stay yours. Close the node before shutting raft down.
+func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err error) {
+	defer func() {
+		if err != nil && cfg.Listener != nil {
+			_ = cfg.Listener.Close()
+		}
+	}()
+	settings, err := cfg.Limits.resolve("AttachConfig", cfg.SessionTTL)
+	if err != nil {
+		return nil, err
+	}
+	machine, err := claim(r, wrapped)
+	if err != nil {
+		return nil, fmt.Errorf("raftonce: cannot attach: %w", err)
+	}
+
+	n := newNode("", orDefault(cfg.Logger))
+	n.raft, n.machine = r, machine
+	n.own(func() error {
+		machine.Release()
+		if machine.Err() != nil {
+			return r.Shutdown().Error() // a replica that has stopped must not lead
+		}
+		return nil
+	})
+	n.server = leader.Start(leader.Config{
+		Raft:       r,
+		Machine:    machine,
+		Settings:   settings,
+		MaxBacklog: cfg.Limits.MaxBacklogBytes,
+		Address: func(member raft.Server) string {
+			if cfg.ClientAddr == nil {
+				return ""
+			}
+			return cfg.ClientAddr(member.ID)
+		},
+		Log: n.log,
+	})
+	if cfg.Listener != nil {
+		n.addr = cfg.Listener.Addr().String()
+		port := transport.Serve(cfg.Listener, n.greetClient, n.log)
+		n.own(func() error {
+			port.Close()
+			return nil
+		})
+	}
+	go n.supervise()
+	return n, nil
+}
+
+func claim(r *raft.Raft, wrapped raft.FSM) (*replica.Machine, error) {
+	machine, ours := replica.Of(wrapped)
+	switch {
+	case r == nil:
+		return nil, errors.New("the raft is nil")
+	case !ours:
+		return nil, fmt.Errorf("a %T is not the result of fsm.Wrap; the wrapper must be outermost, and the very FSM that raft was given", wrapped)
+	case machine.Err() != nil:
+		return nil, machine.Err()
+	case r.Stats()["last_snapshot_index"] != "0" && !machine.SawSnapshot():
+		return nil, fmt.Errorf("%w (or else raft was given another FSM)", replica.ErrStateOnDisk)
+	case !machine.Claim():
+		return nil, errors.New("a node is attached to this FSM already")
+	}
+	return machine, nil
+}
+
+func (n *Node) greetClient(link *transport.Conn, greeting []byte) ([]byte, func(), error) {
+	if theirs, err := wire.DecodeHello(greeting); err != nil || theirs.Purpose != wire.ForClient {
+		return nil, nil, &transport.RefusedError{Reason: "this port serves raftonce clients only"}
+	}
+	return wire.Hello{Purpose: wire.ForClient}.Encode(), func() { n.server.Serve(link) }, nil
+}
+
+// Enable switches keys and sessions on, for a cluster of wrapped FSMs. Call it on
+// the leader once every member runs the wrapper: from then on the log holds
+// entries that an FSM without it would misread. Calling it again does no harm.
+func (n *Node) Enable(ctx context.Context) error { return n.server.Enable(ctx) }
+
+// Result is what [Node.Apply] returns for a command that has applied.
+type Result struct {
+	// Response is what the wrapped FSM returned, or a Service's reply as []byte.
+	Response any
+	// Index is that of the entry that ran the command.
+	Index uint64
+	// Replayed is set if the key had run before; this is its first result.
+	Replayed bool
+}
+
+// Apply stands in for raft.Apply, on the leader. With [WithKey], the command
+// runs once however often and on whichever node it is retried.
+//
+// An error is exactly one of [ErrNotApplied], [ErrUnknownOutcome] and
+// [*ServiceError], and also matches raft's own, such as raft.ErrNotLeader. It
+// speaks of this call alone: an earlier one with the same key may have applied.
+// An error that a wrapped FSM returns is the Response, as it is with raft.Apply.
+//
+// Before [Node.Enable], a command with no options is written as a plain entry,
+// and any other fails with [ErrNotEnabled].
+func (n *Node) Apply(ctx context.Context, cmd []byte, opts ...SubmitOption) (Result, error) {
+	full, err := command(cmd, opts)
+	if err != nil {
+		return Result{}, ack.NotApplied(err)
+	}
+	response, decision, err := n.server.Apply(ctx, full)
+	if decision == nil {
+		return Result{}, err
+	}
+	return Result{Response: response, Index: decision.Index, Replayed: decision.Replayed}, err
+}
