@@ -50,7 +50,7 @@ func Start(cfg Config) (_ *Node, err error) {
 
 	stores, err := storage.Open(cfg.Dir, raftLog)
 	if err != nil {
-		return nil, fmt.Errorf("raftonce: %w", err)
+		return nil, fieldError("Dir", err)
 	}
 	n.own(stores.Close)
 	if cfg.Listener == nil {
