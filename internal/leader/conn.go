@@ -82,6 +82,9 @@ func (c *conn) handle(m wire.Message) error {
 		c.screen(m)
 		return c.queue(m)
 	case *wire.Ping:
+		if c.term.Machine.Progress().Sessions == 0 {
+			c.hangUp() // no tick will take this renewal to the log; a Resume will say why
+		}
 		c.renew(m.Floor)
 		c.pong()
 	case *wire.Goodbye:
