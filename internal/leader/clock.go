@@ -10,13 +10,12 @@ import (
 type clock struct {
 	interval time.Duration // between ticks
 	stamped  time.Time     // the previous entry, or the start of the term
-	ticked   time.Time
+	ticked   time.Time     // zero at first: a term ticks at once, or short ones would expire nobody
 }
 
 // newClock returns a clock fine enough for things that live for ttl.
 func newClock(ttl time.Duration) clock {
-	now := time.Now()
-	return clock{interval: min(max(ttl/16, time.Millisecond), time.Second), stamped: now, ticked: now}
+	return clock{interval: min(max(ttl/16, time.Millisecond), time.Second), stamped: time.Now()}
 }
 
 // stamp returns the times for a new entry. The step is capped: a leader that
