@@ -113,13 +113,13 @@ func (c *Client) run(ctx context.Context, link *transport.Conn) {
 		c.mu.Unlock()
 		link, err = c.connect(ctx, resume)
 	}
-	if ctx.Err() != nil {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// If the answer to a goodbye is lost, the session is found gone, as if expired.
+	if ctx.Err() != nil || c.goodbye {
 		err = outcome.ErrClosed
 	}
 	c.stop()
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	c.refusal, c.err = err, err
 	c.queue.Abandon(err, (*Pending).abandon)
 	c.makeRoom()
