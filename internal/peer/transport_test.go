@@ -1,0 +1,130 @@
+package peer
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+	"go.uber.org/goleak"
+
+	"github.com/raftonce/raftonce/transport"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// member is a transport on a port, with no raft above it.
+type member struct {
+	*Transport
+	addr string
+	stop func()
+}
+
+// startMember's member dials whatever target holds, so that a test can restart
+// the other side without having to get the same port again.
+func startMember(t *testing.T, target *atomic.Value) *member {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	streams := NewStreams("self", func(ctx context.Context, _ string) (*transport.Conn, error) {
+		addr, up := target.Load().(string)
+		if !up {
+			return nil, errors.New("nobody is there")
+		}
+		link, _, err := transport.Dialer{}.Dial(ctx, addr, nil)
+		return link, err
+	})
+	m := &member{Transport: NewTransport(streams, hclog.NewNullLogger()), addr: listener.Addr().String()}
+	port := transport.Serve(listener, func(link *transport.Conn, _ []byte) ([]byte, func(), error) {
+		return nil, func() { streams.Serve(link) }, nil
+	}, slog.New(slog.DiscardHandler))
+	m.stop = sync.OnceFunc(func() {
+		_ = m.Close()
+		port.Close()
+	})
+	t.Cleanup(m.stop)
+	return m
+}
+
+func (m *member) askForVote() <-chan error {
+	result := make(chan error, 1)
+	go func() {
+		var answer raft.RequestVoteResponse
+		err := m.RequestVote("voter", "voter", &raft.RequestVoteRequest{Term: 2}, &answer)
+		if err == nil && !answer.Granted {
+			err = errors.New("not granted")
+		}
+		result <- err
+	}()
+	return result
+}
+
+func receive[T any](t *testing.T, c <-chan T) T {
+	t.Helper()
+	select {
+	case v := <-c:
+		return v
+	case <-time.After(time.Minute):
+		t.Fatal("gave up waiting")
+		panic("unreachable")
+	}
+}
+
+func TestVoteReachesAMemberThatHasRestartedBehindAPoolOfDeadConnections(t *testing.T) {
+	var target atomic.Value
+	candidate := startMember(t, &target)
+	for _, atOnce := range []int{pooled, 1} {
+		voter := startMember(t, new(atomic.Value))
+		target.Store(voter.addr)
+		var (
+			results  []<-chan error
+			requests []raft.RPC
+		)
+		for range atOnce {
+			results = append(results, candidate.askForVote())
+			requests = append(requests, receive(t, voter.Consumer()))
+		}
+		for i, request := range requests {
+			request.Respond(&raft.RequestVoteResponse{Granted: true}, nil)
+			if err := receive(t, results[i]); err != nil {
+				t.Fatal(err)
+			}
+		}
+		voter.stop()
+	}
+}
+
+func TestCloseEndsACallThatIsNeverAnswered(t *testing.T) {
+	var target atomic.Value
+	candidate, voter := startMember(t, &target), startMember(t, new(atomic.Value))
+	target.Store(voter.addr)
+	result := candidate.askForVote()
+	receive(t, voter.Consumer())
+
+	candidate.stop()
+	var timeout net.Error
+	if err := receive(t, result); err == nil || (errors.As(err, &timeout) && timeout.Timeout()) {
+		t.Fatalf("the call gave %v; want it broken off", err)
+	}
+}
+
+func TestNodeThatDoesNotLeadGivesUpOnAMemberThatIsDown(t *testing.T) {
+	var dials atomic.Int32
+	deposed := NewTransport(NewStreams("self", func(context.Context, string) (*transport.Conn, error) {
+		dials.Add(1)
+		return nil, errors.New("nobody is there")
+	}), hclog.NewNullLogger())
+	defer func() { _ = deposed.Close() }()
+
+	err := deposed.AppendEntries("b", "b", &raft.AppendEntriesRequest{PrevLogEntry: 1}, new(raft.AppendEntriesResponse))
+	if !errors.Is(err, errUnreachable) || dials.Load() != 1 {
+		t.Fatalf("got %v after %d dials; want one", err, dials.Load())
+	}
+}
