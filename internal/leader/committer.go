@@ -42,7 +42,7 @@ func newCommitter(t *term) *committer {
 
 func (c *committer) run() {
 	// The machine may lag behind the log that this node was elected with.
-	if err := c.await(c.Raft.Barrier(0)); err != nil {
+	if err := c.errorOf(c.Raft.Barrier(0)); err != nil {
 		c.end(err)
 		return
 	}
@@ -106,7 +106,7 @@ func (c *committer) land() {
 // land hands out the verdicts of an entry, once a quorum has it on disk and the
 // machine has applied it. Nothing is acked anywhere else.
 func (f flight) land(t *term) {
-	result, err := c.resultOf(f.future)
+	result, err := t.resultOf(f.future)
 	for i, r := range f.requests {
 		if err == nil && r.done != nil {
 			r.done(&result.Verdicts[i])
@@ -122,7 +122,7 @@ func (f flight) land(t *term) {
 }
 
 func (s *Server) resultOf(future raft.ApplyFuture) (*replica.Result, error) {
-	if err := s.await(future); err != nil {
+	if err := s.errorOf(future); err != nil {
 		return nil, err
 	}
 	switch response := future.Response().(type) {

@@ -61,7 +61,7 @@ func (c *committer) launch(waiting *call) {
 
 func (s *Server) applyPlain(r request) {
 	future := s.Raft.Apply(r.record.(*wire.Direct).Body, 0)
-	err := future.Error()
+	err := s.errorOf(future)
 	if err == nil {
 		err = s.Machine.Err()
 	}
