@@ -1,0 +1,111 @@
+package wire
+
+import (
+	"math"
+	"testing"
+	"time"
+)
+
+var (
+	sampleSession  = Session{ID: [16]byte{1, 2, 3, 15: 16}, Epoch: 1<<32 + 1}
+	sampleSettings = Settings{
+		SessionTTL: time.Minute, MaxSessions: 100, MaxMessageBytes: MaxMessage, WindowCommands: MaxWindow, WindowBytes: 1 << 20,
+		KeyRetention: time.Hour, MaxKeys: 200, MaxKeyBytes: 300,
+	}
+	sampleMembers  = []string{"one.example:7000", "", "[::1]:7002"}
+	sampleCommands = []Command{
+		{Body: []byte("first"), Key: []byte("key"), Fingerprint: []byte("print")},
+		{},
+		{Body: []byte("why"), Refusal: RefusedTooLarge},
+	}
+	sampleBatch = Batch{Floor: 1<<32 - 2, First: 1<<32 - 1, Commands: commandsOf(sampleCommands...)}
+)
+
+// samples feeds every round trip and seeds every fuzz target. Give each new
+// type a line, and each new field a value that is not zero.
+var samples = struct {
+	messages []Message
+	records  []Record
+	items    []Item // in the order of a snapshot
+	replies  []Reply
+	hellos   []Hello
+}{
+	messages: []Message{
+		&Open{ID: sampleSession.ID},
+		&Resume{Session: sampleSession, Floor: math.MaxUint64},
+		&sampleBatch,
+		&Batch{},
+		&Ping{Floor: 128},
+		&Goodbye{},
+		&Redirect{Leader: sampleMembers[0], Members: sampleMembers},
+		&Redirect{},
+		&Welcome{Epoch: 7, TTL: time.Minute, Patience: time.Second, Members: sampleMembers, MaxMessageBytes: 1, WindowCommands: 2, WindowBytes: 3},
+		&Acks{First: 1 << 40, Replies: [][]byte{Reply{Body: []byte("yes")}.Encode(), Reply{}.Encode()}},
+		&Rewind{},
+		&Pong{Members: sampleMembers},
+		&Ended{Reason: lastReason},
+	},
+	records: []Record{
+		&sampleSettings,
+		&Tick{},
+		&Open{ID: sampleSession.ID},
+		&Resume{Session: sampleSession, Floor: 5},
+		&Submit{Session: sampleSession, Batch: sampleBatch},
+		&Submit{Session: sampleSession, Batch: Batch{Floor: 9}},
+		&Close{Session: sampleSession},
+		&Direct{Command: sampleCommands[0]},
+	},
+	items: []Item{
+		&Head{Settings: sampleSettings, Table: 2, Index: 1, Now: math.MinInt64, Clock: 3, LastEpoch: 4, Hash: math.MaxUint64, Commands: 6, Duplicates: 7, Failures: 8},
+		&SessionItem{Session: sampleSession, TTL: time.Minute, Renewed: time.Hour, Floor: 1 << 33},
+		&ReplyItem{Reply: Reply{Body: []byte("stored")}.Encode()},
+		&OfferItem{Service: 2, Body: []byte("offered")},
+		&OfferItem{},
+		&KeyItem{Name: "key", Fingerprint: sampleSession.ID, Index: 9, Expires: time.Hour, Reply: Reply{}.Encode()},
+	},
+	replies: []Reply{
+		{},
+		{Body: []byte("done")},
+		{Status: Failed, Code: math.MinInt64, Body: []byte("no")},
+		{Status: Failed, Code: math.MaxInt64},
+		{Status: FailedTooLarge, Body: []byte("a reply")},
+		{Status: lastStatus, Body: []byte("refused")},
+	},
+	hellos: []Hello{
+		{Purpose: ForClient},
+		{Purpose: lastPurpose, ID: "n1"},
+	},
+}
+
+func commandsOf(commands ...Command) (l Commands) {
+	for _, m := range commands {
+		l.Add(m.Encode())
+	}
+	return l
+}
+
+// sampleEntries has each record alone, all together, and none.
+func sampleEntries() []*Entry {
+	entries := []*Entry{{}, {Wall: math.MaxInt64, Step: time.Second, Table: 2, Records: samples.records}}
+	for _, r := range samples.records {
+		entries = append(entries, &Entry{Wall: -1, Records: []Record{r}})
+	}
+	return entries
+}
+
+func TestEveryKindHasASample(t *testing.T) {
+	check := func(f family, of []variant) {
+		sampled := map[uint8]bool{}
+		for _, v := range of {
+			sampled[v.kind()] = true
+		}
+		for kind, member := range f {
+			if !sampled[kind] {
+				t.Errorf("%T has no sample", member())
+			}
+		}
+	}
+	check(messages, samples.messages)
+	check(records, samples.records)
+	check(items, samples.items)
+}
