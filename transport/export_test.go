@@ -1,0 +1,9 @@
+package transport
+
+const (
+	Magic            = magic
+	Version          = version
+	MaxHello         = maxHello
+	MaxStrangers     = maxStrangers
+	HandshakeTimeout = handshakeTimeout
+)
