@@ -1,8 +1,6 @@
 package replica
 
 import (
-	"bytes"
-
 	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -79,8 +77,9 @@ func (m *Machine) decideNew(origin Origin, cmd *wire.Command) Decision {
 // run calls the service, and returns its encoded reply.
 func (m *Machine) run(origin Origin, body []byte) []byte {
 	// The service gets a copy. It may keep or change that, while body is part of
-	// an entry that raft may yet send to a follower.
-	answer, err := m.app.Apply(m.startCall(origin), bytes.Clone(body))
+	// an entry that raft may yet send to a follower. An empty copy is always nil,
+	// because a snapshot does not keep the difference and a service can see it.
+	answer, err := m.app.Apply(m.startCall(origin), append([]byte(nil), body...))
 	reply := outcome.Reply(answer, err, m.state.Settings.MaxMessageBytes)
 	if m.call.dropped != nil {
 		reply = outcome.Because(wire.FailedTooLarge, m.call.dropped)

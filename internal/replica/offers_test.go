@@ -1,6 +1,7 @@
 package replica_test
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strconv"
@@ -64,5 +65,23 @@ func TestAnErrorUndoesNoOfferAndIsCountedIfNobodyHearsIt(t *testing.T) {
 	n.expectRun("a", "offer")
 	if got := n.Progress().Failures; got != 1 {
 		t.Errorf("counted %d failures; want the offer's alone", got)
+	}
+}
+
+func TestAnEmptyOfferLooksTheSameAfterARestore(t *testing.T) {
+	// JSON, for one, tells a nil slice from an empty one.
+	service := func() *list {
+		return &list{apply: func(c *fsm.Context, cmd []byte) ([]byte, error) {
+			c.Offer([]byte{})
+			return json.Marshal(cmd)
+		}}
+	}
+	n := newNode(t, service())
+	n.commit(batch(n.open(1), 0, 1, "a"))
+	restored := blankNode(t, service()).load(n.save())
+	n.commit()
+	restored.commit()
+	if got, want := restored.Progress().Hash, n.Progress().Hash; got != want {
+		t.Errorf("the restored replica's hash is %x; the other's is %x", got, want)
 	}
 }
