@@ -113,3 +113,11 @@ func TestAServiceThatCannotSnapshotGoesOnApplying(t *testing.T) {
 		n.expectAcks(batch(n.open(1), 0, 1, "a"), "1:1")
 	}
 }
+
+func TestARestoredReplicaReportsTheSameProgress(t *testing.T) {
+	n := newNode(t, &list{})
+	n.commit(batch(n.open(1), 0, 1, "a"))
+	if got, want := blankNode(t, &list{}).load(n.save()).Progress(), n.Progress(); got != want {
+		t.Errorf("got %+v; want %+v", got, want)
+	}
+}

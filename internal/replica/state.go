@@ -33,8 +33,10 @@ type Progress struct {
 }
 
 func (s *state) progress() Progress {
+	head := s.Head
+	head.LastEpoch = s.sessions.LastEpoch()
 	return Progress{
-		Head:     s.Head,
+		Head:     head,
 		Sessions: s.sessions.Len(),
 		Keys:     s.keys.Len(),
 		Offers:   len(s.offers),
