@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -68,7 +69,7 @@ func (f *firstResult) add(reply []byte, err error) {
 	}
 	f.understood = true
 	if len(f.reply) == 0 && f.err == nil {
-		f.reply, f.err = reply, err
+		f.reply, f.err = bytes.Clone(reply), err // the next service may write to the same buffer
 	}
 }
 

@@ -119,3 +119,13 @@ func TestGroupPanicsAtOnceOnServicesThatItCannotRun(t *testing.T) {
 		})
 	}
 }
+
+func TestServicesOfAGroupMayShareAReplyBuffer(t *testing.T) {
+	buffer := make([]byte, 0, 16)
+	replying := func(reply string) fsm.Service {
+		return &stub{apply: func(*fsm.Context, []byte) ([]byte, error) { return append(buffer, reply...), nil }}
+	}
+	if got := start(t, fsm.Group(replying("first"), replying("later"))).mustSubmit("a"); got != "first" {
+		t.Errorf("the reply is %q", got)
+	}
+}
