@@ -69,6 +69,7 @@ type SectionReader struct {
 	r      io.Reader
 	chunk  []byte
 	unread []byte
+	short  bool // only the empty chunk may follow
 	crc    uint32
 	err    error
 }
@@ -97,6 +98,10 @@ func (s *SectionReader) fill() error {
 	if size > maxChunk {
 		return fmt.Errorf("%w: a chunk claims %d bytes", ErrMalformed, size)
 	}
+	if size > 0 && s.short {
+		return fmt.Errorf("%w: a chunk follows a short one", ErrMalformed)
+	}
+	s.short = size < maxChunk
 	if cap(s.chunk) < int(size) {
 		s.chunk = make([]byte, size)
 	}

@@ -133,3 +133,16 @@ func TestAFailedWriteIsReportedThoughLaterOnesSucceed(t *testing.T) {
 		}
 	}
 }
+
+func TestASectionHasOnlyOneEncoding(t *testing.T) {
+	var section bytes.Buffer
+	w := NewSectionWriter(&section)
+	for _, piece := range []string{"short ", "chunks"} {
+		_, _ = w.Write([]byte(piece))
+		w.flush()
+	}
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	expectDamage(t, "a short chunk in the middle", section.Bytes(), []byte("short "))
+}
