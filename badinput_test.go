@@ -55,7 +55,7 @@ func TestMalformedFrameClosesItsOwnConnectionOnly(t *testing.T) {
 	t.Parallel()
 	service := newList()
 	node := startAlone(t, raftonce.Config{Service: service})
-	bystander := rawOpen(t, node.Addr())
+	bystander := rawOpen(t, node.Addr()).ping()
 
 	sound := wire.AppendMessage(nil, batch(0, 1, "never"))
 	overcounted := batch(0, 1, "never")
@@ -71,7 +71,7 @@ func TestMalformedFrameClosesItsOwnConnectionOnly(t *testing.T) {
 		"4 GiB announced":       binary.BigEndian.AppendUint32(nil, 1<<32-1),
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, raw := range []*rawClient{rawConnect(t, node.Addr()), rawOpen(t, node.Addr())} {
+			for _, raw := range []*rawClient{rawConnect(t, node.Addr()), rawOpen(t, node.Addr()).ping()} {
 				must(t, raw.link.WriteFrames(bad))
 				raw.wantHangUp()
 			}

@@ -72,6 +72,9 @@ func receive[T any](t testing.TB, what string, c <-chan T) T {
 	}
 }
 
+// elapse lets time pass, in a test that is about what time does.
+func elapse(d time.Duration) { time.Sleep(d) }
+
 func isClosed(c <-chan struct{}) bool {
 	select {
 	case <-c:

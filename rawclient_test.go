@@ -31,7 +31,7 @@ func rawConnect(t testing.TB, addr string) *rawClient {
 	return &rawClient{t: t, link: link}
 }
 
-// rawGreet sends first to a node that leads or is about to, and returns its verdict.
+// rawGreet sends first to the leader of addr's cluster, and returns its verdict.
 func rawGreet(t testing.TB, addr string, first wire.Message) (r *rawClient, verdict wire.Message) {
 	t.Helper()
 	await(t, "a leader's verdict", func() bool {
@@ -39,7 +39,11 @@ func rawGreet(t testing.TB, addr string, first wire.Message) (r *rawClient, verd
 		r.send(first)
 		var err error
 		verdict, err = r.read()
-		if _, redirected := verdict.(*wire.Redirect); redirected || err != nil {
+		redirect, redirected := verdict.(*wire.Redirect)
+		if redirected && redirect.Leader != "" {
+			addr = redirect.Leader
+		}
+		if redirected || err != nil {
 			_ = r.link.Close()
 			return false
 		}
@@ -64,6 +68,15 @@ func (r *rawClient) resume(addr string, floor uint64) *rawClient {
 	as[*wire.Welcome](r.t, verdict)
 	next.session = r.session
 	return next
+}
+
+// ping makes this the session's connection, which the leader keeps open however
+// long it is silent.
+func (r *rawClient) ping() *rawClient {
+	r.t.Helper()
+	r.send(new(wire.Ping))
+	as[*wire.Pong](r.t, r.next())
+	return r
 }
 
 func as[M wire.Message](t testing.TB, m wire.Message) M {

@@ -1,7 +1,9 @@
 package raftonce_test
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"strings"
 	"testing"
 
@@ -103,4 +105,45 @@ func TestNumberOutsideTheWindowClosesTheConnectionAndSparesTheSession(t *testing
 	raw.send(batch(0, 1, "a"))
 	raw.wantAcks(1, "1")
 	wantItems(t, service, "a")
+}
+
+// fastForward moves every session's floor, by way of a snapshot.
+func fastForward(t *testing.T, node *raftonce.Node, floor uint64) {
+	t.Helper()
+	taken := node.Raft().Snapshot()
+	must(t, taken.Error())
+	meta, original, err := taken.Open()
+	must(t, err)
+	defer func() { _ = original.Close() }()
+
+	var edited bytes.Buffer
+	items := wire.NewItemWriter(&edited)
+	must(t, wire.ReadItems(original, func(item wire.Item) error {
+		if session, ok := item.(*wire.SessionItem); ok {
+			session.Floor = floor
+		}
+		items.Put(item)
+		return nil
+	}))
+	must(t, items.Close())
+	_, err = io.Copy(&edited, original)
+	must(t, err)
+	meta.Size = int64(edited.Len())
+	must(t, node.Raft().Restore(meta, &edited, patience))
+}
+
+func TestNumbersGoOnPast32Bits(t *testing.T) {
+	t.Parallel()
+	const floor = 1<<32 - 2
+	service := newList()
+	node := startAlone(t, raftonce.Config{Service: service})
+	raw := rawOpen(t, node.Addr())
+	fastForward(t, node, floor)
+
+	raw = raw.resume(node.Addr(), floor)
+	raw.send(batch(floor, floor+1, "a", "b", "c"))
+	raw.wantAcks(floor+1, "1", "2", "3")
+	raw.send(batch(floor+1, floor+2, "b", "c", "d"))
+	raw.wantAcks(floor+2, "2", "3", "4")
+	wantItems(t, service, "a", "b", "c", "d")
 }
