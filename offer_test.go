@@ -103,7 +103,10 @@ func TestNoAckOfAHeartbeatComesTwiceAfterTwoFailovers(t *testing.T) {
 			c.Snapshot("n1")
 		}
 		beats.awaitProgress()
+		lost, reconnect := loseAck(c, "client") // so that committed beats are sure to be sent again
+		receive(t, "an ack", lost)
 		c.Kill("n1")
+		reconnect()
 		beats.awaitProgress()
 		c.Restart("n1")
 	}
