@@ -31,6 +31,8 @@ type AttachConfig struct {
 	// These are as in [Config].
 	SessionTTL time.Duration
 	Limits     Limits
+	Effects    EffectHandler
+	Check      func(cmd []byte) error
 	Logger     *slog.Logger
 }
 
@@ -62,10 +64,11 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 		return nil
 	})
 	n.server = leader.Start(leader.Config{
-		Raft:       r,
-		Machine:    machine,
-		Settings:   settings,
-		MaxBacklog: cfg.Limits.MaxBacklogBytes,
+		Raft:     r,
+		Machine:  machine,
+		Settings: settings,
+		Effects:  cfg.Effects.inner(),
+		Check:    cfg.Check,
 		Address: func(member raft.Server) string {
 			if cfg.ClientAddr == nil {
 				return ""
@@ -137,6 +140,9 @@ type Result struct {
 // and any other fails with [ErrNotEnabled].
 func (n *Node) Apply(ctx context.Context, cmd []byte, opts ...SubmitOption) (Result, error) {
 	full, err := command(cmd, opts)
+	if err == nil && full.Cursor != nil {
+		err = fmt.Errorf("a cursor needs a Client: %w", ErrNoName)
+	}
 	if err != nil {
 		return Result{}, ack.NotApplied(err)
 	}

@@ -10,6 +10,8 @@ import (
 	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/address"
 	"github.com/raftonce/raftonce/internal/client"
+	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
 )
 
@@ -18,6 +20,15 @@ type ClientConfig struct {
 	// Addrs has the host:port of any members. The client finds the rest, and
 	// the leader.
 	Addrs []string
+
+	// Name, of up to 256 bytes, makes the session one that a restarted process can
+	// resume: see [WithCursor]. Dial fences any other client that has the name.
+	Name string
+
+	// Reopen makes the client open a new session when its own has expired. What
+	// was in flight is settled with [ErrSessionExpired], and is not sent again; so
+	// order holds only within each session. It cannot be used with Name.
+	Reopen bool
 
 	// Dial opens connections. The default is TCP.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
@@ -45,7 +56,16 @@ func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("raftonce: ClientConfig.Addrs: %w", err)
 	}
+	if len(cfg.Name) > wire.MaxLabel {
+		return nil, fmt.Errorf("raftonce: ClientConfig.Name: %w", outcome.TooLarge("a name", len(cfg.Name), wire.MaxLabel))
+	}
+	if cfg.Name != "" && cfg.Reopen {
+		return nil, errors.New("raftonce: ClientConfig.Reopen cannot be used with Name: the cursor would pass " +
+			"commands that were lost; Dial again instead, and go on from Cursor")
+	}
 	c, err := client.Dial(ctx, client.Config{
+		Name:   cfg.Name,
+		Reopen: cfg.Reopen,
 		Addrs:  addrs,
 		Dialer: transport.Dialer{Connect: cfg.Dial},
 		Log:    orDefault(cfg.Logger),
@@ -81,6 +101,29 @@ func (c *Client) SubmitAsync(ctx context.Context, cmd []byte, opts ...SubmitOpti
 	return (*Pending)(p), err
 }
 
+// Query asks the service, which must be a [Querier]. It is linearizable, and also
+// sees every command that this client had accepted before.
+//
+// A query changes nothing, so it is always safe to ask again. An error is the
+// service's own [*ServiceError], or else [ErrNotApplied] with its cause.
+func (c *Client) Query(ctx context.Context, query []byte) ([]byte, error) {
+	return c.c.Query(ctx, query)
+}
+
+// Cursor returns the named session's cursor as Dial found it: that of the last
+// command with one to be decided, refused or not. It is nil if there is none.
+func (c *Client) Cursor() []byte { return c.c.Cursor() }
+
+// DeleteName deletes the client's name and its cursor, after the commands
+// accepted so far. The session goes on without a name. Errors are as for Submit.
+func (c *Client) DeleteName(ctx context.Context) error {
+	p, err := c.c.Submit(ctx, &wire.Command{Op: wire.DeleteName})
+	if err == nil {
+		_, err = (*Pending)(p).Wait(ctx)
+	}
+	return err
+}
+
 // Flush waits until every command accepted so far has been acked, whatever its
 // reply. If ctx or the session ends first, it returns [ErrUnknownOutcome].
 func (c *Client) Flush(ctx context.Context) error { return c.c.Flush(ctx) }
@@ -97,8 +140,9 @@ func (c *Client) Done() <-chan struct{} { return c.c.Done() }
 func (c *Client) Err() error { return c.c.Err() }
 
 // Close waits up to 2 seconds for acks, and up to 1 more to end the session.
-// What has no ack by then is settled with [ErrClosed]. Close returns nil: call
-// [Client.Flush] first to learn whether everything was acked.
+// What has no ack by then is settled with [ErrClosed]. A name and its cursor
+// stay. Close returns nil: call [Client.Flush]
+// first to learn whether everything was acked.
 func (c *Client) Close() error {
 	c.c.Close()
 	return nil

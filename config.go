@@ -40,6 +40,15 @@ type Config struct {
 	// Limits bounds what the cluster holds.
 	Limits Limits
 
+	// Effects carries out what the service emits with Context.Effect. Without it,
+	// effects wait for a leader that has one.
+	Effects EffectHandler
+	// Check, if set, sees each command on the leader, before the log does. An
+	// error refuses the command with [ErrRejected], unless an earlier copy has
+	// applied. It is called concurrently, so it must not look at the service, and
+	// it must neither keep nor change cmd. It need not be deterministic.
+	Check func(cmd []byte) error
+
 	// TuneRaft may change raft's settings, which it sees with our defaults.
 	// Start refuses those that would break a promise.
 	TuneRaft func(*raft.Config)

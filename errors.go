@@ -32,6 +32,18 @@ var (
 	ErrRestored = outcome.ErrRestored
 	// ErrTooManySessions means that the cluster is at [Limits].MaxSessions.
 	ErrTooManySessions = outcome.ErrTooManySessions
+	// ErrFenced means that another client has taken over the session's name.
+	ErrFenced = outcome.ErrFenced
+	// ErrNoName means that the call needs [ClientConfig].Name.
+	ErrNoName = outcome.ErrNoName
+	// ErrRejected means that [Config].Check refused the command.
+	ErrRejected = outcome.ErrRejected
+	// ErrDeadlinePassed means that the time given to [WithDeadline] had passed.
+	ErrDeadlinePassed = outcome.ErrDeadlinePassed
+	// ErrNoQuerier means that the service is not a [Querier].
+	ErrNoQuerier = outcome.ErrNoQuerier
+	// ErrFellBehind ends a [Subscription] whose events passed [Limits].MaxEventBytes.
+	ErrFellBehind = outcome.ErrFellBehind
 	// ErrKeyReused means that the key has run with another command.
 	ErrKeyReused = outcome.ErrKeyReused
 	// ErrEmptyKey means that [WithKey] was given "".

@@ -18,8 +18,8 @@ type Limits struct {
 	// emits. The default is 1 MiB, and the most is 8 MiB.
 	MaxMessageBytes int
 
-	// MaxSessions bounds the live sessions. Past it, Dial fails with
-	// [ErrTooManySessions]; no live session is evicted. The default is 65,536.
+	// MaxSessions bounds the live sessions, and the names. Past it, Dial fails
+	// with [ErrTooManySessions]; nothing is evicted. The default is 65,536.
 	MaxSessions int
 
 	// WindowCommands and WindowBytes bound what one session has in flight, and
@@ -37,7 +37,16 @@ type Limits struct {
 	MaxKeys     int
 	MaxKeyBytes int
 
-	// MaxBacklogBytes is how much that services have emitted may wait for
+	// MaxTimers bounds the timers that are set. One more is dropped, and its
+	// command fails with [ErrTooLarge]. The default is 4,194,304.
+	MaxTimers int
+
+	// MaxEventBytes bounds the events that one subscriber has not collected, each
+	// counting for 64 bytes more than its size. Past it, the subscription ends
+	// with [ErrFellBehind]. The default is 8 MiB.
+	MaxEventBytes int
+
+	// MaxBacklogBytes is how much in offers and effects may wait for
 	// delivery before new commands wait too. Each item counts for 64 bytes more
 	// than its size. The default is 4 MiB.
 	MaxBacklogBytes int
@@ -65,6 +74,8 @@ func (l *Limits) resolve(config string, ttl time.Duration) (wire.Settings, error
 		{"WindowBytes", &l.WindowBytes, 8 << 20, gib / 2},
 		{"MaxKeys", &l.MaxKeys, 1 << 22, math.MaxInt},
 		{"MaxKeyBytes", &l.MaxKeyBytes, gib / 2, math.MaxInt},
+		{"MaxTimers", &l.MaxTimers, 1 << 22, math.MaxInt},
+		{"MaxEventBytes", &l.MaxEventBytes, 8 << 20, gib},
 		{"MaxBacklogBytes", &l.MaxBacklogBytes, 4 << 20, gib},
 	} {
 		if *f.value < 0 || *f.value > f.most {
@@ -95,5 +106,8 @@ func (l *Limits) resolve(config string, ttl time.Duration) (wire.Settings, error
 		KeyRetention:    l.KeyRetention,
 		MaxKeys:         l.MaxKeys,
 		MaxKeyBytes:     l.MaxKeyBytes,
+		MaxTimers:       l.MaxTimers,
+		MaxEventBytes:   l.MaxEventBytes,
+		MaxBacklogBytes: l.MaxBacklogBytes,
 	}, nil
 }

@@ -3,6 +3,7 @@ package raftonce
 import (
 	"crypto/sha256"
 	"errors"
+	"time"
 
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -39,6 +40,29 @@ func WithKey(key string) SubmitOption {
 func WithFingerprint(fingerprint []byte) SubmitOption {
 	sum := sha256.Sum256(fingerprint)
 	return func(s *submission) { s.Fingerprint = sum[:] }
+}
+
+// WithCursor stores the caller's place in its own input, of up to 4,096 bytes,
+// together with the command's decision. The next client with the same
+// [ClientConfig].Name finds it in [Client.Cursor].
+func WithCursor(cursor []byte) SubmitOption {
+	return func(s *submission) {
+		if s.Cursor = append([]byte{}, cursor...); len(cursor) > wire.MaxCursor {
+			s.err = outcome.TooLarge("a cursor", len(cursor), wire.MaxCursor)
+		}
+	}
+}
+
+// WithDeadline refuses the command, with [ErrDeadlinePassed], if the log's time
+// is past deadline when a leader appends it. Unlike a context, which only ends
+// the wait, it keeps a command that was given up on from being taken later. It
+// is judged by the leader's clock. The zero time means no deadline.
+func WithDeadline(deadline time.Time) SubmitOption {
+	return func(s *submission) {
+		if s.Deadline = 0; !deadline.IsZero() {
+			s.Deadline = max(wire.Nanos(deadline), 1)
+		}
+	}
 }
 
 // command returns cmd with its options.

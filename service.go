@@ -12,6 +12,16 @@ type (
 	Origin = fsm.Origin
 	// SessionID identifies a session.
 	SessionID = fsm.SessionID
+	// Querier is a Service that answers reads.
+	Querier = fsm.Querier
+	// QueryContext is a service's view of the cluster during one query.
+	QueryContext = fsm.QueryContext
+	// SessionObserver is a Service that learns when sessions open and end.
+	SessionObserver = fsm.SessionObserver
+	// Session describes a session to a SessionObserver.
+	Session = fsm.Session
+	// EndReason is why a session has ended.
+	EndReason = fsm.EndReason
 )
 
 // The kinds of [Origin].
@@ -20,6 +30,14 @@ const (
 	FromService = fsm.FromService
 	FromTimer   = fsm.FromTimer
 	FromNode    = fsm.FromNode
+)
+
+// The values of [EndReason].
+const (
+	SessionClosed   = fsm.SessionClosed
+	SessionExpired  = fsm.SessionExpired
+	SessionFenced   = fsm.SessionFenced
+	SessionRestored = fsm.SessionRestored
 )
 
 // ErrUnknownCommand is what a service in a [Group] returns for a command that

@@ -85,12 +85,13 @@ func Start(cfg Config) (_ *Node, err error) {
 	network.Watch(n.raft)
 
 	n.server = leader.Start(leader.Config{
-		Raft:       n.raft,
-		Machine:    n.machine,
-		Settings:   settings,
-		MaxBacklog: cfg.Limits.MaxBacklogBytes,
-		Address:    func(member raft.Server) string { return string(member.Address) },
-		Log:        n.log,
+		Raft:     n.raft,
+		Machine:  n.machine,
+		Settings: settings,
+		Effects:  cfg.Effects.inner(),
+		Check:    cfg.Check,
+		Address:  func(member raft.Server) string { return string(member.Address) },
+		Log:      n.log,
 	})
 	port := transport.Serve(cfg.Listener, func(link *transport.Conn, greeting []byte) ([]byte, func(), error) {
 		theirs, err := wire.DecodeHello(greeting)

@@ -10,7 +10,11 @@ type Status struct {
 
 	Applied    uint64 // the index of the last entry that the state machine ran
 	Sessions   int
+	Names      int
 	Keys       int
+	Timers     int
+	Events     int    // not yet collected by their subscribers
+	Effects    int    // not yet known to be done
 	Offers     int    // waiting to be delivered
 	Commands   uint64 // run since the cluster was founded
 	Duplicates uint64 // copies of commands that were dropped
@@ -27,6 +31,10 @@ func (n *Node) Status() Status {
 		Term:       n.raft.CurrentTerm(),
 		Applied:    p.Index,
 		Sessions:   p.Sessions,
+		Names:      p.Names,
+		Timers:     p.Timers,
+		Events:     p.Events,
+		Effects:    p.Effects,
 		Keys:       p.Keys,
 		Offers:     p.Offers,
 		Commands:   p.Commands,

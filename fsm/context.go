@@ -35,9 +35,26 @@ func (c *Context) Origin() Origin {
 // and counted.
 func (c *Context) Offer(msg []byte) { c.call().Offer(msg) }
 
-// SessionID identifies a session: it is the session's epoch. Each is higher
-// than all before it, so it can serve as a fencing token.
-type SessionID uint64
+// Schedule sets a timer, in place of any that this service has with the same
+// key, of up to 256 bytes. When Now reaches at, msg comes back through Apply,
+// once. Timers fire by time, and then in the order set.
+//
+// An entry fires at most 4,096 before its commands run, so with a hard deadline,
+// compare Now yourself.
+func (c *Context) Schedule(key string, at time.Time, msg []byte) { c.call().Schedule(key, at, msg) }
+
+// Cancel removes this service's timer with that key, and reports whether there
+// was one.
+func (c *Context) Cancel(key string) bool { return c.call().Cancel(key) }
+
+// Send queues an event for a session, whose client gets it once and in order. It
+// reports false, and keeps nothing, if the session has no subscription: it never
+// made one, has closed it, has fallen too far behind, or has ended.
+func (c *Context) Send(to SessionID, event []byte) bool { return c.call().Send(uint64(to), event) }
+
+// Effect queues msg for the handler that does things outside the cluster. That
+// runs on the leader, in order, and at least once for each effect.
+func (c *Context) Effect(msg []byte) { c.call().Effect(msg) }
 
 // Origin is where a command came from.
 type Origin struct {
@@ -53,7 +70,7 @@ type OriginKind uint8
 const (
 	FromSession = OriginKind(replica.FromSession) // a client
 	FromService = OriginKind(replica.FromService) // [Context.Offer]
-	FromTimer   = OriginKind(replica.FromTimer)   // Context.Schedule
+	FromTimer   = OriginKind(replica.FromTimer)   // [Context.Schedule]
 	FromNode    = OriginKind(replica.FromNode)    // Node.Apply
 )
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -15,9 +16,10 @@ const maxGroup = 255
 // is meant for another. The group returns it only if all of them do.
 var ErrUnknownCommand = errors.New("unknown command")
 
-// Group runs several services as one. Each sees every command and offer, in the
-// order given here, and has its own part of the snapshot. The group's result is
-// the first one that has a reply or an error.
+// Group runs several services as one. Each sees every command, offer and timer,
+// in the order given here, and has its own timer keys and its own part of the
+// snapshot. The group's result, for a query too, is the first one that has a
+// reply or an error.
 //
 // The number and order of the services are part of the stored state: every node
 // must have the same. Group panics if given a nil service, or more than 255.
@@ -52,6 +54,35 @@ func (g group) Apply(c *Context, cmd []byte) ([]byte, error) {
 		first.add(service.Apply(c, own))
 	}
 	return first.result()
+}
+
+func (g group) Query(c *QueryContext, query []byte) ([]byte, error) {
+	first := firstResult{unknown: outcome.ErrNoQuerier}
+	for _, service := range g {
+		if querier, ok := service.(Querier); ok && len(first.reply) == 0 && first.err == nil {
+			if reply, err := querier.Query(c, query); !errors.Is(err, outcome.ErrNoQuerier) {
+				first.add(reply, err)
+			}
+		}
+	}
+	return first.result()
+}
+
+func (g group) SessionOpened(c *Context, s Session) {
+	g.eachObserver(c, func(o SessionObserver) { o.SessionOpened(c, s) })
+}
+
+func (g group) SessionEnded(c *Context, s Session, why EndReason) {
+	g.eachObserver(c, func(o SessionObserver) { o.SessionEnded(c, s, why) })
+}
+
+func (g group) eachObserver(c *Context, tell func(SessionObserver)) {
+	for i, service := range g {
+		if observer, ok := service.(SessionObserver); ok {
+			c.call().Enter(i)
+			tell(observer)
+		}
+	}
 }
 
 // firstResult picks a group's result from those of its services.

@@ -10,7 +10,9 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // Service is a deterministic state machine: given the same commands, every
@@ -49,4 +51,23 @@ type app struct{ Service }
 
 func (a app) Apply(call *replica.Call, cmd []byte) ([]byte, error) {
 	return a.Service.Apply((*Context)(call), cmd)
+}
+
+func (a app) Query(call *replica.Call, query []byte) ([]byte, error) {
+	querier, ok := a.Service.(Querier)
+	if !ok {
+		return nil, outcome.ErrNoQuerier
+	}
+	return querier.Query((*QueryContext)(call), query)
+}
+
+func (a app) Observe(call *replica.Call, name string, ended wire.Reason) {
+	observer, ok := a.Service.(SessionObserver)
+	switch s := (Session{ID: SessionID(call.Origin().Session), Name: name}); {
+	case !ok:
+	case ended == 0:
+		observer.SessionOpened((*Context)(call), s)
+	default:
+		observer.SessionEnded((*Context)(call), s, EndReason(ended))
+	}
 }

@@ -20,6 +20,7 @@ var ErrFull = errors.New("session: table is full")
 type Session struct {
 	ID      [16]byte // picked by the client, so that a repeated open finds its session
 	Epoch   uint64   // picked by the table, and never given out again
+	Name    string   // empty for none
 	TTL     time.Duration
 	Renewed time.Duration // when the client was last heard from
 	Window  dedup.Window
@@ -29,6 +30,7 @@ type Session struct {
 type Table struct {
 	byEpoch   map[uint64]*Session
 	byID      map[[16]byte]*Session
+	names     map[string]Name
 	lastEpoch uint64 // no session, live or ended, has had a higher one
 }
 
@@ -37,6 +39,7 @@ func NewTable(lastEpoch uint64) *Table {
 	return &Table{
 		byEpoch:   map[uint64]*Session{},
 		byID:      map[[16]byte]*Session{},
+		names:     map[string]Name{},
 		lastEpoch: lastEpoch,
 	}
 }

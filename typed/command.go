@@ -14,6 +14,7 @@ package typed
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/ack"
@@ -65,6 +66,11 @@ func (c Command[C, R]) Reply(reply []byte, err error) (R, error) {
 // Offer is [fsm.Context.Offer] with types.
 func (c Command[C, R]) Offer(ctx *raftonce.Context, cmd C) error {
 	return c.emit(&cmd, ctx.Offer)
+}
+
+// Schedule is [fsm.Context.Schedule] with types.
+func (c Command[C, R]) Schedule(ctx *raftonce.Context, key string, at time.Time, cmd C) error {
+	return c.emit(&cmd, func(b []byte) { ctx.Schedule(key, at, b) })
 }
 
 // Codec returns the [fsm.Codec] for a wrapped FSM whose responses are of type T,

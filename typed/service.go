@@ -14,7 +14,17 @@ type Handler[S any] struct {
 	add func(*service[S])
 }
 
-type apply[S any] func(state *S, c *raftonce.Context, value []byte) ([]byte, error)
+// handlers finds what to do with an envelope, by its name. X is a kind of context.
+type handlers[S, X any] map[string]func(state *S, c X, value []byte) ([]byte, error)
+
+func (h handlers[S, X]) call(state *S, c X, sealed []byte) ([]byte, error) {
+	name, value := open(sealed)
+	handle := h[string(name)]
+	if handle == nil {
+		return nil, fmt.Errorf("%w %q", raftonce.ErrUnknownCommand, name)
+	}
+	return handle(state, c, value)
+}
 
 // On handles a command. The handler obeys the rules of [raftonce.Service]; a
 // method expression such as (*Counter).add fits. A command that does not decode
@@ -32,6 +42,21 @@ func OnOwn[S, C, R any](cmd Command[C, R], handle func(state *S, c *raftonce.Con
 		}
 		return handle(state, c, v)
 	})
+}
+
+// OnQuery handles a query. The handler must not change the state.
+func OnQuery[S, Q, R any](query Query[Q, R], handle func(state *S, c *raftonce.QueryContext, query Q) (R, error)) Handler[S] {
+	return Handler[S]{func(s *service[S]) { register(s.queries, query.name, serve(query.envelope, handle)) }}
+}
+
+// OnSessionOpened is called as [raftonce.SessionObserver] describes.
+func OnSessionOpened[S any](handle func(state *S, c *raftonce.Context, s raftonce.Session)) Handler[S] {
+	return Handler[S]{func(s *service[S]) { s.opened = append(s.opened, handle) }}
+}
+
+// OnSessionEnded is called as [raftonce.SessionObserver] describes.
+func OnSessionEnded[S any](handle func(state *S, c *raftonce.Context, s raftonce.Session, why raftonce.EndReason)) Handler[S] {
+	return Handler[S]{func(s *service[S]) { s.ended = append(s.ended, handle) }}
 }
 
 func register[F any](handlers map[string]F, name string, handler F) {
@@ -61,13 +86,13 @@ func serve[S, X, T, R any](e envelope[T], handle func(*S, X, T) (R, error)) func
 //
 // A snapshot encodes the state while no command runs. If the state is large,
 // give S a method "Clone() *S": only that then holds commands up.
-func NewService[S any](state *S, handlers ...Handler[S]) raftonce.Service {
+func NewService[S any](state *S, with ...Handler[S]) raftonce.Service {
 	mustStore[S]("NewService")
 	if state == nil {
 		panic("typed: NewService: the state is nil")
 	}
-	s := &service[S]{state: state, commands: map[string]apply[S]{}}
-	for _, h := range handlers {
+	s := &service[S]{state: state, commands: handlers[S, *raftonce.Context]{}, queries: handlers[S, *raftonce.QueryContext]{}}
+	for _, h := range with {
 		h.add(s)
 	}
 	return s
@@ -75,16 +100,33 @@ func NewService[S any](state *S, handlers ...Handler[S]) raftonce.Service {
 
 type service[S any] struct {
 	state    *S
-	commands map[string]apply[S]
+	commands handlers[S, *raftonce.Context]
+	queries  handlers[S, *raftonce.QueryContext]
+	opened   []func(*S, *raftonce.Context, raftonce.Session)
+	ended    []func(*S, *raftonce.Context, raftonce.Session, raftonce.EndReason)
 }
 
 func (s *service[S]) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
-	name, value := open(cmd)
-	handle := s.commands[string(name)]
-	if handle == nil {
-		return nil, fmt.Errorf("%w %q", raftonce.ErrUnknownCommand, name)
+	return s.commands.call(s.state, c, cmd)
+}
+
+func (s *service[S]) Query(c *raftonce.QueryContext, query []byte) ([]byte, error) {
+	if len(s.queries) == 0 {
+		return nil, raftonce.ErrNoQuerier
 	}
-	return handle(s.state, c, value)
+	return s.queries.call(s.state, c, query)
+}
+
+func (s *service[S]) SessionOpened(c *raftonce.Context, session raftonce.Session) {
+	for _, handle := range s.opened {
+		handle(s.state, c, session)
+	}
+}
+
+func (s *service[S]) SessionEnded(c *raftonce.Context, session raftonce.Session, why raftonce.EndReason) {
+	for _, handle := range s.ended {
+		handle(s.state, c, session, why)
+	}
 }
 
 func (s *service[S]) Snapshot() (io.WriterTo, error) {

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
 )
 
@@ -21,12 +22,15 @@ type conversation struct {
 	heard atomic.Bool // a frame has arrived since the watchdog looked
 	ping  atomic.Bool // the writer should send one
 
-	saidGoodbye bool // the writer's
+	// The writer's.
+	saidGoodbye bool
+	toldEvents  wire.EventFloor
 
 	// These may be read when run has returned.
-	doubts int  // connections in a row that fell silent with no ack; each doubles the patience
-	ended  bool // the leader said that the session is over
-	acked  bool
+	doubts     int  // connections in a row that fell silent with no ack; each doubles the patience
+	ended      bool // the leader said that the session is over
+	progressed bool // something got through, beyond the answer to the first ping
+	pongs      int
 }
 
 // run returns why the connection has ended.
@@ -50,7 +54,7 @@ func (v *conversation) run(ctx context.Context) error {
 	switch {
 	case v.ended:
 		return readErr
-	case v.acked:
+	case v.progressed || v.pongs > 1:
 		v.doubts = 0
 	case errors.Is(err, errSilent) && v.waiting():
 		// On a slow link, a ping waits behind a large command for longer than
@@ -66,7 +70,9 @@ func (v *conversation) waiting() bool {
 	return v.awaitsAnswer()
 }
 
-func (c *Client) awaitsAnswer() bool { return c.queue.Len() > 0 }
+func (c *Client) awaitsAnswer() bool {
+	return c.queue.Len() > 0 || c.queries.Len() > 0 || c.subscription != nil
+}
 
 // watch keeps the session alive, and returns if the leader does not answer. A
 // frozen process keeps its sockets open, so nothing else would tell.

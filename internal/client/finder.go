@@ -173,7 +173,7 @@ func (s *search) judge(a attempt) bool {
 		case *wire.Welcome:
 			s.learn(m.Members)
 			return true
-		case *wire.Ended:
+		case *wire.Ended, *wire.Taken:
 			return true
 		case *wire.Redirect:
 			s.learn(m.Members)

@@ -28,7 +28,12 @@ func (v *conversation) read() error {
 			v.mu.Lock()
 			v.queue.Rewind()
 			v.unlockAndSend()
+		case *wire.Answer:
+			err = v.answer(m)
+		case *wire.Events:
+			err = v.receive(m)
 		case *wire.Pong:
+			v.pongs++
 			v.finder.learn(m.Members)
 		case *wire.Ended:
 			v.ended = true
@@ -62,7 +67,7 @@ func (v *conversation) settle(acks *wire.Acks, settled []*Pending) ([]*Pending, 
 		p.reply, p.err = outcome.Of(reply)
 		settled = append(settled, p)
 	}
-	v.acked = true
+	v.progressed = true
 	v.makeRoom()
 	if v.queue.Sent() < v.queue.Last() {
 		signal(v.wake) // there is credit again

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 
 	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/outcome"
@@ -16,6 +15,8 @@ type Pending struct {
 	err       error
 	abandoned bool // it was settled without an ack
 }
+
+func newPending() *Pending { return &Pending{done: make(chan struct{})} }
 
 // Done is closed when the command is settled.
 func (p *Pending) Done() <-chan struct{} { return p.done }
@@ -47,21 +48,34 @@ func (p *Pending) abandon(err error) {
 // it is sent until the session ends, whatever becomes of ctx: to drop it would
 // leave a hole.
 func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error) {
-	if err := ctx.Err(); err != nil {
+	err := c.admit(ctx, "a command", cmd.Body)
+	if err == nil && c.Name == "" && (cmd.Cursor != nil || cmd.Op == wire.DeleteName) {
+		err = outcome.ErrNoName
+	}
+	if err != nil {
 		return nil, ack.NotApplied(err)
 	}
-	if limit := c.grant.Load().MaxMessageBytes; len(cmd.Body) > limit {
-		return nil, ack.NotApplied(outcome.TooLarge("a command", len(cmd.Body), limit))
-	}
-	p, encoded := &Pending{done: make(chan struct{})}, cmd.Encode()
-
+	p, encoded := newPending(), cmd.Encode()
 	if err := c.lockWithRoom(ctx, c.windowOpen); err != nil {
 		return nil, ack.NotApplied(err)
 	}
-	c.queue.Push(encoded, p)
-	c.last = p
+	c.push(p, encoded)
 	c.unlockAndSend()
 	return p, nil
+}
+
+func (c *Client) admit(ctx context.Context, what string, body []byte) error {
+	if limit := c.grant.Load().MaxMessageBytes; len(body) > limit {
+		return outcome.TooLarge(what, len(body), limit)
+	}
+	return ctx.Err()
+}
+
+// push needs c.mu.
+func (c *Client) push(p *Pending, encoded []byte) *Pending {
+	c.queue.Push(encoded, p)
+	c.last = p
+	return p
 }
 
 func (c *Client) windowOpen() bool {
@@ -114,14 +128,23 @@ func (c *Client) Flush(ctx context.Context) error {
 	c.mu.Lock()
 	last := c.last
 	c.mu.Unlock()
-	switch {
-	case last == nil:
-		return nil
-	case !last.Await(ctx):
+	if last != nil && !last.Await(ctx) {
 		return ack.Unknown(ctx.Err())
-	case last.abandoned:
-		// The last may never have been sent, while earlier ones were.
-		return ack.Unknown(errors.Unwrap(c.Err()))
 	}
-	return nil
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	cause := c.lost
+	if cause == nil && last != nil && last.abandoned {
+		cause = outcome.ErrSessionExpired // another Flush has reported it meanwhile
+	}
+	if cause == nil {
+		return nil
+	}
+	if c.err == nil { // in a new session, start afresh
+		if c.lost = nil; c.last == last {
+			c.last = nil
+		}
+	}
+	return ack.Unknown(cause)
 }

@@ -38,7 +38,7 @@ func (v *conversation) write(ctx context.Context) error {
 func (v *conversation) letCallersRun() {
 	for seen, rounds := uint64(0), 0; rounds < 16; rounds++ {
 		v.mu.Lock()
-		unsent := v.queue.Last() - v.queue.Sent()
+		unsent := v.queue.Last() - v.queue.Sent() + v.queries.Last() - v.queries.Sent()
 		v.mu.Unlock()
 		if unsent <= seen {
 			return
@@ -52,7 +52,7 @@ func (v *conversation) letCallersRun() {
 func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
 	grant := v.grant.Load()
 	v.mu.Lock()
-	batch.Floor, batch.First = v.queue.Floor(), v.queue.Sent()+1
+	batch.Floor, batch.Events, batch.First = v.queue.Floor(), v.eventFloor(), v.queue.Sent()+1
 	batch.Commands.Reset()
 	for !v.goodbye && batch.Commands.Size() < wire.FrameTarget {
 		cmd, ok := v.queue.Next(grant.WindowCommands, grant.WindowBytes)
@@ -61,13 +61,21 @@ func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
 		}
 		batch.Commands.Add(cmd)
 	}
+	for len(frames) < wire.FrameTarget {
+		query, ok := v.queries.Next(wire.MaxQueries, grant.WindowBytes)
+		if !ok {
+			break
+		}
+		frames = append(frames, query...)
+	}
 	goodbye := v.goodbye && !v.saidGoodbye
 	v.mu.Unlock()
 
 	if v.ping.Swap(false) {
-		frames = frame.Append(frames, &wire.Ping{Floor: batch.Floor})
+		frames = frame.Append(frames, &wire.Ping{Floor: batch.Floor, Events: batch.Events})
 	}
-	if batch.Commands.Len() > 0 {
+	if batch.Commands.Len() > 0 || batch.Events != v.toldEvents {
+		v.toldEvents = batch.Events
 		frames = frame.Append(frames, batch)
 	}
 	if goodbye {

@@ -27,14 +27,31 @@ func (c *clock) stamp() (wall int64, step time.Duration) {
 	return now.UnixNano(), step
 }
 
-// untilTick is the time to the next tick. With nothing that can expire there
-// is none, and an idle cluster writes nothing.
+// untilTick is the time to the next tick. With nothing that can expire or fall
+// due there is none, and an idle cluster writes nothing.
 func (c *clock) untilTick(p replica.Progress) time.Duration {
-	if p.Sessions == 0 && p.Keys == 0 {
+	if p.Sessions == 0 && p.Keys == 0 && p.Timers == 0 {
 		return time.Hour
 	}
 	return c.interval - time.Since(c.ticked)
 }
 
-// rest is how long the committer may sleep if nothing wakes it.
-func (c *clock) rest(p replica.Progress) time.Duration { return c.untilTick(p) }
+// untilDue is the time until an entry would deliver something. It goes by the
+// log's time as that entry would set it, which may be ahead of our wall clock.
+func (c *clock) untilDue(p replica.Progress) time.Duration {
+	now := time.Now()
+	logTime := max(now.UnixNano(), p.Now+int64(min(now.Sub(c.stamped), 2*c.interval)))
+	if p.Due <= logTime {
+		return 0
+	}
+	return time.Duration(p.Due - logTime)
+}
+
+// rest is how long the committer may sleep if nothing wakes it. An entry in
+// flight will, so then deliveries need no alarm.
+func (c *clock) rest(p replica.Progress, alone bool) time.Duration {
+	if !alone {
+		return c.untilTick(p)
+	}
+	return min(c.untilTick(p), c.untilDue(p))
+}

@@ -49,14 +49,16 @@ func (c *committer) run() {
 	close(c.ready)
 	c.warnOfSkew()
 	c.running.Go(c.land)
+	c.running.Go(c.runOutbox)
 	defer close(c.flights)
+	defer c.lastWord()
 
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
 	for c.takeSlot() {
 		d := c.gather()
 		for ; d == nil; d = c.gather() {
-			alarm.Reset(c.clock.rest(c.Machine.Progress()))
+			alarm.Reset(c.clock.rest(c.Machine.Progress(), c.alone()))
 			select {
 			case <-c.wake:
 			case <-alarm.C:
@@ -67,6 +69,21 @@ func (c *committer) run() {
 			}
 		}
 		c.flights <- flight{c.Raft.ApplyLog(c.entry(d), 0), d.requests}
+	}
+}
+
+// alone reports whether the committer's own slot is the only one taken.
+func (c *committer) alone() bool { return len(c.slots) == 1 }
+
+// lastWord records the effects that have succeeded, so that an orderly shutdown
+// does not make the next leader run them again.
+func (c *committer) lastWord() {
+	d := c.newDraft(c.Machine.Progress())
+	c.mu.Lock()
+	said := c.addFinished(d)
+	c.mu.Unlock()
+	if said && c.ctx.Err() == nil {
+		flight{c.Raft.ApplyLog(c.entry(d), 0), d.requests}.land(c.term)
 	}
 }
 
@@ -118,7 +135,7 @@ func (f flight) land(t *term) {
 		t.end(err)
 		return
 	}
-	t.announce(result.Ended)
+	t.announce(result)
 }
 
 func (s *Server) resultOf(future raft.ApplyFuture) (*replica.Result, error) {

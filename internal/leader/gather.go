@@ -57,19 +57,21 @@ func (d *draft) add(r request) {
 
 // gather returns the next entry, or nil if nothing calls for one.
 func (c *committer) gather() *draft {
+	alone := c.alone() // asked first, so that progress includes all that has landed
 	progress := c.Machine.Progress()
-	admit := progress.Backlog < c.MaxBacklog
+	admit := progress.Backlog < c.Settings.MaxBacklogBytes
 	tick := c.clock.untilTick(progress) <= 0
-	// An entry in flight delivers offers too; only the last one out needs a successor.
-	deliver := progress.Offers > 0 && len(c.slots) == 1
+	// An entry in flight delivers offers and timers too; only the last one out needs a successor.
+	deliver := alone && c.clock.untilDue(progress) == 0
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !tick && !deliver && len(c.requests) == 0 && (!admit || len(c.turns)+len(c.calls) == 0) {
+	if !tick && !deliver && !c.urgent && c.finished == 0 && len(c.requests) == 0 && (!admit || len(c.turns)+len(c.calls) == 0) {
 		return nil
 	}
 	d := c.newDraft(progress)
 	preamble := len(d.requests)
+	c.addFinished(d)
 	// Commands go last, so that no load of them keeps a session from being renewed.
 	for len(c.requests) > 0 && !d.full() {
 		d.add(shift(&c.requests))
@@ -78,6 +80,7 @@ func (c *committer) gather() *draft {
 		d.add(shift(&c.renewals).renewal())
 	}
 	renewedAll := len(c.renewals) == 0
+	c.urgent = c.urgent && !renewedAll
 	for admit && len(c.turns)+len(c.calls) > 0 && !d.full() {
 		if c.callsNext = !c.callsNext; len(c.calls) > 0 && (c.callsNext || len(c.turns) == 0) {
 			c.serveCall(d, shift(&c.calls))
@@ -93,6 +96,15 @@ func (c *committer) gather() *draft {
 		return nil // all that waited was withdrawn, or has an entry of its own
 	}
 	return d
+}
+
+func (c *committer) addFinished(d *draft) bool {
+	if c.finished == 0 {
+		return false
+	}
+	d.add(request{record: &wire.Finished{Through: c.finished}})
+	c.finished = 0
+	return true
 }
 
 func (c *committer) serveCall(d *draft, waiting *call) {

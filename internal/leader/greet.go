@@ -71,7 +71,12 @@ func (s *Server) serve(link *transport.Conn) error {
 	return newConn(t, link, session, welcome).serve()
 }
 
-func refusal(v *replica.Verdict) wire.Message { return &wire.Ended{Reason: v.Ended} }
+func refusal(v *replica.Verdict) wire.Message {
+	if v.Taken != nil {
+		return v.Taken
+	}
+	return &wire.Ended{Reason: v.Ended}
+}
 
 // awaitLeader returns the term if this node leads, and otherwise nil. During an
 // election it waits a little, so that clients learn the result without polling.

@@ -17,12 +17,14 @@ const (
 	keptBuffer = 64 << 10
 )
 
-// sender writes to a client. Its methods never wait for the client: one that
+// sender writes to a client. Sending never waits: a client that
 // does not read loses its connection, and holds up nobody.
 type sender struct {
 	link  *transport.Conn
 	limit int
 	wake  chan struct{}
+	taken chan struct{} // the writer has taken what was queued
+	done  chan struct{} // closed with finished
 
 	mu       sync.Mutex
 	frames   []byte // not yet written; at most limit bytes and one frame
@@ -32,7 +34,7 @@ type sender struct {
 }
 
 func newSender(link *transport.Conn, limit int) *sender {
-	return &sender{link: link, limit: limit, wake: make(chan struct{}, 1)}
+	return &sender{link: link, limit: limit, wake: make(chan struct{}, 1), taken: make(chan struct{}, 1), done: make(chan struct{})}
 }
 
 func (s *sender) send(m wire.Message) {
@@ -51,12 +53,26 @@ func (s *sender) send(m wire.Message) {
 // sendAcks sends acks in frames of bounded size.
 func (s *sender) sendAcks(acks wire.Acks) {
 	for len(acks.Replies) > 0 {
-		n := 0
-		for size := 0; n < len(acks.Replies) && size < wire.FrameTarget; n++ {
-			size += len(acks.Replies[n])
-		}
+		n := wire.FrameFull(acks.Replies)
 		s.send(&wire.Acks{First: acks.First, Replies: acks.Replies[:n]})
 		acks = wire.Acks{First: acks.First + uint64(n), Replies: acks.Replies[n:]}
+	}
+}
+
+// awaitRoom waits until little is queued, and returns false if nothing more can
+// be sent. It is the one method that waits for the client.
+func (s *sender) awaitRoom() bool {
+	for {
+		s.mu.Lock()
+		queued, finished := len(s.frames), s.finished
+		s.mu.Unlock()
+		if finished || queued < wire.FrameTarget {
+			return !finished
+		}
+		select {
+		case <-s.taken:
+		case <-s.done:
+		}
 	}
 }
 
@@ -69,6 +85,7 @@ func (s *sender) finish(last wire.Message) {
 		return
 	}
 	s.finished = true
+	close(s.done)
 	if last != nil {
 		s.frames, s.farewell = frame.Append(s.frames, last), true
 	}
@@ -90,6 +107,7 @@ func (s *sender) run() {
 		frames, finished, farewell := s.frames, s.finished, s.farewell
 		s.frames = spare
 		s.mu.Unlock()
+		signal(s.taken)
 
 		if err := s.link.WriteFrames(frames); err != nil || (finished && !farewell) {
 			_ = s.link.Close()

@@ -32,8 +32,9 @@ type Config struct {
 	Raft     *raft.Raft
 	Machine  *replica.Machine
 	Settings wire.Settings
-	// MaxBacklog is the replica.Progress.Backlog at which new commands wait.
-	MaxBacklog int
+	// Effects and Check are the user's, and may be nil.
+	Effects func(context.Context, wire.EffectItem) error
+	Check   func(cmd []byte) error
 	// Address returns where clients can reach a member, or "".
 	Address func(raft.Server) string
 	Log     *slog.Logger
@@ -49,6 +50,7 @@ type Server struct {
 	raftGone  chan struct{}
 	abandoned chan struct{} // closed when Close has stopped waiting for futures
 	callSlots chan struct{} // holds a token for each call
+	handling  chan struct{} // holds a token while a term may call Effects
 
 	mu      sync.Mutex
 	term    *term         // nil unless this node leads
@@ -62,6 +64,7 @@ func Start(cfg Config) *Server {
 		changed:   make(chan struct{}),
 		raftGone:  make(chan struct{}),
 		abandoned: make(chan struct{}),
+		handling:  make(chan struct{}, 1),
 		callSlots: make(chan struct{}, maxCalls),
 	}
 	s.closing, s.close = context.WithCancel(context.Background())

@@ -12,10 +12,11 @@ import (
 // clients send again whatever has no ack: the one way to recover.
 type term struct {
 	*Server
-	ctx   context.Context
-	end   context.CancelCauseFunc
-	wake  chan struct{} // tells the committer that there may be work
-	ready chan struct{} // closed when the machine has caught up with the log
+	ctx    context.Context
+	end    context.CancelCauseFunc
+	wake   chan struct{} // tells the committer that there may be work
+	ready  chan struct{} // closed when the machine has caught up with the log
+	outbox outbox
 
 	mu       sync.Mutex
 	conns    map[uint64]*conn // by epoch
@@ -23,6 +24,8 @@ type term struct {
 	renewals []*conn          // heard from since their last record
 	calls    []*call          // from this process; see maxCalls
 	turns    []*conn          // that have batches waiting, next to be served first
+	urgent   bool             // a query waits for one of the renewals
+	finished uint64           // effects through this number have succeeded, and no entry says so yet
 }
 
 // request is a record with someone who wants its verdict. Either
@@ -35,6 +38,7 @@ type request struct {
 
 func startTerm(s *Server) *term {
 	t := &term{Server: s, wake: make(chan struct{}, 1), ready: make(chan struct{}), conns: map[uint64]*conn{}}
+	t.outbox.wake = make(chan struct{}, 1)
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	s.running.Go(newCommitter(t).run)
 	return t
@@ -96,11 +100,21 @@ func (t *term) forget(c *conn) {
 	c.dropBatches()
 }
 
-// announce tells connected clients that their sessions have ended.
-func (t *term) announce(endings []replica.Ending) {
+// announce tells those whom an entry concerns, beyond the senders of its records.
+func (t *term) announce(result *replica.Result) {
+	if p := t.Machine.Progress(); p.Effects > 0 || p.EffectFloor > 0 {
+		t.outbox.cancelThrough(p.EffectFloor)
+		signal(t.outbox.wake)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for _, ending := range endings {
+	for _, epoch := range result.Mail {
+		if c := t.conns[epoch]; c != nil {
+			c.feed.mail = true
+			c.rouseFeed()
+		}
+	}
+	for _, ending := range result.Ended {
 		if c := t.conns[ending.Epoch]; c != nil {
 			c.out.finish(&wire.Ended{Reason: ending.Reason})
 		}

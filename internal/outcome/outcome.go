@@ -20,6 +20,12 @@ var (
 	ErrTooManyKeys     = errors.New("the cluster's key table is full; try later, or raise its limits")
 	ErrUnstorable      = errors.New("the response cannot be stored")
 	ErrNotEnabled      = errors.New("keys and sessions are not enabled; call Node.Enable on the leader once every member is wrapped")
+	ErrFenced          = errors.New("another client has taken this session's name")
+	ErrNoName          = errors.New("the session has no name; set ClientConfig.Name")
+	ErrRejected        = errors.New("rejected by the leader")
+	ErrDeadlinePassed  = errors.New("the command's deadline had passed when its turn came")
+	ErrNoQuerier       = errors.New("the service answers no queries")
+	ErrFellBehind      = errors.New("the subscriber fell too far behind, and later events were not kept")
 	ErrClosed          = errors.New("closed")
 )
 
@@ -38,6 +44,8 @@ func Ended(reason wire.Reason) error {
 		return fmt.Errorf("%w: %w", ErrSessionExpired, ErrRestored)
 	case wire.TooManySessions:
 		return ErrTooManySessions
+	case wire.Fenced:
+		return ErrFenced
 	case wire.NotEnabled:
 		return ErrNotEnabled
 	default:
@@ -85,6 +93,10 @@ func Of(reply wire.Reply) ([]byte, error) {
 
 var refusals = map[wire.Status]error{
 	wire.RefusedTooLarge: ErrTooLarge,
+	wire.Rejected:        ErrRejected,
+	wire.DeadlinePassed:  ErrDeadlinePassed,
+	wire.NoName:          ErrNoName,
+	wire.NoQuerier:       ErrNoQuerier,
 	wire.KeyReused:       ErrKeyReused,
 	wire.KeysFull:        ErrTooManyKeys,
 }

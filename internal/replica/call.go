@@ -36,13 +36,14 @@ func (o Origin) hasCaller() bool { return o.Kind == FromSession || o.Kind == Fro
 // Call is one call of the service: what it may know, and where its emissions go.
 type Call struct {
 	state   *state
+	result  *Result
 	origin  Origin
 	service int   // the position, in its group, of the service that is running
 	dropped error // the first emission that was over a limit
 }
 
 func (m *Machine) startCall(origin Origin) *Call {
-	m.call = Call{state: m.state, origin: origin}
+	m.call = Call{state: m.state, result: m.result, origin: origin}
 	return &m.call
 }
 
@@ -61,8 +62,14 @@ func (c *Call) Enter(service int) { c.service = service }
 // fits reports whether something may be emitted. An emission cannot fail, so
 // one that is over its limit fails the command instead.
 func (c *Call) fits(what string, size, limit int) bool {
-	if size > limit && c.dropped == nil {
-		c.dropped = outcome.TooLarge("dropped "+what, size, limit)
+	if size > limit {
+		c.drop(outcome.TooLarge("dropped "+what, size, limit))
 	}
 	return size <= limit
+}
+
+func (c *Call) drop(why error) {
+	if c.dropped == nil {
+		c.dropped = why
+	}
 }

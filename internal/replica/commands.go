@@ -1,18 +1,22 @@
 package replica
 
 import (
+	"bytes"
+
 	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
 )
 
 // submit judges a session's batch, and runs the commands that are new.
-func (m *Machine) submit(r *wire.Submit, v *Verdict, result *Result) {
-	live := m.renew(r.Session, r.Floor, v, result)
-	if live == nil || r.Commands.Len() == 0 {
+func (m *Machine) submit(r *wire.Submit, v *Verdict) {
+	live := m.renew(r.Session, r.Floor, v)
+	if live == nil {
 		return
 	}
 	s := m.state
+	s.collectEvents(live.Epoch, r.Events)
 	bound := dedup.Bound{Replies: s.Settings.WindowCommands, Bytes: s.Settings.WindowBytes}
 	v.Acks = wire.Acks{First: r.First, Replies: make([][]byte, 0, r.Commands.Len())}
 
@@ -21,7 +25,7 @@ func (m *Machine) submit(r *wire.Submit, v *Verdict, result *Result) {
 		verdict, reply := live.Window.Judge(seq, bound)
 		switch verdict {
 		case dedup.Run:
-			reply = m.decide(Origin{Kind: FromSession, Session: live.Epoch}, &cmd).Reply
+			reply = m.decideInSession(live, seq, &cmd).Reply
 			live.Window.Record(reply)
 		case dedup.Duplicate:
 			s.Duplicates++
@@ -29,7 +33,7 @@ func (m *Machine) submit(r *wire.Submit, v *Verdict, result *Result) {
 			s.Duplicates++
 			v.Acks.First = seq + 1
 			continue
-		case dedup.Gap, dedup.Full:
+		default:
 			v.Stopped = verdict
 			return
 		}
@@ -49,6 +53,28 @@ func refuse(status wire.Status, err error) Decision {
 	return Decision{Reply: outcome.Because(status, err).Encode()}
 }
 
+func (m *Machine) decideInSession(from *session.Session, seq uint64, cmd *wire.Command) Decision {
+	s := m.state
+	if cmd.Cursor != nil {
+		if from.Name == "" {
+			return refuse(wire.NoName, outcome.ErrNoName)
+		}
+		// Whatever the decision: an item that is refused must not come again either.
+		s.sessions.PutName(session.Name{Name: from.Name, Epoch: from.Epoch, Cursor: bytes.Clone(cmd.Cursor)})
+	}
+	switch cmd.Op {
+	case wire.Subscribe:
+		s.subscribe(from.Epoch, wire.MailboxItem{EventFloor: wire.EventFloor{Subscription: seq}})
+	case wire.Unsubscribe:
+		s.unsubscribe(from.Epoch)
+	case wire.DeleteName:
+		s.sessions.DeleteName(from.Name)
+	default:
+		return m.decide(Origin{Kind: FromSession, Session: from.Epoch}, cmd)
+	}
+	return Decision{Reply: wire.Reply{}.Encode()}
+}
+
 func (m *Machine) decide(origin Origin, cmd *wire.Command) Decision {
 	if cmd.Refusal != wire.OK {
 		return Decision{Reply: wire.Reply{Status: cmd.Refusal, Body: cmd.Body}.Encode()}
@@ -65,6 +91,9 @@ func (m *Machine) decide(origin Origin, cmd *wire.Command) Decision {
 // decideNew decides a command that has not run before.
 func (m *Machine) decideNew(origin Origin, cmd *wire.Command) Decision {
 	s := m.state
+	if cmd.Deadline != 0 && s.Now > cmd.Deadline {
+		return refuse(wire.DeadlinePassed, outcome.ErrDeadlinePassed)
+	}
 	s.Commands++
 	if !m.Wraps() {
 		return Decision{Reply: m.run(origin, cmd.Body), Index: s.Index}
@@ -87,9 +116,12 @@ func (m *Machine) run(origin Origin, body []byte) []byte {
 	encoded := reply.Encode()
 	m.state.mix(hashReply, encoded)
 	if reply.Status != wire.OK && !origin.hasCaller() {
-		m.state.Failures++
-		m.log.Warn("the service returned an error that no caller will see",
-			"index", m.state.Index, "origin", origin.Kind.String(), "error", string(reply.Body))
+		m.unheard(origin.Kind.String(), string(reply.Body))
 	}
 	return encoded
+}
+
+func (m *Machine) unheard(origin, failure string) {
+	m.state.Failures++
+	m.log.Warn("the service had an error that no caller will see", "index", m.state.Index, "origin", origin, "error", failure)
 }

@@ -10,6 +10,7 @@ type Result struct {
 	Index    uint64
 	Verdicts []Verdict // one for each record
 	Ended    []Ending  // sessions that the entry ended
+	Mail     []uint64  // sessions that it sent events to
 }
 
 // Verdict is what became of a record.
@@ -21,6 +22,8 @@ type Verdict struct {
 
 	// Grant is the session of an Open or a Resume.
 	Grant *wire.Welcome
+	// Taken is set instead if an Open expected another holder of its name.
+	Taken *wire.Taken
 
 	// Acks has the replies to a Submit's commands. Stopped is dedup.Gap or
 	// dedup.Full if the commands after those were not decided.
@@ -40,23 +43,31 @@ type Ending struct {
 func (m *Machine) applyEntry(index uint64, e *wire.Entry) *Result {
 	m.begin(index, e)
 	result := &Result{Index: index, Verdicts: make([]Verdict, len(e.Records))}
-	m.deliverOffers()
+	m.result = result
+	defer func() { m.result = nil }()
+	if !m.state.clogged() {
+		due := m.state.timers.takeDue(m.state.Now)
+		m.deliverOffers()
+		m.fire(due)
+	}
 	for i, record := range e.Records {
 		verdict := &result.Verdicts[i]
 		switch r := record.(type) {
 		case *wire.Submit:
-			m.submit(r, verdict, result)
+			m.submit(r, verdict)
 		case *wire.Open:
 			m.open(r, verdict)
 		case *wire.Resume:
-			m.resume(r, verdict, result)
+			m.resume(r, verdict)
 		case *wire.Close:
-			m.close(r, verdict, result)
+			m.close(r, verdict)
 		case *wire.Tick:
-			m.expire(result)
+			m.expire()
 			m.state.keys.Expire(m.state.Clock)
 		case *wire.Direct:
 			verdict.Decision = m.decide(Origin{Kind: FromNode}, &r.Command)
+		case *wire.Finished:
+			m.state.finishEffects(r.Through)
 		case *wire.Settings:
 			m.state.Settings = *r
 		}

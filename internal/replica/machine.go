@@ -26,6 +26,10 @@ type App interface {
 	Apply(call *Call, cmd []byte) ([]byte, error)
 	Snapshot() (io.WriterTo, error)
 	Restore(r io.Reader) error
+	// Query returns outcome.ErrNoQuerier if the service answers none.
+	Query(call *Call, query []byte) ([]byte, error)
+	// Observe tells of a session that has ended, or has opened if ended is 0.
+	Observe(call *Call, name string, ended wire.Reason)
 }
 
 // Machine is a raft.FSM. It is safe for concurrent use.
@@ -39,10 +43,11 @@ type Machine struct {
 	enabled     atomic.Bool // a wrapper has seen an entry or a snapshot of ours
 	sawSnapshot atomic.Bool // raft has called Snapshot or Restore
 
-	mu    sync.Mutex // held whenever app runs, which keeps its calls apart
-	state *state
-	call  Call
-	at    uint64 // the entry being applied, or 0 for a snapshot being restored
+	mu     sync.Mutex // held whenever app runs, which keeps its calls apart
+	state  *state
+	call   Call
+	result *Result // of the entry being applied
+	at     uint64  // the entry being applied, or 0 for a snapshot being restored
 
 	// These have a lock of their own, so that a slow service holds up nobody
 	// who only wants to look.
@@ -53,7 +58,8 @@ type Machine struct {
 
 // New returns a machine that has seen no entry.
 func New(app App, log *slog.Logger) *Machine {
-	return &Machine{app: app, log: log, failed: make(chan struct{}), state: newState(wire.Head{})}
+	empty := newState(wire.Head{})
+	return &Machine{app: app, log: log, failed: make(chan struct{}), state: empty, progress: empty.progress()}
 }
 
 // Apply runs one committed entry, and returns a *Result or an error.

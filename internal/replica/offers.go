@@ -6,8 +6,8 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// maxDeliveries bounds the offers that one entry delivers. It decides at which
-// entry a service sees an offer, so it is part of the log's format.
+// maxDeliveries bounds the offers, and the timers, that one entry delivers. It
+// decides at which entry a service sees them, so it is part of the log's format.
 const maxDeliveries = 4096
 
 // Offer queues msg for the services.
@@ -20,7 +20,7 @@ func (c *Call) Offer(msg []byte) {
 
 func (s *state) queueOffer(offer *wire.OfferItem) {
 	s.offers = append(s.offers, offer)
-	s.backlog += itemCost + len(offer.Body)
+	s.offerCost += itemCost + len(offer.Body)
 }
 
 // deliverOffers starts every entry. An offer waits in the replicated state and
@@ -31,7 +31,7 @@ func (m *Machine) deliverOffers() {
 	s := m.state
 	for range min(len(s.offers), maxDeliveries) {
 		offer := pop(&s.offers)
-		s.backlog -= itemCost + len(offer.Body)
+		s.offerCost -= itemCost + len(offer.Body)
 		m.run(Origin{Kind: FromService, Service: offer.Service}, offer.Body)
 	}
 }

@@ -16,6 +16,7 @@ func readState(r io.Reader) (*state, error) {
 	var (
 		s    *state
 		last *session.Session
+		box  *mailbox
 	)
 	err := wire.ReadItems(r, func(item wire.Item) error {
 		switch item := item.(type) {
@@ -25,11 +26,13 @@ func readState(r io.Reader) (*state, error) {
 			last = &session.Session{
 				ID:      item.ID,
 				Epoch:   item.Epoch,
+				Name:    item.Name,
 				TTL:     item.TTL,
 				Renewed: item.Renewed,
 				Window:  dedup.NewWindow(item.Floor),
 			}
 			s.sessions.Put(last)
+			box = nil
 		case *wire.ReplyItem:
 			if last == nil {
 				return errOrphan
@@ -37,6 +40,22 @@ func readState(r io.Reader) (*state, error) {
 			last.Window.Record(item.Reply)
 		case *wire.KeyItem:
 			s.keys.Record((*dedup.Key)(item))
+		case *wire.MailboxItem:
+			if last == nil {
+				return errOrphan
+			}
+			box = s.subscribe(last.Epoch, *item)
+		case *wire.EventItem:
+			if box == nil {
+				return errOrphan
+			}
+			s.queueEvent(box, item.Event)
+		case *wire.NameItem:
+			s.sessions.PutName(session.Name(*item))
+		case *wire.TimerItem:
+			s.timers.put(*item)
+		case *wire.EffectItem:
+			s.queueEffect(item)
 		case *wire.OfferItem:
 			s.queueOffer(item)
 		}

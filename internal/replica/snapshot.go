@@ -5,62 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
 )
-
-// view is the library's state at one entry. Taking it copies pointers only;
-// the encoding happens beside later entries.
-type view struct {
-	head     wire.Head
-	sessions []sessionView
-	keys     []*dedup.Key
-	offers   []*wire.OfferItem
-}
-
-type sessionView struct {
-	item    wire.SessionItem
-	replies [][]byte
-}
-
-func (s *state) view() *view {
-	v := &view{head: s.Head, keys: s.keys.All(), offers: slices.Clone(s.offers)}
-	v.head.LastEpoch = s.sessions.LastEpoch()
-	for _, live := range s.sessions.All() {
-		v.sessions = append(v.sessions, sessionView{
-			item: wire.SessionItem{
-				Session: wire.Session{ID: live.ID, Epoch: live.Epoch},
-				TTL:     live.TTL,
-				Renewed: live.Renewed,
-				Floor:   live.Window.Floor(),
-			},
-			replies: live.Window.Replies(),
-		})
-	}
-	return v
-}
-
-func (v *view) write(to io.Writer) error {
-	w := wire.NewItemWriter(to)
-	w.Put(&v.head)
-	for i := range v.sessions {
-		w.Put(&v.sessions[i].item)
-		for _, reply := range v.sessions[i].replies {
-			w.Put(&wire.ReplyItem{Reply: reply})
-		}
-	}
-	for _, key := range v.keys {
-		w.Put((*wire.KeyItem)(key))
-	}
-	for _, offer := range v.offers {
-		w.Put(offer)
-	}
-	return w.Close()
-}
 
 // Snapshot is the whole state at one entry.
 type Snapshot struct {

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"hash/crc32"
+	"math"
 	"math/bits"
 
 	"github.com/raftonce/raftonce/dedup"
@@ -15,12 +16,19 @@ type state struct {
 	wire.Head // its LastEpoch is current only in a snapshot
 	sessions  *session.Table
 	keys      dedup.Keys
-	offers    []*wire.OfferItem // oldest first
-	backlog   int               // the cost of what waits to be delivered
+	timers    timers
+	mailboxes map[uint64]*mailbox // by epoch
+	offers    []*wire.OfferItem   // oldest first
+	effects   []*wire.EffectItem  // numbered from EffectFloor+1
+
+	// Sums of the above.
+	events     int
+	offerCost  int
+	effectCost int
 }
 
 func newState(head wire.Head) *state {
-	return &state{Head: head, sessions: session.NewTable(head.LastEpoch)}
+	return &state{Head: head, sessions: session.NewTable(head.LastEpoch), mailboxes: map[uint64]*mailbox{}}
 }
 
 // Progress is a summary of the state.
@@ -28,8 +36,13 @@ type Progress struct {
 	wire.Head
 	Sessions int
 	Keys     int
+	Names    int
+	Timers   int
+	Events   int
+	Effects  int
 	Offers   int
-	Backlog  int // in bytes, with itemCost for each item
+	Backlog  int   // in bytes, with itemCost for each item
+	Due      int64 // when an entry would next deliver an offer or a timer
 }
 
 func (s *state) progress() Progress {
@@ -39,9 +52,24 @@ func (s *state) progress() Progress {
 		Head:     head,
 		Sessions: s.sessions.Len(),
 		Keys:     s.keys.Len(),
+		Names:    s.sessions.NameCount(),
+		Timers:   len(s.timers.byKey),
+		Events:   s.events,
+		Effects:  len(s.effects),
 		Offers:   len(s.offers),
-		Backlog:  s.backlog,
+		Backlog:  s.offerCost + s.effectCost,
+		Due:      s.due(),
 	}
+}
+
+func (s *state) due() int64 {
+	switch {
+	case s.clogged():
+		return math.MaxInt64
+	case len(s.offers) > 0:
+		return s.Now
+	}
+	return s.timers.next()
 }
 
 // itemCost is what an item counts for beyond its bytes, so that one bound in
@@ -54,6 +82,10 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 const (
 	hashReply = iota + 1
 	hashOffer
+	hashTimer
+	hashCancel
+	hashEvent
+	hashEffect
 )
 
 // mix adds a reply or an emission to the running hash, by which replicas that
@@ -67,9 +99,10 @@ func (s *state) mixNumber(n uint64) {
 }
 
 // pop removes the first item of a queue.
-func pop[T any](queue *[]*T) *T {
+func pop[T any](queue *[]T) T {
+	var zero T
 	first := (*queue)[0]
-	(*queue)[0] = nil
+	(*queue)[0] = zero
 	if *queue = (*queue)[1:]; len(*queue) == 0 {
 		*queue = nil
 	}

@@ -75,7 +75,7 @@ func (b batching) loneKeyedCommand(l *raft.Log) *wire.Command {
 		return nil
 	}
 	direct, ok := entry.Records[0].(*wire.Direct)
-	if !ok || len(direct.Key) == 0 || direct.Refusal != wire.OK {
+	if !ok || len(direct.Key) == 0 || direct.Refusal != wire.OK || direct.Deadline != 0 {
 		return nil
 	}
 	return &direct.Command

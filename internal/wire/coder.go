@@ -22,7 +22,9 @@ const (
 	MaxWindow  = 1 << 16            // commands in flight on a session
 	MaxLabel   = 256                // an ID, a name or a key
 	MaxText    = 1024               // an address, or the reason for a refusal
-	MaxMembers = 128                // nodes in a cluster
+	MaxCursor  = 4096
+	MaxQueries = 1024 // in flight on a session
+	MaxMembers = 128  // nodes in a cluster
 
 	// FrameTarget is the size at which a sender stops adding to a frame.
 	FrameTarget = 256 << 10
@@ -170,3 +172,14 @@ func (c *coder) replies(v *[][]byte) {
 
 // Clip cuts text to MaxText bytes.
 func Clip(text string) string { return text[:min(len(text), MaxText)] }
+
+// Nanos returns t in Unix nanoseconds, or the nearest time that has such a form.
+func Nanos(t time.Time) int64 { return int64(t.Sub(time.Unix(0, 0))) }
+
+// FrameFull returns how many of the leading parts to put in one frame.
+func FrameFull(parts [][]byte) (n int) {
+	for size := 0; n < len(parts) && size < FrameTarget; n++ {
+		size += 4 + len(parts[n])
+	}
+	return n
+}

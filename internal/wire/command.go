@@ -6,6 +6,9 @@ import "iter"
 type Command struct {
 	Body []byte
 
+	Op          Op
+	Deadline    int64  // in Unix nanoseconds, or 0 for none
+	Cursor      []byte // nil for none; it may be empty
 	Key         []byte // empty for none
 	Fingerprint []byte // if not empty, stands for Body in comparing two uses of Key
 
@@ -16,11 +19,27 @@ type Command struct {
 	Refusal Status
 }
 
+// Op is what a command asks for. Those of the library are numbered with the
+// session's others, so that they too happen once and in order.
+type Op uint8
+
+// The values are stored: new ones go last.
+const (
+	Apply Op = iota // give Body to the service
+	Subscribe
+	Unsubscribe
+	DeleteName
+	lastOp = iota - 1
+)
+
 // Each optional field of a Command has a bit in its first number.
 const (
 	hasRefusal = 1 << iota
 	hasKey
 	hasFingerprint
+	hasCursor
+	hasDeadline
+	hasOp
 	allFields = 1<<iota - 1
 )
 
@@ -33,6 +52,15 @@ func (m *Command) fields() (bits int) {
 	}
 	if len(m.Fingerprint) > 0 {
 		bits |= hasFingerprint
+	}
+	if m.Cursor != nil {
+		bits |= hasCursor
+	}
+	if m.Deadline != 0 {
+		bits |= hasDeadline
+	}
+	if m.Op != Apply {
+		bits |= hasOp
 	}
 	return bits
 }
@@ -58,13 +86,24 @@ func (m *Command) code(c *coder) {
 	if bits&hasFingerprint != 0 {
 		c.bytes(&m.Fingerprint, MaxLabel)
 	}
+	if bits&hasCursor != 0 {
+		if c.bytes(&m.Cursor, MaxCursor); m.Cursor == nil {
+			m.Cursor = []byte{}
+		}
+	}
+	if bits&hasDeadline != 0 {
+		c.int(&m.Deadline)
+	}
+	if bits&hasOp != 0 {
+		bounded(c, &m.Op, lastOp)
+	}
 	c.bytes(&m.Body, MaxMessage)
 	c.require(bits == m.fields(), "an optional field is present but empty")
 }
 
 // Encode returns the command in the form that [Commands.Add] takes.
 func (m *Command) Encode() []byte {
-	c := coder{buf: make([]byte, 0, len(m.Body)+len(m.Key)+len(m.Fingerprint)+8)}
+	c := coder{buf: make([]byte, 0, len(m.Body)+len(m.Key)+len(m.Fingerprint)+len(m.Cursor)+16)}
 	m.code(&c)
 	return c.buf
 }

@@ -50,6 +50,9 @@ type Settings struct {
 	KeyRetention    time.Duration
 	MaxKeys         int
 	MaxKeyBytes     int
+	MaxTimers       int
+	MaxEventBytes   int
+	MaxBacklogBytes int
 }
 
 // Tick expires what is overdue. It follows the renewals that the leader had.
@@ -72,14 +75,21 @@ type Direct struct {
 	Command
 }
 
+// Finished says that the effects through a number are done with.
+type Finished struct {
+	Through uint64
+}
+
 func (*Submit) kind() uint8   { return 3 }
 func (*Close) kind() uint8    { return 5 }
 func (*Settings) kind() uint8 { return 16 }
 func (*Tick) kind() uint8     { return 17 }
 func (*Direct) kind() uint8   { return 18 }
+func (*Finished) kind() uint8 { return 19 }
 
 var records = kinds(
 	blank[Open], blank[Resume], blank[Submit], blank[Close], blank[Settings], blank[Tick], blank[Direct],
+	blank[Finished],
 )
 
 func (e *Entry) code(c *coder) {
@@ -98,6 +108,9 @@ func (r *Settings) code(c *coder) {
 	c.duration(&r.KeyRetention)
 	c.count(&r.MaxKeys)
 	c.count(&r.MaxKeyBytes)
+	c.count(&r.MaxTimers)
+	c.count(&r.MaxEventBytes)
+	c.count(&r.MaxBacklogBytes)
 }
 
 func (r *Submit) code(c *coder) {
@@ -105,7 +118,8 @@ func (r *Submit) code(c *coder) {
 	r.Batch.code(c)
 }
 
-func (*Tick) code(*coder) {}
+func (r *Finished) code(c *coder) { c.uint(&r.Through) }
+func (*Tick) code(*coder)         {}
 
 // AppendEntry appends the encoding of e to buf.
 func AppendEntry(buf []byte, e *Entry) []byte {

@@ -10,7 +10,9 @@ type Message = variant
 
 // Open asks for a new session. It is a first message, and a log record.
 type Open struct {
-	ID [16]byte
+	ID       [16]byte
+	Name     string
+	Expected uint64 // the epoch of the name's latest holder, or 0
 }
 
 // Resume carries a session on over a new connection. It is a first message,
@@ -18,6 +20,7 @@ type Open struct {
 type Resume struct {
 	Session
 	Floor uint64
+	Name  string // so that a client can be told that it was fenced
 }
 
 // Session identifies a session.
@@ -26,16 +29,39 @@ type Session struct {
 	Epoch uint64
 }
 
-// Batch carries commands First, First+1 and so on.
+// EventFloor says that a client has the events of a subscription through a number.
+type EventFloor struct {
+	Subscription uint64 // the number of the command that made it, or 0 for none
+	Floor        uint64
+}
+
+// Max returns the later of two floors.
+func (f EventFloor) Max(g EventFloor) EventFloor {
+	if g.Subscription > f.Subscription || (g.Subscription == f.Subscription && g.Floor > f.Floor) {
+		return g
+	}
+	return f
+}
+
+// Batch carries commands First, First+1 and so on, if any.
 type Batch struct {
 	Floor    uint64
+	Events   EventFloor
 	First    uint64
 	Commands Commands
 }
 
 // Ping renews the session and asks for a Pong.
 type Ping struct {
-	Floor uint64
+	Floor  uint64
+	Events EventFloor
+}
+
+// Query asks for a read, after the session's commands through After.
+type Query struct {
+	Number uint64
+	After  uint64
+	Body   []byte
 }
 
 // Goodbye ends the session. The answer is Ended.
@@ -53,6 +79,7 @@ type Welcome struct {
 	TTL      time.Duration
 	Patience time.Duration // how long a silent leader is worth waiting for
 	Members  []string
+	Cursor   []byte // of the session's name
 
 	MaxMessageBytes int
 	// The credit: a client sends nothing new while this much awaits an ack.
@@ -64,6 +91,25 @@ type Welcome struct {
 type Acks struct {
 	First   uint64
 	Replies [][]byte
+}
+
+// Taken answers an Open whose Expected was wrong.
+type Taken struct {
+	Epoch uint64
+}
+
+// Answer carries the encoded reply to a Query. Answers come in order.
+type Answer struct {
+	Number uint64
+	Reply  []byte
+}
+
+// Events carries events First, First+1 and so on.
+type Events struct {
+	Subscription uint64
+	First        uint64
+	Events       [][]byte
+	Overflowed   bool // the subscription ends after these
 }
 
 // Rewind says that the window was full: send again from the floor.
@@ -89,28 +135,44 @@ const (
 	Restored // the cluster's state went back to before what the client has seen
 	TooManySessions
 	NotEnabled
+	Fenced
 	lastReason = iota
 )
+
+func (r Reason) String() string {
+	names := [lastReason + 1]string{"", "closed", "expired", "restored", "too many sessions", "not enabled", "fenced"}
+	if r == 0 || r > lastReason {
+		return "unknown"
+	}
+	return names[r]
+}
 
 func (*Open) kind() uint8     { return 1 }
 func (*Resume) kind() uint8   { return 2 }
 func (*Batch) kind() uint8    { return 3 }
 func (*Ping) kind() uint8     { return 4 }
 func (*Goodbye) kind() uint8  { return 5 }
+func (*Query) kind() uint8    { return 6 }
 func (*Redirect) kind() uint8 { return 32 }
 func (*Welcome) kind() uint8  { return 33 }
 func (*Acks) kind() uint8     { return 34 }
 func (*Rewind) kind() uint8   { return 35 }
 func (*Pong) kind() uint8     { return 36 }
 func (*Ended) kind() uint8    { return 37 }
+func (*Taken) kind() uint8    { return 38 }
+func (*Answer) kind() uint8   { return 39 }
+func (*Events) kind() uint8   { return 40 }
 
 var messages = kinds(
-	blank[Open], blank[Resume], blank[Batch], blank[Ping], blank[Goodbye],
+	blank[Open], blank[Resume], blank[Batch], blank[Ping], blank[Goodbye], blank[Query],
 	blank[Redirect], blank[Welcome], blank[Acks], blank[Rewind], blank[Pong], blank[Ended],
+	blank[Taken], blank[Answer], blank[Events],
 )
 
 func (m *Open) code(c *coder) {
 	c.id(&m.ID)
+	c.string(&m.Name, MaxLabel)
+	c.uint(&m.Expected)
 }
 
 func (m *Session) code(c *coder) {
@@ -121,10 +183,17 @@ func (m *Session) code(c *coder) {
 func (m *Resume) code(c *coder) {
 	m.Session.code(c)
 	c.uint(&m.Floor)
+	c.string(&m.Name, MaxLabel)
+}
+
+func (f *EventFloor) code(c *coder) {
+	c.uint(&f.Subscription)
+	c.uint(&f.Floor)
 }
 
 func (m *Batch) code(c *coder) {
 	c.uint(&m.Floor)
+	m.Events.code(c)
 	c.uint(&m.First)
 	m.Commands.code(c)
 	c.require(m.First > 0 || m.Commands.n == 0, "sequence numbers start at 1")
@@ -133,6 +202,25 @@ func (m *Batch) code(c *coder) {
 
 func (m *Ping) code(c *coder) {
 	c.uint(&m.Floor)
+	m.Events.code(c)
+}
+
+func (m *Query) code(c *coder) {
+	c.uint(&m.Number)
+	c.uint(&m.After)
+	c.bytes(&m.Body, MaxMessage)
+}
+
+func (m *Answer) code(c *coder) {
+	c.uint(&m.Number)
+	c.bytes(&m.Reply, maxReply)
+}
+
+func (m *Events) code(c *coder) {
+	c.uint(&m.Subscription)
+	c.uint(&m.First)
+	c.replies(&m.Events)
+	c.bool(&m.Overflowed)
 }
 
 func (c *coder) addresses(v *[]string) {
@@ -149,6 +237,7 @@ func (m *Welcome) code(c *coder) {
 	c.duration(&m.TTL)
 	c.duration(&m.Patience)
 	c.addresses(&m.Members)
+	c.bytes(&m.Cursor, MaxCursor)
 	bounded(c, &m.MaxMessageBytes, MaxMessage)
 	bounded(c, &m.WindowCommands, MaxWindow)
 	c.count(&m.WindowBytes)
@@ -160,6 +249,7 @@ func (m *Acks) code(c *coder) {
 	c.replies(&m.Replies)
 }
 
+func (m *Taken) code(c *coder) { c.uint(&m.Epoch) }
 func (m *Pong) code(c *coder)  { c.addresses(&m.Members) }
 func (m *Ended) code(c *coder) { bounded(c, &m.Reason, lastReason) }
 func (*Goodbye) code(*coder)   {}

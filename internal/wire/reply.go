@@ -14,6 +14,10 @@ const (
 	Nothing                 // a wrapped FSM returned nil
 	Coded                   // a wrapped FSM returned what its codec made Body of
 	FailedUnstorable        // a wrapped FSM returned what could not be stored
+	Rejected                // it did not apply: the leader would not take it
+	DeadlinePassed          // it did not apply
+	NoName                  // it did not apply: it has a cursor, and its session has no name
+	NoQuerier               // the service answers no queries
 	lastStatus       = iota - 1
 )
 

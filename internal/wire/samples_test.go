@@ -10,15 +10,18 @@ var (
 	sampleSession  = Session{ID: [16]byte{1, 2, 3, 15: 16}, Epoch: 1<<32 + 1}
 	sampleSettings = Settings{
 		SessionTTL: time.Minute, MaxSessions: 100, MaxMessageBytes: MaxMessage, WindowCommands: MaxWindow, WindowBytes: 1 << 20,
-		KeyRetention: time.Hour, MaxKeys: 200, MaxKeyBytes: 300,
+		KeyRetention: time.Hour, MaxKeys: 200, MaxKeyBytes: 300, MaxTimers: 400, MaxEventBytes: 500, MaxBacklogBytes: 600,
 	}
 	sampleMembers  = []string{"one.example:7000", "", "[::1]:7002"}
 	sampleCommands = []Command{
 		{Body: []byte("first"), Key: []byte("key"), Fingerprint: []byte("print")},
 		{},
+		{Op: lastOp, Cursor: []byte("line 7"), Deadline: math.MaxInt64},
+		{Cursor: []byte{}},
 		{Body: []byte("why"), Refusal: RefusedTooLarge},
 	}
-	sampleBatch = Batch{Floor: 1<<32 - 2, First: 1<<32 - 1, Commands: commandsOf(sampleCommands...)}
+	sampleEvents = EventFloor{Subscription: 3, Floor: 4}
+	sampleBatch  = Batch{Events: sampleEvents, Floor: 1<<32 - 2, First: 1<<32 - 1, Commands: commandsOf(sampleCommands...)}
 )
 
 // samples feeds every round trip and seeds every fuzz target. Give each new
@@ -31,15 +34,19 @@ var samples = struct {
 	hellos   []Hello
 }{
 	messages: []Message{
-		&Open{ID: sampleSession.ID},
-		&Resume{Session: sampleSession, Floor: math.MaxUint64},
+		&Open{ID: sampleSession.ID, Name: "name", Expected: 6},
+		&Resume{Session: sampleSession, Floor: math.MaxUint64, Name: "name"},
 		&sampleBatch,
 		&Batch{},
-		&Ping{Floor: 128},
+		&Ping{Floor: 128, Events: sampleEvents},
+		&Query{Number: 1, After: 2, Body: []byte("how many?")},
+		&Answer{Number: 1, Reply: Reply{Body: []byte("three")}.Encode()},
+		&Events{Subscription: 3, First: 5, Events: [][]byte{[]byte("news"), nil}, Overflowed: true},
+		&Taken{Epoch: 6},
 		&Goodbye{},
 		&Redirect{Leader: sampleMembers[0], Members: sampleMembers},
 		&Redirect{},
-		&Welcome{Epoch: 7, TTL: time.Minute, Patience: time.Second, Members: sampleMembers, MaxMessageBytes: 1, WindowCommands: 2, WindowBytes: 3},
+		&Welcome{Epoch: 7, TTL: time.Minute, Patience: time.Second, Members: sampleMembers, Cursor: []byte("line 7"), MaxMessageBytes: 1, WindowCommands: 2, WindowBytes: 3},
 		&Acks{First: 1 << 40, Replies: [][]byte{Reply{Body: []byte("yes")}.Encode(), Reply{}.Encode()}},
 		&Rewind{},
 		&Pong{Members: sampleMembers},
@@ -48,6 +55,7 @@ var samples = struct {
 	records: []Record{
 		&sampleSettings,
 		&Tick{},
+		&Finished{Through: 10},
 		&Open{ID: sampleSession.ID},
 		&Resume{Session: sampleSession, Floor: 5},
 		&Submit{Session: sampleSession, Batch: sampleBatch},
@@ -56,9 +64,14 @@ var samples = struct {
 		&Direct{Command: sampleCommands[0]},
 	},
 	items: []Item{
-		&Head{Settings: sampleSettings, Table: 2, Index: 1, Now: math.MinInt64, Clock: 3, LastEpoch: 4, Hash: math.MaxUint64, Commands: 6, Duplicates: 7, Failures: 8},
-		&SessionItem{Session: sampleSession, TTL: time.Minute, Renewed: time.Hour, Floor: 1 << 33},
+		&Head{Settings: sampleSettings, Table: 2, Index: 1, Now: math.MinInt64, Clock: 3, LastEpoch: 4, LastTimer: 9, EffectFloor: 10, Hash: math.MaxUint64, Commands: 6, Duplicates: 7, Failures: 8},
+		&SessionItem{Session: sampleSession, Name: "name", TTL: time.Minute, Renewed: time.Hour, Floor: 1 << 33},
 		&ReplyItem{Reply: Reply{Body: []byte("stored")}.Encode()},
+		&MailboxItem{EventFloor: sampleEvents, Overflowed: true},
+		&EventItem{Event: []byte("news")},
+		&NameItem{Name: "name", Epoch: 6, Cursor: []byte("line 7")},
+		&TimerItem{At: -5, Number: 9, Service: 1, Key: "alarm", Body: []byte("ring")},
+		&EffectItem{Number: 11, Emitted: 12, Service: 1, Body: []byte("charge")},
 		&OfferItem{Service: 2, Body: []byte("offered")},
 		&OfferItem{},
 		&KeyItem{Name: "key", Fingerprint: sampleSession.ID, Index: 9, Expires: time.Hour, Reply: Reply{}.Encode()},

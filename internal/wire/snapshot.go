@@ -6,102 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"time"
 )
 
 // SnapshotMagic starts a snapshot. The format version follows, then a section
 // of items, and then the service's state.
 const SnapshotMagic = "\xc1raftonce snapshot\n"
-
-// Item is one piece of the library's state in a snapshot. The first is a *Head.
-type Item = variant
-
-// Head is the state that exists only once.
-type Head struct {
-	Settings   Settings
-	Table      uint64        // in a wrapper, the index of our first entry: it names these tables
-	Index      uint64        // of the last entry applied
-	Now        int64         // the log's time, in Unix nanoseconds
-	Clock      time.Duration // the sum of all steps
-	LastEpoch  uint64
-	Hash       uint64 // of every reply and emission so far
-	Commands   uint64 // run
-	Duplicates uint64 // copies dropped
-	Failures   uint64 // errors that had no caller to go to
-}
-
-// SessionItem is a live session. Its stored replies follow it, an item each.
-type SessionItem struct {
-	Session
-	TTL     time.Duration
-	Renewed time.Duration
-	Floor   uint64
-}
-
-// ReplyItem is the next stored reply of the session before it.
-type ReplyItem struct {
-	Reply []byte
-}
-
-// OfferItem is a message that a service has offered.
-type OfferItem struct {
-	Service int // its position in the group
-	Body    []byte
-}
-
-// KeyItem is an idempotency key.
-type KeyItem struct {
-	Name        string
-	Fingerprint [16]byte
-	Index       uint64
-	Expires     time.Duration
-	Reply       []byte
-}
-
-func (*Head) kind() uint8        { return 1 }
-func (*SessionItem) kind() uint8 { return 2 }
-func (*ReplyItem) kind() uint8   { return 3 }
-func (*OfferItem) kind() uint8   { return 4 }
-func (*KeyItem) kind() uint8     { return 5 }
-
-var items = kinds(
-	blank[Head], blank[SessionItem], blank[ReplyItem], blank[OfferItem], blank[KeyItem],
-)
-
-func (i *Head) code(c *coder) {
-	i.Settings.code(c)
-	c.uint(&i.Table)
-	c.uint(&i.Index)
-	c.int(&i.Now)
-	c.duration(&i.Clock)
-	c.uint(&i.LastEpoch)
-	c.uint(&i.Hash)
-	c.uint(&i.Commands)
-	c.uint(&i.Duplicates)
-	c.uint(&i.Failures)
-}
-
-func (i *SessionItem) code(c *coder) {
-	i.Session.code(c)
-	c.duration(&i.TTL)
-	c.duration(&i.Renewed)
-	c.uint(&i.Floor)
-}
-
-func (i *ReplyItem) code(c *coder) { c.bytes(&i.Reply, maxReply) }
-
-func (i *OfferItem) code(c *coder) {
-	c.count(&i.Service)
-	c.bytes(&i.Body, MaxMessage)
-}
-
-func (i *KeyItem) code(c *coder) {
-	c.string(&i.Name, MaxLabel)
-	c.id(&i.Fingerprint)
-	c.uint(&i.Index)
-	c.duration(&i.Expires)
-	c.bytes(&i.Reply, maxReply)
-}
 
 // ItemWriter writes the library's part of a snapshot.
 type ItemWriter struct {

@@ -1,0 +1,115 @@
+package leader
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// A failed effect is tried again after a pause that doubles between these.
+const (
+	minEffectPause = 20 * time.Millisecond
+	maxEffectPause = 10 * time.Second
+)
+
+var errNoHandler = errors.New("this node has no handler for effects; set Effects in its config")
+
+// outbox hands effects to the user's handler, one at a time and in order.
+type outbox struct {
+	wake chan struct{}
+
+	mu      sync.Mutex
+	current uint64             // the effect being handled
+	cancel  context.CancelFunc // of its context
+}
+
+// runOutbox must start only when the machine has caught up with the log, or it
+// would run effects again that the log says are done.
+func (t *term) runOutbox() {
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	defer context.AfterFunc(t.closing, cancel)()
+	select {
+	case t.handling <- struct{}{}: // the handler of an earlier term has returned
+		defer func() { <-t.handling }()
+	case <-ctx.Done():
+		return
+	}
+
+	for done := uint64(0); ; {
+		if p := t.Machine.Progress(); p.Effects > 0 && p.EffectFloor+uint64(p.Effects) > done {
+			for _, effect := range t.Machine.Effects(done, 256) {
+				if !t.handleEffect(ctx, effect) {
+					return
+				}
+				done = effect.Number
+				t.mu.Lock()
+				t.finished = done
+				t.mu.Unlock()
+				signal(t.wake) // and that entry will wake us, if there are more
+			}
+		}
+		select {
+		case <-t.outbox.wake:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// handleEffect tries until the effect succeeds or an operator skips it. It
+// returns false if the term ends first.
+func (t *term) handleEffect(term context.Context, effect *wire.EffectItem) bool {
+	ctx, cancel := context.WithCancel(term)
+	defer cancel()
+	t.outbox.mu.Lock()
+	t.outbox.current, t.outbox.cancel = effect.Number, cancel
+	t.outbox.mu.Unlock()
+	t.outbox.cancelThrough(t.Machine.Progress().EffectFloor)
+
+	for pause := minEffectPause; ctx.Err() == nil; pause = min(2*pause, maxEffectPause) {
+		err := t.callHandler(ctx, *effect)
+		if err == nil {
+			return true
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		t.Log.Warn("an effect failed, and will be tried again", "effect", effect.ID(), "error", err)
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-ctx.Done():
+		}
+	}
+	return term.Err() == nil
+}
+
+func (s *Server) callHandler(ctx context.Context, effect wire.EffectItem) (err error) {
+	if s.Effects == nil {
+		return errNoHandler
+	}
+	defer recoverInto(&err) // the next leader would only meet the same panic
+	effect.Body = bytes.Clone(effect.Body)
+	return s.Effects(ctx, effect)
+}
+
+func recoverInto(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("panic: %q", fmt.Sprint(p))
+	}
+}
+
+// cancelThrough stops the handling of an effect that has left the state.
+func (o *outbox) cancelThrough(floor uint64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.cancel != nil && o.current <= floor {
+		o.cancel()
+	}
+}

@@ -1,0 +1,142 @@
+package replica
+
+import (
+	"bytes"
+	"cmp"
+	"container/heap"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// timers holds what services have scheduled.
+type timers struct {
+	byKey map[timerKey]*timer
+	queue timerHeap // all of byKey, but for those that the current entry is firing
+}
+
+// A key belongs to the service that scheduled it.
+type timerKey struct {
+	service int
+	key     string
+}
+
+type timer struct {
+	wire.TimerItem     // never modified, so a snapshot may read it
+	position       int // in the heap, or -1
+}
+
+func (t *timer) key() timerKey { return timerKey{t.Service, t.Key} }
+
+func (t *timers) put(item wire.TimerItem) {
+	if t.byKey == nil {
+		t.byKey = map[timerKey]*timer{}
+	}
+	added := &timer{TimerItem: item}
+	t.remove(added.key())
+	t.byKey[added.key()] = added
+	heap.Push(&t.queue, added)
+}
+
+func (t *timers) remove(key timerKey) bool {
+	old := t.byKey[key]
+	if old == nil {
+		return false
+	}
+	delete(t.byKey, key)
+	if old.position >= 0 {
+		heap.Remove(&t.queue, old.position)
+	}
+	return true
+}
+
+// next is the time of the earliest timer.
+func (t *timers) next() int64 {
+	if len(t.queue) == 0 {
+		return math.MaxInt64
+	}
+	return t.queue[0].At
+}
+
+// takeDue returns the timers that an entry will fire. They are chosen before
+// any fires, so one that keeps scheduling itself in the past neither stops the
+// cluster nor starves the others.
+func (t *timers) takeDue(now int64) (due []*timer) {
+	for len(due) < maxDeliveries && len(t.queue) > 0 && t.next() <= now {
+		due = append(due, heap.Pop(&t.queue).(*timer))
+	}
+	return due
+}
+
+func (m *Machine) fire(due []*timer) {
+	t := &m.state.timers
+	for _, timer := range due {
+		if t.byKey[timer.key()] == timer { // or else it was just cancelled or rescheduled
+			delete(t.byKey, timer.key())
+			m.run(Origin{Kind: FromTimer, Service: timer.Service}, timer.Body)
+		}
+	}
+	if len(due) > 0 && len(t.byKey) == 0 {
+		*t = timers{} // a map never shrinks
+	}
+}
+
+// Schedule sets a timer, in place of any with the same key.
+func (c *Call) Schedule(key string, at time.Time, msg []byte) {
+	s := c.state
+	if !c.fits("a timer's key", len(key), wire.MaxLabel) || !c.fits("a timer", len(msg), s.Settings.MaxMessageBytes) {
+		return
+	}
+	if limit := s.Settings.MaxTimers; len(s.timers.byKey) >= limit && s.timers.byKey[timerKey{c.service, key}] == nil {
+		c.drop(fmt.Errorf("%w: dropped a timer, as there are %d already", outcome.ErrTooLarge, limit))
+		return
+	}
+	s.LastTimer++
+	item := wire.TimerItem{Service: c.service, Key: strings.Clone(key), At: wire.Nanos(at), Number: s.LastTimer, Body: bytes.Clone(msg)}
+	s.timers.put(item)
+	s.mix(hashTimer, []byte(key))
+	s.mix(hashTimer, msg)
+	s.mixNumber(uint64(item.At))
+}
+
+// Cancel removes a timer, and reports whether there was one.
+func (c *Call) Cancel(key string) bool {
+	c.state.mix(hashCancel, []byte(key))
+	return c.state.timers.remove(timerKey{c.service, key})
+}
+
+// compareTimers gives the order of firing.
+func compareTimers(a, b *timer) int {
+	if a.At != b.At {
+		return cmp.Compare(a.At, b.At)
+	}
+	return cmp.Compare(a.Number, b.Number)
+}
+
+type timerHeap []*timer
+
+func (h timerHeap) Len() int           { return len(h) }
+func (h timerHeap) Less(i, j int) bool { return compareTimers(h[i], h[j]) < 0 }
+
+func (h timerHeap) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].position, h[j].position = i, j
+}
+
+func (h *timerHeap) Push(x any) {
+	added := x.(*timer)
+	added.position = len(*h)
+	*h = append(*h, added)
+}
+
+func (h *timerHeap) Pop() any {
+	end := len(*h) - 1
+	last := (*h)[end]
+	(*h)[end], *h = nil, (*h)[:end]
+	last.position = -1
+	return last
+}
