@@ -30,9 +30,9 @@ type Cluster struct {
 func Start(t testing.TB, cfg Config) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t}
-	rigConfig, err := cfg.rig(t.TempDir())
-	c.must(err)
-	c.rig, err = rig.New(rigConfig)
+	c.must(cfg.check())
+	var err error
+	c.rig, err = rig.New(cfg.rig(t.TempDir()))
 	c.must(err)
 	t.Cleanup(c.close)
 	c.must(c.rig.StartAll())

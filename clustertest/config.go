@@ -32,12 +32,16 @@ type Config struct {
 	State func(raftonce.Service) string
 }
 
-func (cfg Config) rig(dir string) (rig.Config, error) {
+func (cfg Config) check() error {
 	if cfg.Nodes < 0 || cfg.Nodes > wire.MaxMembers {
-		return rig.Config{}, fmt.Errorf("Config.Nodes is %d; it must be from 1 to %d, or 0 for the default", cfg.Nodes, wire.MaxMembers)
+		return fmt.Errorf("Config.Nodes is %d; it must be from 1 to %d, or 0 for the default", cfg.Nodes, wire.MaxMembers)
 	}
 	if cfg.Service == nil {
-		return rig.Config{}, errors.New("Config.Service is nil; give a function that returns a new service")
+		return errors.New("Config.Service is nil; give a function that returns a new service")
 	}
-	return rig.Config{Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.Service, Configure: cfg.Configure, State: cfg.State, Dir: dir}, nil
+	return nil
+}
+
+func (cfg Config) rig(dir string) rig.Config {
+	return rig.Config{Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.Service, Configure: cfg.Configure, State: cfg.State, Dir: dir}
 }

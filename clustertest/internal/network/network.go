@@ -22,17 +22,27 @@ type State struct {
 	Down   map[string]bool // dials to these nodes are refused
 	Frozen map[string]bool // nothing gets to or from these
 	Cut    map[Link]bool
+
+	// Suspended means that frozen nodes are stopped processes, whose sockets
+	// need no help from us.
+	Suspended bool
+	// While these are set, messages are delayed, dropped and repeated at random.
+	NoisyFrames, NoisyRPCs bool
+	Seed                   uint64
 }
 
 func (s *State) clone() State {
-	c := State{Down: map[string]bool{}, Frozen: map[string]bool{}, Cut: map[Link]bool{}}
+	c := *s
+	c.Down, c.Frozen, c.Cut = map[string]bool{}, map[string]bool{}, map[Link]bool{}
 	maps.Copy(c.Down, s.Down)
 	maps.Copy(c.Frozen, s.Frozen)
 	maps.Copy(c.Cut, s.Cut)
 	return c
 }
 
-func (s *State) carries(l Link) bool { return !s.Cut[l] && !s.Frozen[l.From] && !s.Frozen[l.To] }
+func (s *State) carries(l Link) bool {
+	return !s.Cut[l] && (s.Suspended || (!s.Frozen[l.From] && !s.Frozen[l.To]))
+}
 
 // Network is safe for concurrent use.
 type Network struct {
@@ -56,6 +66,9 @@ func New(peers map[string]string) *Network {
 	for id, addr := range peers {
 		n.nodes[addr] = id
 	}
+	noise := &noise{Network: n}
+	n.Frames.Add(noise.frame)
+	n.RPCs.Add(noise.rpc)
 	return n
 }
 

@@ -64,19 +64,17 @@ func (c *comparison) begin() (err error) {
 
 // advance returns nil when there is no more to learn.
 func (c *comparison) advance() error {
-	if c.difference = c.Stopped(); c.difference != nil {
-		return nil //nolint:nilerr // Waiting longer would not help; Compare reports it.
-	}
+	c.difference = c.Stopped()
 	err := c.captureLeader()
 	c.waiting = slices.DeleteFunc(c.waiting, func(id string) bool {
 		behind := c.check(id)
 		err = errors.Join(err, behind)
 		return behind == nil
 	})
-	if len(c.waiting) == 0 || c.difference != nil {
-		return nil
+	if len(c.waiting) > 0 && c.difference == nil {
+		return err
 	}
-	return err
+	return nil
 }
 
 func (c *comparison) at(index uint64) *capture {

@@ -38,10 +38,16 @@ func (r *Rig) Leading() (leader string) {
 	return leader
 }
 
+// Connected reports whether neither link between two hosts is cut.
+func (r *Rig) Connected(a, b string) bool {
+	cut := r.Net.State().Cut
+	return !cut[network.Link{From: a, To: b}] && !cut[network.Link{From: b, To: a}]
+}
+
 func (r *Rig) hasQuorum(id string) bool {
-	cut, reached := r.Net.State().Cut, 0
+	reached := 0
 	for _, other := range r.IDs {
-		if r.awake(other) != nil && !cut[network.Link{From: id, To: other}] && !cut[network.Link{From: other, To: id}] {
+		if r.Awake(other) && r.Connected(id, other) {
 			reached++
 		}
 	}

@@ -104,6 +104,7 @@ func (l *local) Started(machine *replica.Machine, crash func() error) {
 	l.spy.machine.Store(machine)
 }
 
+// status is how a member is doing.
 type status struct {
 	Leads       bool
 	Term, Index uint64

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -27,6 +28,8 @@ type Config struct {
 	State     func(raftonce.Service) string
 
 	Dir string
+	// Command, if set, returns a process that will call [Serve].
+	Command func() *exec.Cmd
 }
 
 // A member is one life of a node.
@@ -73,6 +76,7 @@ func New(cfg Config) (*Rig, error) {
 		r.IDs, r.peers[id], r.sockets[id] = append(r.IDs, id), socket.Addr().String(), socket
 	}
 	r.Net = network.New(r.peers)
+	r.Net.Change(func(s *network.State) { s.Suspended = cfg.Command != nil })
 	return r, nil
 }
 
@@ -101,6 +105,9 @@ func (r *Rig) Start(id string) error {
 }
 
 func (r *Rig) launch(p place) (member, error) {
+	if r.cfg.Command != nil {
+		return startProcess(r.cfg.Command(), boot{p, r.Net.State()}, r.sockets[p.ID], r.Journal, r.Log)
+	}
 	return startLocal(r.cfg, p, r.sockets[p.ID], r.Net, r.Journal, r.Log)
 }
 
@@ -172,6 +179,16 @@ func (r *Rig) Border(side ...string) (links []network.Link) {
 	return links
 }
 
+// Mend mends links.
+func (r *Rig) Mend(links ...network.Link) error {
+	r.Log.Printf("mend %v", links)
+	return r.Change(func(s *network.State) {
+		for _, l := range links {
+			delete(s.Cut, l)
+		}
+	})
+}
+
 // Heal mends every cut.
 func (r *Rig) Heal() error {
 	r.Log.Printf("heal")
@@ -213,6 +230,9 @@ func (r *Rig) awake(id string) member {
 	return r.member(id)
 }
 
+// Awake reports whether a node is neither down nor frozen.
+func (r *Rig) Awake(id string) bool { return r.awake(id) != nil }
+
 // Local returns a node that is up in this process, and its service, or nils.
 func (r *Rig) Local(id string) (*raftonce.Node, raftonce.Service) {
 	if l, ok := r.member(id).(*local); ok {
@@ -235,10 +255,17 @@ func (r *Rig) ClientConfig(host string) raftonce.ClientConfig {
 
 // Close kills every node, and releases the addresses.
 func (r *Rig) Close() error {
+	r.mu.Lock()
+	members := r.members
+	r.members = map[string]member{}
+	r.mu.Unlock()
+
 	errs := make([]error, len(r.IDs))
 	var killing sync.WaitGroup
 	for i, id := range r.IDs {
-		killing.Go(func() { errs[i] = r.Kill(id) })
+		if m := members[id]; m != nil {
+			killing.Go(func() { errs[i] = m.stop(false) })
+		}
 	}
 	killing.Wait()
 	r.Net.Close()

@@ -1,0 +1,74 @@
+package clustertest
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/solo"
+)
+
+// maxRounds bounds the entries that Advance runs.
+const maxRounds = 10_000
+
+// Driver runs a service in a plain unit test: on the real state machine, with
+// the default limits, but with no raft, goroutine or file, and with a clock that
+// moves only when told to. Between calls, the test may look at the service
+// freely. A Driver is not safe for concurrent use.
+type Driver struct {
+	machine *solo.Machine
+}
+
+// NewDriver returns a driver whose clock says now. A time before 1970, such as
+// the zero Time, means the start of 1970.
+func NewDriver(service raftonce.Service, now time.Time) *Driver {
+	if epoch := time.Unix(0, 0); now.Before(epoch) {
+		now = epoch
+	}
+	return &Driver{solo.New(service, now)}
+}
+
+// Submit runs a command from the driver's one session, and returns what
+// [raftonce.Client.Submit] would. What the service offers meanwhile is delivered
+// by the next Submit or Advance. If the service panics, this and all later calls
+// fail.
+func (d *Driver) Submit(cmd []byte) ([]byte, error) { return d.machine.Submit(cmd) }
+
+// Advance moves the clock, which may be by 0, and then delivers what is due
+// until nothing is. It fails if the service has returned an error for a
+// delivery since the last Advance, or is still emitting after 10,000 entries.
+func (d *Driver) Advance(by time.Duration) error {
+	if by < 0 {
+		return fmt.Errorf("clustertest: Advance by %v: the log's time never decreases", by)
+	}
+	for range maxRounds {
+		if err := d.machine.Step(by); err != nil {
+			return err
+		}
+		if by = 0; !d.machine.Busy() {
+			return d.machine.Unheard()
+		}
+	}
+	return fmt.Errorf("clustertest: the service is still emitting after %d entries", maxRounds)
+}
+
+// Now is what [raftonce.Context.Now] returns.
+func (d *Driver) Now() time.Time { return d.machine.Now() }
+
+// Restart takes a snapshot, restores it into fresh, and goes on with that
+// service. After an error it goes on with the old one.
+func (d *Driver) Restart(fresh raftonce.Service) error {
+	view, err := d.machine.View()
+	if err != nil {
+		return err
+	}
+	snapshot, err := solo.Write(view)
+	if err != nil {
+		return err
+	}
+	restored, err := solo.Resume(fresh, snapshot, d.machine.Bookmark())
+	if err == nil {
+		d.machine = restored
+	}
+	return err
+}

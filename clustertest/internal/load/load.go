@@ -1,0 +1,185 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/raftonce/raftonce"
+)
+
+// Hosts names the callers.
+var Hosts = []string{"c1", "c2", "c3", "c4"}
+
+const (
+	beat        = 10 * time.Millisecond // between a caller's bursts
+	sessionLife = 6 * time.Second       // at the most
+	maxWaiting  = 1 << 13               // calls of one session that nobody has collected
+	recentKeys  = 64
+)
+
+// Load is a set of callers, which run in rounds.
+type Load struct {
+	*History
+	Config   func(host string) raftonce.ClientConfig
+	Command  func(*rand.Rand) []byte
+	Rate     int // commands a second, from all callers
+	Patience time.Duration
+
+	mu     sync.Mutex // keeps the calls of Command apart
+	keyed  []*command // the latest of this round
+	keys   int
+	failed error
+}
+
+// Start starts a round, which submits until ctx ends. Call wait once the cluster
+// is whole again: it returns when every call has its result.
+func (l *Load) Start(ctx context.Context, seed uint64) (wait func() error) {
+	l.keyed = nil
+	collecting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
+	var running sync.WaitGroup
+	for i, host := range Hosts {
+		c := &caller{
+			Load: l, host: host, rand: rand.New(rand.NewPCG(seed, uint64(i))),
+			began: time.Now(), collecting: collecting, running: &running,
+		}
+		running.Go(func() { c.run(ctx) })
+	}
+	return func() error {
+		defer giveUp()
+		patience := time.AfterFunc(l.Patience, giveUp)
+		running.Wait()
+		if !patience.Stop() {
+			return fmt.Errorf("commands were still unanswered %v after the last fault had ended", l.Patience)
+		}
+		return l.failed
+	}
+}
+
+// next picks what to submit.
+func (l *Load) next(r *rand.Rand) *command {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	roll, pick, offer, body := r.IntN(100), r.IntN(recentKeys), r.IntN(20) == 0, l.Command(r)
+	switch {
+	case roll >= 10:
+		return l.newCommand(body, "", offer)
+	case roll < 5 || len(l.keyed) == 0:
+		l.keys++
+		cmd := l.newCommand(body, fmt.Sprint("key ", l.keys), offer)
+		l.keyed = append(l.keyed[max(len(l.keyed)+1-recentKeys, 0):], cmd)
+		return cmd
+	case roll < 9:
+		return l.keyed[pick%len(l.keyed)]
+	default: // a key that another command has
+		return l.newCommand(body, l.keyed[pick%len(l.keyed)].key, offer)
+	}
+}
+
+// caller is one host. It runs one session after another.
+type caller struct {
+	*Load
+	host       string
+	rand       *rand.Rand
+	began      time.Time
+	submitted  int
+	collecting context.Context
+	running    *sync.WaitGroup
+}
+
+type waiting struct {
+	*call
+	pending   *raftonce.Pending
+	impatient bool
+}
+
+func (c *caller) run(ctx context.Context) {
+	pace := time.NewTicker(beat)
+	defer pace.Stop()
+	for ; ctx.Err() == nil; <-pace.C {
+		client, err := raftonce.Dial(ctx, c.Config(c.host))
+		if err != nil {
+			if ctx.Err() == nil && !errors.Is(err, raftonce.ErrTooManySessions) {
+				c.fail(err)
+			}
+			continue
+		}
+		calls := make(chan waiting, maxWaiting)
+		collected := make(chan struct{})
+		c.running.Go(func() {
+			defer close(collected)
+			c.collect(calls)
+		})
+		c.session(ctx, client, calls, pace.C)
+		close(calls)
+		lingers := ctx.Err() != nil // the last session shows that every command gets an answer
+		c.running.Go(func() {
+			if lingers {
+				<-collected
+			}
+			_ = client.Close()
+		})
+	}
+}
+
+func (l *Load) fail(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.failed = err
+}
+
+// session submits until it is time for the next. A caller that was held up makes
+// up for it, so the rate is kept across outages.
+func (c *caller) session(ctx context.Context, client *raftonce.Client, calls chan<- waiting, pace <-chan time.Time) {
+	session, end := c.newSession(), time.Now().Add(time.Duration(c.rand.Int64N(int64(sessionLife))))
+	ended, cancel := context.WithCancel(ctx)
+	cancel()
+	for ; time.Now().Before(end); <-pace {
+		due := int(time.Since(c.began).Seconds() * float64(c.Rate) / float64(len(Hosts)))
+		for ; c.submitted <= due; c.submitted++ {
+			submitting, impatient := ctx, c.rand.IntN(100) == 0
+			if c.rand.IntN(200) == 0 {
+				submitting = ended
+			}
+			call := c.begin(session, c.next(c.rand))
+			if pending := c.submit(submitting, client, call); pending != nil {
+				calls <- waiting{call, pending, impatient}
+			} else if ctx.Err() != nil || client.Err() != nil {
+				return
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+	}
+}
+
+// submit returns nil if the call is over.
+func (h *History) submit(ctx context.Context, client *raftonce.Client, c *call) *raftonce.Pending {
+	var opts []raftonce.SubmitOption
+	if c.key != "" {
+		opts = append(opts, raftonce.WithKey(c.key))
+	}
+	pending, err := client.SubmitAsync(ctx, c.body, opts...)
+	if c.accepted = err == nil; !c.accepted {
+		h.finish(c, nil, err)
+	}
+	return pending
+}
+
+func (c *caller) collect(calls <-chan waiting) {
+	ended, cancel := context.WithCancel(c.collecting)
+	cancel()
+	for w := range calls {
+		if w.impatient {
+			if _, err := w.pending.Wait(ended); errors.Is(err, context.Canceled) {
+				w.impatience = err
+			}
+		}
+		reply, err := w.pending.Wait(c.collecting)
+		c.finish(w.call, reply, err)
+	}
+}

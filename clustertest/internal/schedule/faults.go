@@ -1,0 +1,146 @@
+package schedule
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/raftonce/raftonce/clustertest/internal/load"
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+)
+
+// errSkipped means that a fault could not be inflicted just now.
+var errSkipped = errors.New("skipped")
+
+// A fault is one kind of trouble.
+type fault struct {
+	name   string
+	weight int
+	// heavy faults take nodes out. They seldom overlap, or nothing would commit.
+	heavy bool
+	// longest bounds the time until undo is called.
+	longest time.Duration
+	// inflict is given a node that is awake. undo may be nil.
+	inflict func(r *run, node string) (undo func() error, err error)
+}
+
+// Heavy faults end on either side of raft's timeouts, and a client's on either
+// side of its session's.
+const (
+	outage       = 1200 * time.Millisecond
+	clientOutage = 2 * SessionTTL
+)
+
+var faults = []fault{
+	{"kill", 12, true, outage, (*run).kill},
+	{"stop", 3, true, outage, (*run).stop},
+	{"kill all", 1, true, outage / 8, (*run).killAll},
+	{"freeze", 8, true, outage, (*run).freeze},
+	{"partition", 8, true, outage, (*run).partition},
+	{"one-way cut", 8, true, outage, (*run).cutOneWay},
+	{"client cut", 3, false, clientOutage, (*run).cutClient},
+	{"snapshot", 10, false, 0, (*run).snapshot},
+	{"transfer", 24, false, 0, (*run).transfer},
+	{"frame noise", 5, false, outage, noise(func(s *network.State) *bool { return &s.NoisyFrames })},
+	{"rpc noise", 5, false, outage, noise(func(s *network.State) *bool { return &s.NoisyRPCs })},
+}
+
+func (r *run) kill(node string) (func() error, error) {
+	return func() error { return r.rig.Start(node) }, r.rig.Kill(node)
+}
+
+func (r *run) stop(node string) (func() error, error) {
+	return func() error { return r.rig.Start(node) }, r.rig.Stop(node)
+}
+
+func (r *run) killAll(string) (func() error, error) {
+	nodes := r.awake()
+	each := func(do func(string) error) (err error) {
+		for _, node := range nodes {
+			err = errors.Join(err, do(node))
+		}
+		return err
+	}
+	return func() error { return each(r.rig.Start) }, each(r.rig.Kill)
+}
+
+func (r *run) freeze(node string) (func() error, error) {
+	return func() error { return r.rig.Freeze(node, false) }, r.rig.Freeze(node, true)
+}
+
+// partition splits off the node, with up to half of the cluster.
+func (r *run) partition(node string) (func() error, error) {
+	side := []string{node}
+	for range r.detail.IntN(max(len(r.rig.IDs)/2, 1)) {
+		side = append(side, pick(r.detail, r.rig.IDs))
+	}
+	return r.cut(r.rig.Border(side...))
+}
+
+// cutOneWay makes the node deaf or mute, towards one other or towards all.
+func (r *run) cutOneWay(node string) (func() error, error) {
+	mute := r.detail.IntN(2) == 0
+	links := slices.DeleteFunc(r.rig.Border(node), func(l network.Link) bool { return (l.From == node) != mute })
+	if len(links) > 0 && r.detail.IntN(2) == 0 {
+		links = []network.Link{pick(r.detail, links)}
+	}
+	return r.cut(links)
+}
+
+// cutClient keeps a client's commands, or its acks, from getting through.
+func (r *run) cutClient(string) (func() error, error) {
+	host, mute := pick(r.detail, load.Hosts), r.detail.IntN(2) == 0
+	var links []network.Link
+	for _, node := range r.rig.IDs {
+		if mute {
+			links = append(links, network.Link{From: host, To: node})
+		} else {
+			links = append(links, network.Link{From: node, To: host})
+		}
+	}
+	return r.cut(links)
+}
+
+func (r *run) cut(links []network.Link) (func() error, error) {
+	if len(links) == 0 {
+		return nil, errSkipped
+	}
+	return func() error { return r.rig.Mend(links...) }, r.rig.Cut(links...)
+}
+
+func (r *run) snapshot(node string) (func() error, error) {
+	return nil, r.unlessRefused(r.rig.Snapshot(node))
+}
+
+func (r *run) transfer(string) (func() error, error) {
+	leader := r.rig.Leading()
+	heirs := slices.DeleteFunc(r.awake(), func(node string) bool { return node == leader || !r.rig.Connected(leader, node) })
+	if leader == "" || len(heirs) == 0 {
+		return nil, errSkipped
+	}
+	return nil, r.unlessRefused(r.rig.Transfer(pick(r.detail, heirs)))
+}
+
+// unlessRefused is for what raft may decline while other faults are in force.
+func (r *run) unlessRefused(err error) error {
+	if err == nil {
+		return nil
+	}
+	r.rig.Log.Printf("which failed: %v", err)
+	return errSkipped
+}
+
+func noise(flag func(*network.State) *bool) func(*run, string) (func() error, error) {
+	return func(r *run, _ string) (func() error, error) {
+		if s := r.rig.Net.State(); *flag(&s) {
+			return nil, errSkipped
+		}
+		set := func(on bool) error {
+			return r.rig.Change(func(s *network.State) {
+				*flag(s), s.Seed = on, r.detail.Uint64()
+				r.rig.Log.Printf("noise on frames: %t, on RPCs: %t", s.NoisyFrames, s.NoisyRPCs)
+			})
+		}
+		return func() error { return set(false) }, set(true)
+	}
+}

@@ -1,0 +1,164 @@
+// Package schedule inflicts random faults on a cluster under load. It works in
+// rounds: after each, the cluster is made whole, checked, and its history dropped.
+package schedule
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/raftonce/raftonce/clustertest/internal/load"
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
+)
+
+const (
+	// SessionTTL is short enough for some sessions to expire.
+	SessionTTL = 1500 * time.Millisecond
+	// KeyRetention outlasts a round, which is as long as the load repeats a key.
+	KeyRetention = time.Minute
+
+	roundTime     = 10 * time.Second
+	roundCommands = 40_000
+	longestPause  = 120 * time.Millisecond // between two faults
+)
+
+// Config describes a run.
+type Config struct {
+	Rig      *rig.Rig // started
+	Load     *load.Load
+	Seed     uint64
+	Duration time.Duration
+	Picture  string // where Porcupine may write
+
+	// Inflicted hears of each fault, and Checked of each round that has passed.
+	Inflicted func(name string)
+	Checked   func()
+}
+
+type run struct {
+	Config
+	rig *rig.Rig
+	// plan is drawn from in the same way whatever the cluster does, so that a seed
+	// keeps its sequence of faults. detail is seeded from it for each.
+	plan, detail *rand.Rand
+	active       []active // soonest first
+}
+
+type active struct {
+	until time.Time
+	heavy bool
+	undo  func() error
+}
+
+// Run runs rounds until the time is up, ctx ends, or one has violations.
+func Run(ctx context.Context, cfg Config) (violations []error) {
+	r := &run{Config: cfg, rig: cfg.Rig}
+	seeds := rand.New(rand.NewPCG(cfg.Seed, 0))
+	length := min(roundTime, roundCommands*time.Second/time.Duration(cfg.Load.Rate))
+	for end := time.Now().Add(cfg.Duration); ; {
+		r.plan = rand.New(rand.NewPCG(seeds.Uint64(), 0))
+		if violations = r.round(ctx, min(length, time.Until(end))); len(violations) > 0 {
+			return violations
+		}
+		if r.Checked(); ctx.Err() != nil || !time.Now().Before(end) {
+			return nil
+		}
+	}
+}
+
+func (r *run) round(ctx context.Context, length time.Duration) []error {
+	ctx, stop := context.WithTimeout(ctx, length)
+	defer stop()
+	wait := r.Load.Start(ctx, r.plan.Uint64())
+	var err error
+	for err == nil && ctx.Err() == nil && r.rig.Journal.TwoLeaders() == nil && r.rig.Journal.Difference() == nil {
+		err = r.step(ctx)
+	}
+	stop()
+	if err != nil {
+		r.rig.Log.Printf("the round ends early: %v", err)
+	}
+	err = errors.Join(err, r.undo(time.Now().Add(time.Hour)), r.rig.Stopped())
+	if err != nil {
+		r.rig.Net.Close() // there may be no quorum to answer the callers
+		r.Load.Patience = 0
+		_ = wait()
+		return []error{err}
+	}
+
+	violations := []error{wait()}
+	if violations[0] == nil {
+		violations = append(r.Load.Audit(r.plan, r.Picture), r.rig.Compare())
+	}
+	return slices.DeleteFunc(append(violations, r.rig.Journal.TwoLeaders()), func(err error) bool { return err == nil })
+}
+
+// step tries one fault, pauses, and ends the faults whose time is up.
+func (r *run) step(ctx context.Context) error {
+	r.detail = rand.New(rand.NewPCG(r.plan.Uint64(), 0))
+	f, pause := r.pickFault(), time.Duration(r.detail.Int64N(int64(longestPause)))
+	switch err := r.inflict(f); {
+	case err == nil:
+		r.Inflicted(f.name)
+	case errors.Is(err, errSkipped):
+		pause /= 4
+	default:
+		return err
+	}
+	select {
+	case <-time.After(pause):
+	case <-ctx.Done():
+	}
+	return r.undo(time.Now())
+}
+
+func (r *run) pickFault() fault {
+	total := 0
+	for _, f := range faults {
+		total += f.weight
+	}
+	roll := r.detail.IntN(total)
+	return faults[slices.IndexFunc(faults, func(f fault) bool {
+		roll -= f.weight
+		return roll < 0
+	})]
+}
+
+func (r *run) inflict(f fault) error {
+	// Squaring makes most faults short, and leaves room for more of them.
+	share := r.detail.Float64()
+	until := time.Now().Add(time.Duration(share * share * float64(f.longest)))
+	overlaps, hitsLeader := r.detail.IntN(12) == 0, r.detail.IntN(3) == 0
+
+	nodes, leader := r.awake(), r.rig.Leading()
+	troubled := leader == "" || slices.ContainsFunc(r.active, func(a active) bool { return a.heavy })
+	if len(nodes) == 0 || (f.heavy && troubled && !overlaps) {
+		return errSkipped
+	}
+	node := pick(r.detail, nodes)
+	if hitsLeader && leader != "" {
+		node = leader
+	}
+	undo, err := f.inflict(r, node)
+	if err == nil && undo != nil {
+		r.active = append(r.active, active{until, f.heavy, undo})
+		slices.SortFunc(r.active, func(a, b active) int { return a.until.Compare(b.until) })
+	}
+	return err
+}
+
+func (r *run) undo(now time.Time) (err error) {
+	for len(r.active) > 0 && !r.active[0].until.After(now) {
+		err = errors.Join(err, r.active[0].undo())
+		r.active = r.active[1:]
+	}
+	return err
+}
+
+func (r *run) awake() []string {
+	return slices.DeleteFunc(slices.Clone(r.rig.IDs), func(id string) bool { return !r.rig.Awake(id) })
+}
+
+func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }

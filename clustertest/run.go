@@ -1,0 +1,199 @@
+package clustertest
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/load"
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
+	"github.com/raftonce/raftonce/clustertest/internal/schedule"
+)
+
+const maxRate = 100_000
+
+// Schedule describes a [Run]. Its functions are never called concurrently with
+// themselves.
+type Schedule struct {
+	// Seed picks the faults and the commands. 0 means a random one. Timing is
+	// real, so a seed replays a run only roughly.
+	Seed uint64
+	// Duration is how long faults go on. The default is 5 seconds.
+	Duration time.Duration
+	// Rate is the commands submitted a second. The default is 2,000, and the
+	// most is 100,000.
+	Rate int
+
+	// Command returns a command for Config.Service, and is required with one.
+	Command func(*rand.Rand) []byte
+
+	// Process, if set, gives each node a process of its own, which is killed with
+	// SIGKILL and frozen with SIGSTOP. It returns a new command for a program that
+	// calls [ServeNode] with the same Config. It needs a Unix system.
+	Process func() *exec.Cmd
+
+	// Progress, if set, is called at the start, which tells the seed, and after
+	// each round that has passed its checks.
+	Progress func(Report)
+}
+
+// Report counts what a [Run] has done so far.
+type Report struct {
+	Seed          uint64
+	Elapsed       time.Duration
+	Faults        map[string]int // by kind
+	LeaderChanges int            // times that another node took the lead
+	Commands      int            // that applied
+	Offers        int            // of the kit's own that arrived
+	Replays       int            // calls that got the reply stored under their key
+	NotApplied    int            // calls that ended with raftonce.ErrNotApplied
+	Unknown       int            // calls that ended with raftonce.ErrUnknownOutcome
+	Violations    int
+}
+
+// String returns the report as one line.
+func (r Report) String() string {
+	faults := 0
+	for _, n := range r.Faults {
+		faults += n
+	}
+	return fmt.Sprintf("seed=%d elapsed=%v faults=%d leader_changes=%d commands=%d offers=%d replays=%d not_applied=%d unknown=%d violations=%d",
+		r.Seed, r.Elapsed.Round(time.Second), faults, r.LeaderChanges, r.Commands, r.Offers, r.Replays, r.NotApplied, r.Unknown, r.Violations)
+}
+
+// Run starts a cluster, and inflicts random faults on it under load. With no
+// Config.Service, it runs a built-in one. Every 10 seconds or less it makes the
+// cluster whole, and checks that
+//
+//   - every command gets an answer, and no node has stopped;
+//   - each applied at most once, and each that was acked exactly once, with the
+//     reply that its caller got, in its session's order, with no holes;
+//   - each key ran once, and each offer arrived once and in order;
+//   - every error is of exactly one class, and that class is true;
+//   - no term had two leaders, and the replicas are identical;
+//   - the history is linearizable.
+//
+// It stops at the first round with a violation. The error then has the seed, and
+// names a directory that is kept, with the log, the nodes' files and, if need
+// be, Porcupine's picture. If ctx ends, the round is cut short and checked.
+//
+// The service runs inside one of the kit's, which is what Configure sees; each
+// command takes 9 bytes more, and each reply up to 21. Sessions last 1.5 seconds
+// and keys a minute, unless Configure says otherwise.
+func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
+	report := Report{Seed: cmp.Or(s.Seed, rand.Uint64N(1e9)+1), Faults: map[string]int{}}
+	if cfg.Service == nil && s.Command == nil {
+		s.Command = load.ChainCommand
+	}
+	cfg = cfg.witnessed()
+	if err := cmp.Or(cfg.check(), s.check()); err != nil {
+		return report, fmt.Errorf("clustertest: %w", err)
+	}
+	dir, err := os.MkdirTemp("", "clustertest-")
+	if err != nil {
+		return report, fmt.Errorf("clustertest: %w", err)
+	}
+	if err := s.run(ctx, cfg, dir, &report); err != nil {
+		return report, fmt.Errorf("clustertest: seed %d: %w\nthe log and the nodes' files are in %s", report.Seed, err, dir)
+	}
+	return report, os.RemoveAll(dir)
+}
+
+func (s Schedule) check() error {
+	switch {
+	case s.Command == nil:
+		return errors.New("Schedule.Command is nil; give a function that returns a command for Config.Service")
+	case s.Duration < 0:
+		return fmt.Errorf("Schedule.Duration is %v; it must be positive, or 0 for the default", s.Duration)
+	case s.Rate < 0 || s.Rate > maxRate:
+		return fmt.Errorf("Schedule.Rate is %d; it must be from 1 to %d, or 0 for the default", s.Rate, maxRate)
+	}
+	return nil
+}
+
+func (s Schedule) run(ctx context.Context, cfg Config, dir string, report *Report) (err error) {
+	rigConfig := cfg.rig(dir)
+	rigConfig.Command = s.Process
+	r, err := rig.New(rigConfig)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, os.WriteFile(filepath.Join(dir, "log.txt"), []byte(r.Log.String()+"\n"), 0o600))
+		}
+		err = errors.Join(err, r.Close())
+	}()
+
+	began := time.Now()
+	l := &load.Load{History: load.NewHistory(), Config: r.ClientConfig, Command: s.Command, Rate: cmp.Or(s.Rate, 2000), Patience: rig.Patience}
+	update := func() {
+		t := l.Totals
+		report.Elapsed, report.LeaderChanges = time.Since(began), r.Journal.LeaderChanges()
+		report.Commands, report.Offers, report.Replays, report.NotApplied, report.Unknown = t.Commands, t.Offers, t.Replays, t.NotApplied, t.Unknown
+	}
+	progress := func() {
+		if update(); s.Progress != nil {
+			own := *report
+			own.Faults = maps.Clone(own.Faults)
+			s.Progress(own)
+		}
+	}
+	progress()
+	if err := r.StartAll(); err != nil {
+		return err
+	}
+	violations := schedule.Run(ctx, schedule.Config{
+		Rig: r, Load: l, Seed: report.Seed, Duration: cmp.Or(s.Duration, 5*time.Second),
+		Picture:   filepath.Join(dir, "history.html"),
+		Inflicted: func(name string) { report.Faults[name]++ },
+		Checked:   progress,
+	})
+	update()
+	report.Violations = len(violations)
+	return errors.Join(violations...)
+}
+
+// ServeNode runs one node of a [Run] with [Schedule].Process, in the process that
+// this started. When it returns, the program should exit.
+func ServeNode(cfg Config) error {
+	if err := rig.Serve(cfg.witnessed().rig("")); err != nil {
+		return fmt.Errorf("clustertest: %w", err)
+	}
+	return nil
+}
+
+// witnessed returns the configuration under which a schedule runs cfg.
+func (cfg Config) witnessed() Config {
+	outer := cfg
+	outer.Service = func(id string) raftonce.Service {
+		if cfg.Service == nil {
+			return &load.Witness{Service: new(load.Chain)}
+		}
+		if service := cfg.Service(id); service != nil {
+			return &load.Witness{Service: service}
+		}
+		return nil // which raftonce.Start refuses
+	}
+	outer.Configure = func(c *raftonce.Config) {
+		c.SessionTTL, c.Limits.KeyRetention = schedule.SessionTTL, schedule.KeyRetention
+		if cfg.Configure != nil {
+			cfg.Configure(c)
+		}
+	}
+	if cfg.State != nil {
+		outer.State = func(s raftonce.Service) string {
+			w := s.(*load.Witness)
+			return cfg.State(w.Service) + "; " + w.String()
+		}
+	}
+	return outer
+}
