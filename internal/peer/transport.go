@@ -26,11 +26,15 @@ type Transport struct {
 	*raft.NetworkTransport
 	streams *Streams
 	node    atomic.Pointer[raft.Raft]
+
+	requests chan raft.RPC
+	relayed  chan struct{} // closed when relay has returned
 }
 
 // NewTransport runs raft's protocol on streams.
 func NewTransport(streams *Streams, log hclog.Logger) *Transport {
-	return &Transport{streams: streams, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	t := &Transport{streams: streams, requests: make(chan raft.RPC), relayed: make(chan struct{})}
+	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  streams,
 		Logger:  log,
 		MaxPool: pooled,
@@ -38,7 +42,9 @@ func NewTransport(streams *Streams, log hclog.Logger) *Transport {
 		// No pipelining: entries hold many commands each, so it gains nothing.
 		MaxRPCsInFlight:         1,
 		MsgpackUseNewTimeFormat: true,
-	})}
+	})
+	go t.relay()
+	return t
 }
 
 // Watch names the raft that uses the transport.

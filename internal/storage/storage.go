@@ -54,6 +54,9 @@ func Open(dir string, log hclog.Logger) (*Stores, error) {
 	if s.Log, err = raft.NewLogCache(cachedEntries, bolt); err == nil {
 		s.Snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, log)
 	}
+	if err == nil {
+		s.Snapshots, err = tidy(s.Snapshots, s.Log)
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("data directory %q: %w", dir, err), bolt.Close())
 	}
