@@ -4,6 +4,7 @@ package pack
 
 import (
 	"errors"
+	"math"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 )
@@ -16,6 +17,11 @@ var handle = func() *codec.MsgpackHandle {
 	h := &codec.MsgpackHandle{WriteExt: true}
 	h.Canonical = true // map order is random otherwise
 	h.MaxDepth = 4 * maxDepth
+	// Scan has checked every length. A decoder that doubts them grows a []byte in
+	// steps, in quadratic time.
+	h.MaxInitLen = math.MaxInt
+	h.ErrorIfNoArrayExpand = true // what does not fit is dropped in silence otherwise
+	h.CheckCircularRef = true     // a ring of pointers overflows the stack otherwise
 	// By default json tags count too, and "omitempty" would turn an empty map
 	// into a nil one, on just those replicas that restored a snapshot.
 	h.TypeInfos = codec.NewTypeInfos([]string{"codec"})
