@@ -46,10 +46,17 @@ type (
 		batching
 		configurations
 	}
-	configurations interface {
-		StoreConfiguration(index uint64, configuration raft.Configuration)
-	}
+	configurations struct{ w *wrapper }
 )
+
+// StoreConfiguration changes the inner FSM, so it obeys the same rules as Apply.
+func (c configurations) StoreConfiguration(index uint64, configuration raft.Configuration) {
+	_ = c.w.change(func() error { // the machine keeps the error
+		c.w.at = index
+		c.w.Inner.(raft.ConfigurationStore).StoreConfiguration(index, configuration)
+		return nil
+	})
+}
 
 // Wrap returns the raft.FSM that runs cfg.Inner.
 func Wrap(cfg WrapConfig) raft.FSM {
@@ -59,7 +66,8 @@ func Wrap(cfg WrapConfig) raft.FSM {
 		_ = w.stop(errors.New("raftonce: fsm.Wrap needs your own FSM: not nil, and not one that is wrapped already"))
 	}
 	_, batches := cfg.Inner.(raft.BatchingFSM)
-	store, stores := cfg.Inner.(raft.ConfigurationStore)
+	_, stores := cfg.Inner.(raft.ConfigurationStore)
+	store := configurations{w}
 	switch {
 	case batches && stores:
 		return batchingAndStoring{batching{w}, store}
