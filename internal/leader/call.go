@@ -60,7 +60,7 @@ func (s *Server) Call(ctx context.Context, record wire.Record) (*replica.Verdict
 	case <-ctx.Done():
 		return nil, ack.NotApplied(ctx.Err())
 	case <-s.closing.Done():
-		return nil, ack.NotApplied(outcome.ErrClosed)
+		return nil, ack.NotApplied(s.errClosed())
 	}
 	c := &call{record: record, done: make(chan struct{})}
 	t, err := s.readyTerm(ctx)
@@ -90,6 +90,14 @@ func (s *Server) Call(ctx context.Context, record wire.Record) (*replica.Verdict
 	}
 }
 
+// errClosed matches raft's own error too, if raft has been shut down.
+func (s *Server) errClosed() error {
+	if s.Raft.State() == raft.Shutdown {
+		return fmt.Errorf("%w: %w", outcome.ErrClosed, raft.ErrRaftShutdown)
+	}
+	return outcome.ErrClosed
+}
+
 // readyTerm returns the term, once its machine has caught up with the log.
 func (s *Server) readyTerm(ctx context.Context) (*term, error) {
 	for {
@@ -98,10 +106,8 @@ func (s *Server) readyTerm(ctx context.Context) (*term, error) {
 		switch state := s.Raft.State(); {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case state == raft.Shutdown:
-			return nil, fmt.Errorf("%w: %w", outcome.ErrClosed, raft.ErrRaftShutdown)
-		case s.closing.Err() != nil:
-			return nil, outcome.ErrClosed
+		case state == raft.Shutdown, s.closing.Err() != nil:
+			return nil, s.errClosed()
 		case state != raft.Leader:
 			return nil, raft.ErrNotLeader
 		case t != nil && t.ctx.Err() == nil:
@@ -129,7 +135,7 @@ func (t *term) await(ctx context.Context, c *call) (err error) {
 	case <-ctx.Done():
 		err = ctx.Err()
 	case <-t.closing.Done():
-		err = outcome.ErrClosed
+		err = t.errClosed()
 	case <-t.ctx.Done():
 		err = context.Cause(t.ctx)
 	}

@@ -142,14 +142,14 @@ func (s *Server) resultOf(future raft.ApplyFuture) (*replica.Result, error) {
 	if err := s.errorOf(future); err != nil {
 		return nil, err
 	}
-	switch response := future.Response().(type) {
-	case *replica.Result:
-		return response, nil
-	case error:
-		return nil, response
-	default:
-		return nil, fmt.Errorf("raft's FSM answered with a %T: the result of fsm.Wrap must be outermost, and the very FSM that raft was given", response)
+	if result, ours := future.Response().(*replica.Result); ours {
+		return result, nil
 	}
+	// A machine answers with an error only once it has stopped. Any other is not its own.
+	if err := s.Machine.Err(); err != nil {
+		return nil, err
+	}
+	return nil, fmt.Errorf("raft's FSM answered with a %T: the result of fsm.Wrap must be outermost, and the very FSM that raft was given", future.Response())
 }
 
 func (c *committer) warnOfSkew() {
