@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
 )
 
@@ -116,4 +118,29 @@ func TestFollowerBehindASnapshotGetsItAndCanLead(t *testing.T) {
 	c.MakeLeader(behind)
 	appendAt(t, client, 4)
 	identical(t, c)
+}
+
+// doorman lists the sessions that come and go, and tells the list when asked.
+type doorman struct{ list }
+
+func (d *doorman) SessionOpened(*raftonce.Context, raftonce.Session) { d.Items = append(d.Items, "in") }
+
+func (d *doorman) SessionEnded(*raftonce.Context, raftonce.Session, raftonce.EndReason) {
+	d.Items = append(d.Items, "out")
+}
+
+func (d *doorman) Query(*raftonce.QueryContext, []byte) ([]byte, error) {
+	return []byte(strings.Join(d.Items, " ")), nil
+}
+
+func TestServiceKeepsItsOptionalMethods(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, clustertest.Config{Nodes: 1, Service: func(string) raftonce.Service { return new(doorman) }})
+	_ = c.Dial("alice").Close()
+	if got, err := c.Dial("bob").Query(bounded(t), nil); string(got) != "in out in" {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if _, ok := c.Service("n1").(*doorman); !ok {
+		t.Errorf("the service is a %T", c.Service("n1"))
+	}
 }

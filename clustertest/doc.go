@@ -1,6 +1,13 @@
-// Package clustertest tests a raftonce service under faults.
+// Package clustertest tests a raftonce service, from a unit test up to a cluster
+// under faults. From the quickest to the most thorough:
 //
-// [Start] gives a test a cluster on real raft, real Bolt files and loopback
-// sockets, in which it can kill, freeze and cut off nodes, and delay, drop or
-// repeat their messages.
+//   - A [Driver] runs the service in a plain unit test, with a clock that the
+//     test controls.
+//   - [CheckService] checks that it is deterministic, and that its snapshots hold
+//     all of its state.
+//   - [Start] gives a test a [Cluster] on real raft, real Bolt files and loopback
+//     sockets, in which it can kill, freeze and cut off nodes, and delay, drop or
+//     repeat their messages.
+//   - [Run] inflicts a random schedule of those faults under load, and checks the
+//     library's promises.
 package clustertest

@@ -34,9 +34,10 @@ func NewDriver(service raftonce.Service, now time.Time) *Driver {
 // fail.
 func (d *Driver) Submit(cmd []byte) ([]byte, error) { return d.machine.Submit(cmd) }
 
-// Advance moves the clock, which may be by 0, and then delivers what is due
-// until nothing is. It fails if the service has returned an error for a
-// delivery since the last Advance, or is still emitting after 10,000 entries.
+// Advance moves the clock, in one jump that may be 0, and then delivers offers
+// and due timers until none is left. It fails if the service has returned an
+// error for a delivery since the last Advance, or is still emitting after 10,000
+// entries.
 func (d *Driver) Advance(by time.Duration) error {
 	if by < 0 {
 		return fmt.Errorf("clustertest: Advance by %v: the log's time never decreases", by)

@@ -85,9 +85,10 @@ func (r Report) String() string {
 // names a directory that is kept, with the log, the nodes' files and, if need
 // be, Porcupine's picture. If ctx ends, the round is cut short and checked.
 //
-// The service runs inside one of the kit's, which is what Configure sees; each
-// command takes 9 bytes more, and each reply up to 21. Sessions last 1.5 seconds
-// and keys a minute, unless Configure says otherwise.
+// The service runs inside one of the kit's, which is what Configure sees. That
+// puts 9 bytes before each command, which a raftonce.Config.Check sees too, and
+// up to 21 before each reply. Sessions last 1.5 seconds and keys a minute,
+// unless Configure says otherwise.
 func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 	report := Report{Seed: cmp.Or(s.Seed, rand.Uint64N(1e9)+1), Faults: map[string]int{}}
 	if cfg.Service == nil && s.Command == nil {
@@ -176,10 +177,10 @@ func (cfg Config) witnessed() Config {
 	outer := cfg
 	outer.Service = func(id string) raftonce.Service {
 		if cfg.Service == nil {
-			return &load.Witness{Service: new(load.Chain)}
+			return load.NewWitness(new(load.Chain))
 		}
 		if service := cfg.Service(id); service != nil {
-			return &load.Witness{Service: service}
+			return load.NewWitness(service)
 		}
 		return nil // which raftonce.Start refuses
 	}

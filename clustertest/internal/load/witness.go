@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 )
 
 // registers splits the history, because checking one takes quadratic memory.
@@ -53,10 +54,15 @@ func sum(reply []byte, err error) uint32 {
 // Each command also swaps its ID into a register, and its result starts with the
 // ID that was there: so any service has a history with a simple model.
 type Witness struct {
-	Service raftonce.Service
+	wrap.Inner
 
 	head   head
 	ledger []line
+}
+
+// NewWitness wraps a service.
+func NewWitness(service raftonce.Service) *Witness {
+	return &Witness{Inner: wrap.Inner{Service: service}}
 }
 
 type head struct {
@@ -108,7 +114,6 @@ func (w *Witness) read(from uint64) ([]byte, error) {
 
 const lineBytes = 21
 
-// appendLines is written out because binary.Append takes ten times as long.
 func appendLines(b []byte, lines []line) []byte {
 	for _, l := range lines {
 		b = binary.BigEndian.AppendUint64(b, l.ID)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/replica"
 )
@@ -61,7 +62,7 @@ func startLocal(cfg Config, p place, socket *net.TCPListener, n *network.Network
 	}
 	nodeConfig.Listener, nodeConfig.Dial, nodeConfig.TuneRaft = l, l.host.Dial, hurry(nodeConfig.TuneRaft)
 	if nodeConfig.Service != nil {
-		l.spy = &spy{Service: nodeConfig.Service, id: p.ID, reporter: to}
+		l.spy = &spy{Inner: wrap.Inner{Service: nodeConfig.Service}, id: p.ID, reporter: to}
 		nodeConfig.Service = l.spy
 	}
 	l.node, err = raftonce.Start(nodeConfig)

@@ -5,13 +5,14 @@ import (
 	"sync/atomic"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/internal/replica"
 )
 
 // spy reports the machine's running hash after each entry that called the
-// service. It must pass on every optional interface that a Service can have.
+// service.
 type spy struct {
-	raftonce.Service
+	wrap.Inner
 	id       string
 	reporter reporter
 	machine  atomic.Pointer[replica.Machine] // nil while the node starts
@@ -19,12 +20,26 @@ type spy struct {
 	index uint64 // of the last call, or 0; guarded by the machine's lock
 }
 
-func (s *spy) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
+func (s *spy) enter(c *raftonce.Context) {
 	if c.Index() != s.index {
 		s.report()
 		s.index = c.Index()
 	}
+}
+
+func (s *spy) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
+	s.enter(c)
 	return s.Service.Apply(c, cmd)
+}
+
+func (s *spy) SessionOpened(c *raftonce.Context, session raftonce.Session) {
+	s.enter(c)
+	s.Inner.SessionOpened(c, session)
+}
+
+func (s *spy) SessionEnded(c *raftonce.Context, session raftonce.Session, why raftonce.EndReason) {
+	s.enter(c)
+	s.Inner.SessionEnded(c, session, why)
 }
 
 func (s *spy) Restore(r io.Reader) error {

@@ -46,11 +46,11 @@ var faults = []fault{
 }
 
 func (r *run) kill(node string) (func() error, error) {
-	return func() error { return r.rig.Start(node) }, r.rig.Kill(node)
+	return func() error { return r.Rig.Start(node) }, r.Rig.Kill(node)
 }
 
 func (r *run) stop(node string) (func() error, error) {
-	return func() error { return r.rig.Start(node) }, r.rig.Stop(node)
+	return func() error { return r.Rig.Start(node) }, r.Rig.Stop(node)
 }
 
 func (r *run) killAll(string) (func() error, error) {
@@ -61,26 +61,26 @@ func (r *run) killAll(string) (func() error, error) {
 		}
 		return err
 	}
-	return func() error { return each(r.rig.Start) }, each(r.rig.Kill)
+	return func() error { return each(r.Rig.Start) }, each(r.Rig.Kill)
 }
 
 func (r *run) freeze(node string) (func() error, error) {
-	return func() error { return r.rig.Freeze(node, false) }, r.rig.Freeze(node, true)
+	return func() error { return r.Rig.Freeze(node, false) }, r.Rig.Freeze(node, true)
 }
 
 // partition splits off the node, with up to half of the cluster.
 func (r *run) partition(node string) (func() error, error) {
 	side := []string{node}
-	for range r.detail.IntN(max(len(r.rig.IDs)/2, 1)) {
-		side = append(side, pick(r.detail, r.rig.IDs))
+	for range r.detail.IntN(max(len(r.Rig.IDs)/2, 1)) {
+		side = append(side, pick(r.detail, r.Rig.IDs))
 	}
-	return r.cut(r.rig.Border(side...))
+	return r.cut(r.Rig.Border(side...))
 }
 
 // cutOneWay makes the node deaf or mute, towards one other or towards all.
 func (r *run) cutOneWay(node string) (func() error, error) {
 	mute := r.detail.IntN(2) == 0
-	links := slices.DeleteFunc(r.rig.Border(node), func(l network.Link) bool { return (l.From == node) != mute })
+	links := slices.DeleteFunc(r.Rig.Border(node), func(l network.Link) bool { return (l.From == node) != mute })
 	if len(links) > 0 && r.detail.IntN(2) == 0 {
 		links = []network.Link{pick(r.detail, links)}
 	}
@@ -91,7 +91,7 @@ func (r *run) cutOneWay(node string) (func() error, error) {
 func (r *run) cutClient(string) (func() error, error) {
 	host, mute := pick(r.detail, load.Hosts), r.detail.IntN(2) == 0
 	var links []network.Link
-	for _, node := range r.rig.IDs {
+	for _, node := range r.Rig.IDs {
 		if mute {
 			links = append(links, network.Link{From: host, To: node})
 		} else {
@@ -105,20 +105,20 @@ func (r *run) cut(links []network.Link) (func() error, error) {
 	if len(links) == 0 {
 		return nil, errSkipped
 	}
-	return func() error { return r.rig.Mend(links...) }, r.rig.Cut(links...)
+	return func() error { return r.Rig.Mend(links...) }, r.Rig.Cut(links...)
 }
 
 func (r *run) snapshot(node string) (func() error, error) {
-	return nil, r.unlessRefused(r.rig.Snapshot(node))
+	return nil, r.unlessRefused(r.Rig.Snapshot(node))
 }
 
 func (r *run) transfer(string) (func() error, error) {
-	leader := r.rig.Leading()
-	heirs := slices.DeleteFunc(r.awake(), func(node string) bool { return node == leader || !r.rig.Connected(leader, node) })
+	leader := r.Rig.Leading()
+	heirs := slices.DeleteFunc(r.awake(), func(node string) bool { return node == leader || !r.Rig.Connected(leader, node) })
 	if leader == "" || len(heirs) == 0 {
 		return nil, errSkipped
 	}
-	return nil, r.unlessRefused(r.rig.Transfer(pick(r.detail, heirs)))
+	return nil, r.unlessRefused(r.Rig.Transfer(pick(r.detail, heirs)))
 }
 
 // unlessRefused is for what raft may decline while other faults are in force.
@@ -126,19 +126,19 @@ func (r *run) unlessRefused(err error) error {
 	if err == nil {
 		return nil
 	}
-	r.rig.Log.Printf("which failed: %v", err)
+	r.Rig.Log.Printf("which failed: %v", err)
 	return errSkipped
 }
 
 func noise(flag func(*network.State) *bool) func(*run, string) (func() error, error) {
 	return func(r *run, _ string) (func() error, error) {
-		if s := r.rig.Net.State(); *flag(&s) {
+		if s := r.Rig.Net.State(); *flag(&s) {
 			return nil, errSkipped
 		}
 		set := func(on bool) error {
-			return r.rig.Change(func(s *network.State) {
+			return r.Rig.Change(func(s *network.State) {
 				*flag(s), s.Seed = on, r.detail.Uint64()
-				r.rig.Log.Printf("noise on frames: %t, on RPCs: %t", s.NoisyFrames, s.NoisyRPCs)
+				r.Rig.Log.Printf("noise on frames: %t, on RPCs: %t", s.NoisyFrames, s.NoisyRPCs)
 			})
 		}
 		return func() error { return set(false) }, set(true)

@@ -39,7 +39,6 @@ type Config struct {
 
 type run struct {
 	Config
-	rig *rig.Rig
 	// plan is drawn from in the same way whatever the cluster does, so that a seed
 	// keeps its sequence of faults. detail is seeded from it for each.
 	plan, detail *rand.Rand
@@ -54,7 +53,7 @@ type active struct {
 
 // Run runs rounds until the time is up, ctx ends, or one has violations.
 func Run(ctx context.Context, cfg Config) (violations []error) {
-	r := &run{Config: cfg, rig: cfg.Rig}
+	r := &run{Config: cfg}
 	seeds := rand.New(rand.NewPCG(cfg.Seed, 0))
 	length := min(roundTime, roundCommands*time.Second/time.Duration(cfg.Load.Rate))
 	for end := time.Now().Add(cfg.Duration); ; {
@@ -73,26 +72,25 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 	defer stop()
 	wait := r.Load.Start(ctx, r.plan.Uint64())
 	var err error
-	for err == nil && ctx.Err() == nil && r.rig.Journal.TwoLeaders() == nil && r.rig.Journal.Difference() == nil {
+	for err == nil && ctx.Err() == nil && r.Rig.Journal.TwoLeaders() == nil && r.Rig.Journal.Difference() == nil {
 		err = r.step(ctx)
 	}
 	stop()
 	if err != nil {
-		r.rig.Log.Printf("the round ends early: %v", err)
+		r.Rig.Log.Printf("the round ends early: %v", err)
 	}
-	err = errors.Join(err, r.undo(time.Now().Add(time.Hour)), r.rig.Stopped())
+	err = errors.Join(err, r.undo(time.Now().Add(time.Hour)), r.Rig.Stopped())
 	if err != nil {
-		r.rig.Net.Close() // there may be no quorum to answer the callers
-		r.Load.Patience = 0
+		r.Load.Patience = 0 // there may be no quorum to answer the callers
 		_ = wait()
 		return []error{err}
 	}
 
 	violations := []error{wait()}
 	if violations[0] == nil {
-		violations = append(r.Load.Audit(r.plan, r.Picture), r.rig.Compare())
+		violations = append(r.Load.Audit(r.plan, r.Picture), r.Rig.Compare())
 	}
-	return slices.DeleteFunc(append(violations, r.rig.Journal.TwoLeaders()), func(err error) bool { return err == nil })
+	return slices.DeleteFunc(append(violations, r.Rig.Journal.TwoLeaders()), func(err error) bool { return err == nil })
 }
 
 // step tries one fault, pauses, and ends the faults whose time is up.
@@ -132,7 +130,7 @@ func (r *run) inflict(f fault) error {
 	until := time.Now().Add(time.Duration(share * share * float64(f.longest)))
 	overlaps, hitsLeader := r.detail.IntN(12) == 0, r.detail.IntN(3) == 0
 
-	nodes, leader := r.awake(), r.rig.Leading()
+	nodes, leader := r.awake(), r.Rig.Leading()
 	troubled := leader == "" || slices.ContainsFunc(r.active, func(a active) bool { return a.heavy })
 	if len(nodes) == 0 || (f.heavy && troubled && !overlaps) {
 		return errSkipped
@@ -158,7 +156,7 @@ func (r *run) undo(now time.Time) (err error) {
 }
 
 func (r *run) awake() []string {
-	return slices.DeleteFunc(slices.Clone(r.rig.IDs), func(id string) bool { return !r.rig.Awake(id) })
+	return slices.DeleteFunc(slices.Clone(r.Rig.IDs), func(id string) bool { return !r.Rig.Awake(id) })
 }
 
 func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }

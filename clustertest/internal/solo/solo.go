@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -20,7 +21,11 @@ import (
 )
 
 // settings has a cluster's default sizes. No entry ticks, so nothing expires.
-var settings = wire.Settings{SessionTTL: time.Hour, MaxSessions: 1, MaxMessageBytes: 1 << 20, WindowCommands: 1, WindowBytes: 8 << 20}
+// Nothing finishes effects either, so their backlog must not hold up the rest.
+var settings = wire.Settings{
+	SessionTTL: time.Hour, MaxSessions: 1, WindowCommands: 1, WindowBytes: 8 << 20,
+	MaxMessageBytes: 1 << 20, MaxTimers: 1 << 22, MaxEventBytes: 8 << 20, MaxBacklogBytes: math.MaxInt / 4,
+}
 
 // Machine is one replica with one session. It is not safe for concurrent use.
 type Machine struct {
@@ -116,7 +121,10 @@ func (m *Machine) Step(d time.Duration) error {
 }
 
 // Busy reports whether something is due for delivery.
-func (m *Machine) Busy() bool { return m.Progress().Offers > 0 }
+func (m *Machine) Busy() bool {
+	p := m.Progress()
+	return p.Due <= p.Now
+}
 
 // Unheard returns the first error, since it was last asked, that the service
 // returned with no caller to hear it.
