@@ -246,3 +246,17 @@ func TestInnerSnapshotIsWhatTheInnerFSMWrote(t *testing.T) {
 		}
 	}
 }
+
+func TestEntryThatWasOnItsWayDuringARestoreStopsNoWrapper(t *testing.T) {
+	d := new(diary)
+	wrapped := wrapQuietly(d)
+	wrapped.Apply(markedLog(1, "", keySettings(9, 9999)))
+	if err := wrapped.Restore(io.NopCloser(strings.NewReader("backup\n"))); err != nil {
+		t.Fatal(err)
+	}
+	late := &wire.Entry{Table: 1, Records: []wire.Record{&wire.Tick{}}} // for the tables that are gone
+	wrapped.Apply(&raft.Log{Index: 3, Extensions: wire.AppendEntry(nil, late)})
+	if response := wrapped.Apply(markedLog(4, "a", keySettings(9, 9999), keyedRecord("k"))); d.text != "backup\n4:a\n" {
+		t.Fatalf("the FSM has %q, and the response is %v", d.text, response)
+	}
+}
