@@ -21,7 +21,10 @@ import (
 
 const patience = 30 * time.Second
 
-var settings = wire.Settings{SessionTTL: 10 * time.Second, MaxSessions: 3, MaxMessageBytes: 100, WindowCommands: 8, WindowBytes: 1000}
+var settings = wire.Settings{
+	SessionTTL: 10 * time.Second, MaxSessions: 3, MaxMessageBytes: 100, WindowCommands: 8, WindowBytes: 1000,
+	MaxTimers: 1 << 20, MaxBacklogBytes: 100,
+}
 
 // list is a service that appends each command, and replies with its position.
 // A hook that is set takes over the rest of its method.
@@ -31,6 +34,7 @@ type list struct {
 	apply    func(c *fsm.Context, cmd []byte) ([]byte, error)
 	snapshot func(state *bytes.Reader) (io.WriterTo, error)
 	restore  func(r io.Reader) error
+	observe  func(c *fsm.Context, s fsm.Session, ended fsm.EndReason)
 }
 
 func (l *list) Apply(c *fsm.Context, cmd []byte) ([]byte, error) {
@@ -55,6 +59,14 @@ func (l *list) Restore(r io.Reader) error {
 	}
 	l.commands = nil
 	return json.NewDecoder(r).Decode(&l.commands)
+}
+
+func (l *list) SessionOpened(c *fsm.Context, s fsm.Session) { l.SessionEnded(c, s, 0) }
+
+func (l *list) SessionEnded(c *fsm.Context, s fsm.Session, why fsm.EndReason) {
+	if l.observe != nil {
+		l.observe(c, s, why)
+	}
 }
 
 // node is a replica whose log the test writes.
