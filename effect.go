@@ -25,6 +25,10 @@ type Effect struct {
 //
 // ctx ends when the node stops leading. The next leader may then run the same
 // effect, even one that has succeeded or is still running here.
+//
+// To tell the service how an effect went, call [Node.Apply] with ctx, and with the
+// effect's ID as the key. Never wait for a [Client]'s command here: under a full
+// backlog that waits for this handler, and neither would go on.
 type EffectHandler func(ctx context.Context, effect Effect) error
 
 func (h EffectHandler) inner() func(context.Context, wire.EffectItem) error {

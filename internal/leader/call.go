@@ -55,6 +55,15 @@ func (s *Server) Enable(ctx context.Context) error {
 // Call appends one record, and returns its verdict. An error is
 // ack.ErrNotApplied or ack.ErrUnknownOutcome.
 func (s *Server) Call(ctx context.Context, record wire.Record) (*replica.Verdict, error) {
+	// A call waits for the backlog, and that waits for the effect handler. So the
+	// handler's own calls go the way of a session's open, which nothing holds.
+	if t, ok := ctx.Value(handlerOf{s}).(*term); ok && ctx.Err() == nil && t.ctx.Err() == nil {
+		verdict, err := t.propose(ctx, record)
+		if err != nil {
+			return nil, ack.Unknown(err)
+		}
+		return verdict, nil
+	}
 	select {
 	case s.callSlots <- struct{}{}:
 	case <-ctx.Done():

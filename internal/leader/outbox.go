@@ -20,6 +20,9 @@ const (
 
 var errNoHandler = errors.New("this node has no handler for effects; set Effects in its config")
 
+// handlerOf is the key under which a handler's context has its term.
+type handlerOf struct{ server *Server }
+
 // outbox hands effects to the user's handler, one at a time and in order.
 type outbox struct {
 	wake chan struct{}
@@ -32,7 +35,7 @@ type outbox struct {
 // runOutbox must start only when the machine has caught up with the log, or it
 // would run effects again that the log says are done.
 func (t *term) runOutbox() {
-	ctx, cancel := context.WithCancel(t.ctx)
+	ctx, cancel := context.WithCancel(context.WithValue(t.ctx, handlerOf{t.Server}, t))
 	defer cancel()
 	defer context.AfterFunc(t.closing, cancel)()
 	select {
