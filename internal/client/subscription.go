@@ -81,6 +81,8 @@ func (s *Subscription) Close() {
 	}
 	s.finish(outcome.ErrClosed)
 	c.unlockAndSend()
+	for range s.events { // the pump may have one more on offer before it ends
+	}
 }
 
 // finish takes no more events. It needs client.mu.
