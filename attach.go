@@ -2,6 +2,7 @@ package raftonce
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -31,6 +32,7 @@ type AttachConfig struct {
 	// These are as in [Config].
 	SessionTTL time.Duration
 	Limits     Limits
+	Security   Security
 	Effects    EffectHandler
 	Check      func(cmd []byte) error
 	Logger     *slog.Logger
@@ -49,6 +51,12 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 	if err != nil {
 		return nil, err
 	}
+	var serverTLS *tls.Config
+	if cfg.Listener != nil {
+		if serverTLS, err = cfg.Security.check(cfg.Listener); err != nil {
+			return nil, fmt.Errorf("raftonce: AttachConfig.Security: %w", err)
+		}
+	}
 	machine, err := claim(r, wrapped)
 	if err != nil {
 		return nil, fmt.Errorf("raftonce: cannot attach: %w", err)
@@ -64,22 +72,18 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 		return nil
 	})
 	n.server = leader.Start(leader.Config{
-		Raft:     r,
-		Machine:  machine,
-		Settings: settings,
-		Effects:  cfg.Effects.inner(),
-		Check:    cfg.Check,
-		Address: func(member raft.Server) string {
-			if cfg.ClientAddr == nil {
-				return ""
-			}
-			return cfg.ClientAddr(member.ID)
-		},
-		Log: n.log,
+		Raft:      r,
+		Machine:   machine,
+		Settings:  settings,
+		Effects:   cfg.Effects.inner(),
+		Check:     cfg.Check,
+		Cluster:   foreignCluster{cfg.ClientAddr},
+		Authorize: cfg.Security.authorizer(RoleClient, n.log),
+		Log:       n.log,
 	})
 	if cfg.Listener != nil {
 		n.addr = cfg.Listener.Addr().String()
-		port := transport.Serve(cfg.Listener, n.greetClient, n.log)
+		port := transport.Serve(cfg.Listener, serverTLS, n.greet, n.log)
 		n.own(func() error {
 			port.Close()
 			return nil
@@ -106,11 +110,23 @@ func claim(r *raft.Raft, wrapped raft.FSM) (*replica.Machine, error) {
 	return machine, nil
 }
 
-func (n *Node) greetClient(link *transport.Conn, greeting []byte) ([]byte, func(), error) {
-	if theirs, err := wire.DecodeHello(greeting); err != nil || theirs.Purpose != wire.ForClient {
-		return nil, nil, &transport.RefusedError{Reason: "this port serves raftonce clients only"}
+// foreignCluster is the leader.Cluster of a raft whose members are not ours to know.
+type foreignCluster struct {
+	clientAddr func(raft.ServerID) string
+}
+
+func (c foreignCluster) Address(member raft.Server) string {
+	if c.clientAddr == nil {
+		return ""
 	}
-	return wire.Hello{Purpose: wire.ForClient}.Encode(), func() { n.server.Serve(link) }, nil
+	return c.clientAddr(member.ID)
+}
+
+func (foreignCluster) Incarnation() (none [16]byte) { return none }
+func (foreignCluster) Versions() wire.Versions      { return wire.Versions{} }
+
+func (foreignCluster) StepAside(context.Context) error {
+	return errors.New("the transport is not ours; restart this node")
 }
 
 // Enable switches keys and sessions on, for a cluster of wrapped FSMs. Call it on

@@ -2,6 +2,7 @@ package raftonce
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,6 +30,10 @@ type ClientConfig struct {
 	// was in flight is settled with [ErrSessionExpired], and is not sent again; so
 	// order holds only within each session. It cannot be used with Name.
 	Reopen bool
+
+	// TLS has the client's certificate and the RootCAs, for a cluster with
+	// [Security].TLS.
+	TLS *tls.Config
 
 	// Dial opens connections. The default is TCP.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
@@ -67,7 +72,7 @@ func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
 		Name:   cfg.Name,
 		Reopen: cfg.Reopen,
 		Addrs:  addrs,
-		Dialer: transport.Dialer{Connect: cfg.Dial},
+		Dialer: transport.Dialer{Connect: cfg.Dial, TLS: cfg.TLS},
 		Log:    orDefault(cfg.Logger),
 	})
 	if err != nil {

@@ -1,6 +1,7 @@
 package raftonce
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,8 @@ type Config struct {
 	Dir string
 	// Peers maps the ID of each member, this node included, to the host:port at
 	// which others reach it. Empty means a cluster of one, on loopback only.
+	// Once the node is a member it knows the others, and only its own entry must be
+	// right; but list them all, for the day it starts with an empty Dir.
 	Peers map[string]string
 	// Service is the state machine, in its initial state.
 	Service Service
@@ -49,11 +52,29 @@ type Config struct {
 	// it must neither keep nor change cmd. It need not be deterministic.
 	Check func(cmd []byte) error
 
+	// ServiceVersion is the version of Service, for rolling upgrades: see
+	// Context.Version. Once all members have a version, none may go below it.
+	ServiceVersion uint64
+
+	// Security says who may connect. It is needed to listen beyond loopback.
+	Security Security
+
+	// SnapshotBytes is how far the log may grow before a snapshot is taken, if
+	// the last snapshot was no larger. Half as much is kept behind it, for
+	// followers that lag. The default is 64 MiB.
+	SnapshotBytes int
+
 	// TuneRaft may change raft's settings, which it sees with our defaults.
 	// Start refuses those that would break a promise.
 	TuneRaft func(*raft.Config)
 	// Logger gets our logs and raft's. The default is slog.Default.
 	Logger *slog.Logger
+
+	// These replace the stores in Dir. They must sync before they return. They
+	// stay yours to close, after the node.
+	LogStore      raft.LogStore
+	StableStore   raft.StableStore
+	SnapshotStore raft.SnapshotStore
 
 	// Listener is used in place of listening on Addr. The node closes it, even
 	// if Start fails.
@@ -76,6 +97,9 @@ func (cfg *Config) check() (err error) {
 	}
 	if v := reflect.ValueOf(cfg.Service); !v.IsValid() || (v.Kind() == reflect.Pointer && v.IsNil()) {
 		return fieldError("Service", errors.New("it is nil; give the state machine to run"))
+	}
+	if cfg.SnapshotBytes = cmp.Or(cfg.SnapshotBytes, 64<<20); cfg.SnapshotBytes < 0 {
+		return fieldError("SnapshotBytes", errors.New("it is negative"))
 	}
 	if cfg.Listener != nil {
 		cfg.Addr = cfg.Listener.Addr().String()

@@ -34,6 +34,8 @@ var (
 	ErrTooManySessions = outcome.ErrTooManySessions
 	// ErrFenced means that another client has taken over the session's name.
 	ErrFenced = outcome.ErrFenced
+	// ErrDenied means that [Security].Authorize refused the client its session.
+	ErrDenied = outcome.ErrDenied
 	// ErrNoName means that the call needs [ClientConfig].Name.
 	ErrNoName = outcome.ErrNoName
 	// ErrRejected means that [Config].Check refused the command.

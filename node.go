@@ -5,17 +5,22 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/member"
 	"github.com/raftonce/raftonce/internal/replica"
 )
 
 // closeTimeout bounds Close, which would otherwise wait for a service that hangs.
 const closeTimeout = 15 * time.Second
+
+var (
+	errClosed  = fmt.Errorf("raftonce: %w", ErrClosed)
+	errCrashed = fmt.Errorf("raftonce: %w, with no hand-over", ErrClosed)
+)
 
 // Node is one member of a cluster. It is safe for concurrent use.
 type Node struct {
@@ -24,17 +29,18 @@ type Node struct {
 	raft     *raft.Raft
 	machine  *replica.Machine
 	server   *leader.Server
+	member   *member.Member // nil for an attached node
+	security Security
 	owned    []func() error // what to release, in the order acquired
 
-	once     sync.Once
-	closing  chan struct{}
+	closing  chan error // takes the first reason
 	done     chan struct{}
 	err      error // set before done is closed
 	closeErr error // likewise
 }
 
 func newNode(id string, log *slog.Logger) *Node {
-	return &Node{id: id, log: log, closing: make(chan struct{}), done: make(chan struct{})}
+	return &Node{id: id, log: log, closing: make(chan error, 1), done: make(chan struct{})}
 }
 
 func (n *Node) own(release func() error) { n.owned = append(n.owned, release) }
@@ -46,21 +52,51 @@ func (n *Node) release() (err error) {
 	return err
 }
 
-// supervise stops the node when it is closed, or cannot go on.
+// supervise reports metrics until the node is closed or cannot go on, and then
+// stops it.
 func (n *Node) supervise() {
 	defer close(n.done)
-	select {
-	case <-n.closing:
-		n.err = fmt.Errorf("raftonce: %w", ErrClosed)
-	case <-n.machine.Failed():
-		n.err = n.machine.Err()
-	case <-n.server.RaftGone():
-		n.err = fmt.Errorf("raftonce: stopped: %w", raft.ErrRaftShutdown)
+	n.err = n.awaitEnd()
+	if !errors.Is(n.err, ErrClosed) && n.machine.Err() == nil {
+		n.log.Error("this node has stopped", "error", n.err)
 	}
 	if !n.server.Close() {
 		n.log.Warn("stopping with entries in flight")
 	}
+	if errors.Is(n.err, errClosed) && n.member != nil {
+		n.member.HandOver()
+	}
 	n.closeErr = n.release()
+}
+
+func (n *Node) awaitEnd() error {
+	var (
+		fatal      <-chan error
+		diskFailed <-chan struct{}
+	)
+	if n.member != nil {
+		fatal, diskFailed = n.member.Fatal(), n.member.Disk.Failed()
+	}
+	reporter, ticker := newReporter(n), time.NewTicker(metricsInterval)
+	defer ticker.Stop()
+	for {
+		var cause error
+		select {
+		case <-ticker.C:
+			reporter.report()
+			continue
+		case why := <-n.closing:
+			return why
+		case <-n.machine.Failed():
+			return n.machine.Err()
+		case cause = <-fatal:
+		case <-diskFailed:
+			cause = n.member.Disk.Err()
+		case <-n.server.RaftGone():
+			cause = raft.ErrRaftShutdown
+		}
+		return fmt.Errorf("raftonce: stopped: %w", cause)
+	}
 }
 
 // Raft returns the raft beneath the node, for its state, its snapshots and its
@@ -76,12 +112,28 @@ func (n *Node) Addr() string { return n.addr }
 // stopped with its state half changed.
 func (n *Node) ReadStale(read func()) error { return n.machine.Read(read) }
 
+// Ready is nil if the node is a member, has caught up, and leads or knows who
+// does. Otherwise it says what is missing. It suits a readiness probe.
+func (n *Node) Ready() error {
+	err := n.Err()
+	if err == nil && n.member != nil {
+		err = n.member.Ready()
+	}
+	if err == nil {
+		err = n.server.Ready()
+	}
+	if err != nil {
+		return fmt.Errorf("raftonce: not ready: %w", err)
+	}
+	return nil
+}
+
 // Done is closed when the node has stopped: after Close, or by itself, because
-// it could not stay identical to the other replicas.
+// it could not write to its disk or stay identical to the other replicas.
 func (n *Node) Done() <-chan struct{} { return n.done }
 
-// Err is nil until Done is closed, and then says why: [ErrClosed], or at which
-// entry the node stopped.
+// Err is nil until Done is closed, and then says why: [ErrClosed], or the cause
+// and the way out.
 func (n *Node) Err() error {
 	select {
 	case <-n.done:
@@ -92,10 +144,16 @@ func (n *Node) Err() error {
 }
 
 // Close stops taking commands, waits up to 3 seconds for those in the log to be
-// acked, and stops the node. Clients move on to the next leader by themselves.
+// acked, and up to 2 more to hand over its leadership. Clients move on to the
+// next leader by themselves. An attached node leaves its raft running.
 // If the service does not return within 15 seconds, Close gives up with an error.
-func (n *Node) Close() error {
-	n.once.Do(func() { close(n.closing) })
+func (n *Node) Close() error { return n.close(errClosed) }
+
+func (n *Node) close(why error) error {
+	select {
+	case n.closing <- why:
+	default:
+	}
 	select {
 	case <-n.done:
 		return n.closeErr

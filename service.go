@@ -38,6 +38,7 @@ const (
 	SessionExpired  = fsm.SessionExpired
 	SessionFenced   = fsm.SessionFenced
 	SessionRestored = fsm.SessionRestored
+	SessionEvicted  = fsm.SessionEvicted
 )
 
 // ErrUnknownCommand is what a service in a [Group] returns for a command that

@@ -1,19 +1,17 @@
 package raftonce
 
 import (
-	"context"
+	"crypto/tls"
 	"errors"
-	"fmt"
-	"maps"
+	"log/slog"
 	"net"
-	"slices"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/leader"
-	"github.com/raftonce/raftonce/internal/peer"
+	"github.com/raftonce/raftonce/internal/member"
 	"github.com/raftonce/raftonce/internal/raftlog"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
@@ -23,36 +21,100 @@ import (
 
 // Start runs a member of a cluster in this process: hashicorp/raft, with its
 // log in Bolt and its snapshots in files under cfg.Dir. It waits neither for
-// peers nor for a leader.
-func Start(cfg Config) (_ *Node, err error) {
+// peers nor for a leader; [Node.Ready] says how far it has come.
+//
+// A node whose Dir is empty asks its Peers what it is. If all of them are new,
+// they found a cluster. Otherwise it joins theirs, even under the ID of a member
+// that has lost its disk, and gets a vote once it has caught up.
+func Start(cfg Config) (*Node, error) {
 	n := newNode(cfg.ID, orDefault(cfg.Logger).With("node", cfg.ID))
-	defer func() {
-		if err != nil {
-			if cfg.Listener != nil {
-				_ = cfg.Listener.Close()
-			}
-			_ = n.release()
+	if err := n.start(&cfg); err != nil {
+		if cfg.Listener != nil {
+			_ = cfg.Listener.Close()
 		}
-	}()
-
-	if err := cfg.check(); err != nil {
+		_ = n.release()
 		return nil, err
+	}
+	go n.supervise()
+	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
+		hooks.Started(n.machine, func() error { return n.close(errCrashed) })
+	}
+	return n, nil
+}
+
+func (n *Node) start(cfg *Config) error {
+	if err := cfg.check(); err != nil {
+		return err
 	}
 	settings, err := cfg.Limits.resolve("Config", cfg.SessionTTL)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	raftLog := raftlog.New(n.log)
-	raftConfig, err := cfg.raftConfig(raftLog)
+	raftConfig, err := cfg.raftConfig(raftlog.New(n.log))
 	if err != nil {
-		return nil, err
+		return err
+	}
+	disk, err := cfg.openDisk(n.log)
+	if err != nil {
+		return err
+	}
+	n.own(disk.Close)
+	serverTLS, err := cfg.listen()
+	if err != nil {
+		return err
 	}
 
-	stores, err := storage.Open(cfg.Dir, raftLog)
+	n.addr, n.security = cfg.Peers[cfg.ID], cfg.Security
+	n.machine = fsm.New(cfg.Service, n.log).(*replica.Machine)
+	n.machine.SetVersion(cfg.ServiceVersion)
+	var wrap func(raft.Transport) raft.Transport
+	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
+		wrap = hooks.WrapTransport
+	}
+	n.member, err = member.Start(member.Config{
+		ID:             cfg.ID,
+		Peers:          cfg.Peers,
+		ServiceVersion: cfg.ServiceVersion,
+		SnapshotBytes:  cfg.SnapshotBytes,
+		RaftConfig:     raftConfig,
+		Disk:           disk,
+		Machine:        n.machine,
+		Dialer:         transport.Dialer{Connect: cfg.Dial, TLS: cfg.Security.TLS},
+		Authorize:      cfg.Security.authorizer(RolePeer, n.log),
+		Wrap:           wrap,
+		Log:            n.log,
+	})
+	if err != nil {
+		return fieldError("Dir", err)
+	}
+	n.raft = n.member.Raft
+	n.server = leader.Start(leader.Config{
+		ID:        cfg.ID,
+		Raft:      n.raft,
+		Machine:   n.machine,
+		Settings:  settings,
+		Cluster:   n.member,
+		Effects:   cfg.Effects.inner(),
+		Check:     cfg.Check,
+		Authorize: cfg.Security.authorizer(RoleClient, n.log),
+		Log:       n.log,
+	})
+	port := transport.Serve(cfg.Listener, serverTLS, n.greet, n.log)
+	n.own(func() error { return n.member.Close(port.Close) })
+	return nil
+}
+
+func (cfg *Config) openDisk(log *slog.Logger) (*storage.Disk, error) {
+	given := storage.Stores{Log: cfg.LogStore, Stable: cfg.StableStore, Snapshots: cfg.SnapshotStore}
+	disk, err := storage.Open(cfg.Dir, given, raftlog.New(log))
 	if err != nil {
 		return nil, fieldError("Dir", err)
 	}
-	n.own(stores.Close)
+	return disk, nil
+}
+
+// listen sets cfg.Listener, and returns the TLS config to accept with.
+func (cfg *Config) listen() (_ *tls.Config, err error) {
 	if cfg.Listener == nil {
 		if cfg.Listener, err = net.Listen("tcp", cfg.Addr); err != nil {
 			return nil, fieldError("Addr", err)
@@ -61,71 +123,34 @@ func Start(cfg Config) (_ *Node, err error) {
 	if len(cfg.Peers) == 0 {
 		cfg.Peers = map[string]string{cfg.ID: cfg.Listener.Addr().String()}
 	}
-	n.addr = cfg.Peers[cfg.ID]
-
-	hello := wire.Hello{Purpose: wire.ForRaft, ID: cfg.ID}.Encode()
-	streams := peer.NewStreams(n.addr, func(ctx context.Context, addr string) (*transport.Conn, error) {
-		link, _, err := transport.Dialer{Connect: cfg.Dial}.Dial(ctx, addr, hello)
-		return link, err
-	})
-	network := peer.NewTransport(streams, raftLog)
-	hooks, hooked := cfg.Listener.(harness.Hooks)
-	var below raft.Transport = network
-	if hooked {
-		below = hooks.WrapTransport(network)
+	serverTLS, err := cfg.Security.check(cfg.Listener)
+	if own := cfg.Security.TLS; err == nil && own != nil && len(own.Certificates) == 0 && own.GetClientCertificate == nil {
+		err = errors.New("its TLS has no certificate to show to peers; set GetClientCertificate")
 	}
-	guard := transport.NewGuard(below)
-	n.own(guard.Close)
-
-	n.machine = fsm.New(cfg.Service, n.log).(*replica.Machine)
-	if n.raft, err = startRaft(raftConfig, n.machine, stores, guard, cfg.Peers); err != nil {
-		return nil, errors.Join(fmt.Errorf("raftonce: data directory %q: %w", cfg.Dir, err), n.machine.Err())
+	if err != nil {
+		return nil, fieldError("Security", err)
 	}
-	guard.Watch(n.raft)
-	network.Watch(n.raft)
-
-	n.server = leader.Start(leader.Config{
-		Raft:     n.raft,
-		Machine:  n.machine,
-		Settings: settings,
-		Effects:  cfg.Effects.inner(),
-		Check:    cfg.Check,
-		Address:  func(member raft.Server) string { return string(member.Address) },
-		Log:      n.log,
-	})
-	port := transport.Serve(cfg.Listener, func(link *transport.Conn, greeting []byte) ([]byte, func(), error) {
-		theirs, err := wire.DecodeHello(greeting)
-		answer := wire.Hello{Purpose: theirs.Purpose, ID: cfg.ID}.Encode()
-		switch {
-		case err == nil && theirs.Purpose == wire.ForClient:
-			return answer, func() { n.server.Serve(link) }, nil
-		case err == nil && theirs.Purpose == wire.ForRaft:
-			return answer, func() { streams.Serve(link) }, nil
-		}
-		return nil, nil, &transport.RefusedError{Reason: "a hello that this node does not understand"}
-	}, n.log)
-	n.own(func() error {
-		stopped := n.raft.Shutdown()
-		_ = network.Close() // first, or raft would wait for peers that do not answer
-		port.Close()
-		return stopped.Error()
-	})
-
-	go n.supervise()
-	if hooked {
-		hooks.Started(n.machine, n.Close)
-	}
-	return n, nil
+	return serverTLS, nil
 }
 
-func startRaft(c *raft.Config, machine raft.FSM, stores *storage.Stores, trans raft.Transport, peers map[string]string) (*raft.Raft, error) {
-	var members raft.Configuration
-	for _, id := range slices.Sorted(maps.Keys(peers)) {
-		members.Servers = append(members.Servers, raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(peers[id])})
+// greet sends each connection on the node's port to the part that serves it.
+func (n *Node) greet(link *transport.Conn, greeting []byte) (answer []byte, serve func(), err error) {
+	theirs, err := wire.DecodeHello(greeting)
+	ours := wire.Hello{Purpose: theirs.Purpose}
+	switch {
+	case err != nil || theirs.Purpose == 0:
+		err = &transport.RefusedError{Reason: "a hello that this node does not understand"}
+	case theirs.Purpose == wire.ForClient:
+		if serve = func() { n.server.Serve(link) }; n.member != nil {
+			ours = n.member.HelloToClient(theirs)
+		}
+	case n.member == nil:
+		err = &transport.RefusedError{Reason: "this port serves raftonce clients only"}
+	case theirs.Purpose == wire.ForRaft || theirs.Purpose == wire.ForPeer:
+		if err = n.security.authorizer(RolePeer, n.log)(link, theirs.ID); err == nil {
+			serve, err = n.member.Greet(link, theirs)
+			ours = n.member.Hello(theirs.Purpose)
+		}
 	}
-	err := raft.BootstrapCluster(c, stores.Log, stores.Stable, stores.Snapshots, trans, members)
-	if err != nil && !errors.Is(err, raft.ErrCantBootstrap) {
-		return nil, err
-	}
-	return raft.NewRaft(c, machine, stores.Log, stores.Stable, stores.Snapshots, trans)
+	return ours.Encode(), serve, err
 }

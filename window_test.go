@@ -3,9 +3,12 @@ package raftonce_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"strings"
 	"testing"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -107,8 +110,8 @@ func TestNumberOutsideTheWindowClosesTheConnectionAndSparesTheSession(t *testing
 	wantItems(t, service, "a")
 }
 
-// fastForward moves every session's floor, by way of a snapshot.
-func fastForward(t *testing.T, node *raftonce.Node, floor uint64) {
+// fastForward closes the node, and moves every session's floor in its snapshot.
+func fastForward(t *testing.T, node *raftonce.Node, store raft.SnapshotStore, floor uint64) {
 	t.Helper()
 	taken := node.Raft().Snapshot()
 	must(t, taken.Error())
@@ -128,17 +131,23 @@ func fastForward(t *testing.T, node *raftonce.Node, floor uint64) {
 	must(t, items.Close())
 	_, err = io.Copy(&edited, original)
 	must(t, err)
-	meta.Size = int64(edited.Len())
-	must(t, node.Raft().Restore(meta, &edited, patience))
+	must(t, node.Close())
+	_, addresses := raft.NewInmemTransport("")
+	sink, err := store.Create(meta.Version, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, addresses)
+	must(t, err)
+	_, err = edited.WriteTo(sink)
+	must(t, errors.Join(err, sink.Close()))
 }
 
 func TestNumbersGoOnPast32Bits(t *testing.T) {
 	t.Parallel()
 	const floor = 1<<32 - 2
 	service := newList()
-	node := startAlone(t, raftonce.Config{Service: service})
+	cfg := raftonce.Config{Service: service, Dir: t.TempDir(), SnapshotStore: raft.NewInmemSnapshotStore()}
+	node := startAlone(t, cfg)
 	raw := rawOpen(t, node.Addr())
-	fastForward(t, node, floor)
+	fastForward(t, node, cfg.SnapshotStore, floor)
+	node = startAlone(t, cfg)
 
 	raw = raw.resume(node.Addr(), floor)
 	raw.send(batch(floor, floor+1, "a", "b", "c"))

@@ -24,6 +24,11 @@ func (c *Context) Now() time.Time { return c.call().Now() }
 // Index is that of the raft entry being applied. Many commands share an entry.
 func (c *Context) Index() uint64 { return c.call().Index() }
 
+// Version is the lowest Config.ServiceVersion among the members, as the log has
+// it. Change what a command does only once it has reached the new version: all
+// replicas then switch at the same entry. It never decreases.
+func (c *Context) Version() uint64 { return c.call().Version() }
+
 // Origin says where the command came from. A client cannot forge it.
 func (c *Context) Origin() Origin {
 	o := c.call().Origin()

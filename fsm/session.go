@@ -29,6 +29,7 @@ const (
 	SessionExpired  = EndReason(wire.Expired)  // its client was not heard from
 	SessionFenced   = EndReason(wire.Fenced)   // another took its name
 	SessionRestored = EndReason(wire.Restored) // the cluster went back to an earlier state
+	SessionEvicted  = EndReason(wire.Evicted)  // by an operator
 )
 
 func (r EndReason) String() string { return wire.Reason(r).String() }

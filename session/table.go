@@ -50,6 +50,12 @@ func (t *Table) Len() int { return len(t.byEpoch) }
 // LastEpoch is the highest epoch given out.
 func (t *Table) LastEpoch() uint64 { return t.lastEpoch }
 
+// Skip makes sure that no epoch through this one is given out.
+func (t *Table) Skip(epoch uint64) { t.lastEpoch = max(t.lastEpoch, epoch) }
+
+// Get returns the live session with this epoch, or nil.
+func (t *Table) Get(epoch uint64) *Session { return t.byEpoch[epoch] }
+
 // Open gives s an epoch and adds it, unless there are limit sessions already.
 // If its ID is live, the open is a repeat, and renews and returns that session.
 func (t *Table) Open(s Session, limit int) (*Session, error) {

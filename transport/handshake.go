@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -34,6 +35,8 @@ func (e *RefusedError) Error() string { return fmt.Sprintf("refused: %q", e.Reas
 type Dialer struct {
 	// Connect opens the underlying connection. If nil, TCP is used.
 	Connect func(ctx context.Context, addr string) (net.Conn, error)
+	// TLS, if not nil, secures it. The server's name defaults to the host dialled.
+	TLS *tls.Config
 }
 
 // Dial connects, sends hello, and returns the other side's. It takes at most 5 seconds.
@@ -45,9 +48,13 @@ func (d Dialer) Dial(ctx context.Context, addr string, hello []byte) (*Conn, []b
 		return nil, nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	c := NewConn(raw)
+	secure, err := secureClient(ctx, raw, addr, d.TLS)
+	c := NewConn(secure)
+	if err == nil {
+		err = c.sendGreeting(accepted, hello)
+	}
 	var answer []byte
-	if err = c.sendGreeting(accepted, hello); err == nil {
+	if err == nil {
 		answer, err = c.readGreeting()
 	}
 	if !stop() {
@@ -55,7 +62,7 @@ func (d Dialer) Dial(ctx context.Context, addr string, hello []byte) (*Conn, []b
 	}
 	if err != nil {
 		_ = raw.Close()
-		return nil, nil, fmt.Errorf("handshake with %s: %w", addr, err)
+		return nil, nil, fmt.Errorf("handshake with %s: %w", addr, explainTLS(err))
 	}
 	return c, answer, nil
 }

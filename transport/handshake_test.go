@@ -41,7 +41,7 @@ func expectEcho(t *testing.T, c *transport.Conn) {
 func serveLoopback(t *testing.T) (addr string) {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	t.Cleanup(transport.Serve(l, echo, slog.New(slog.DiscardHandler)).Close)
+	t.Cleanup(transport.Serve(l, nil, echo, slog.New(slog.DiscardHandler)).Close)
 	return l.Addr().String()
 }
 

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"container/list"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
@@ -22,6 +23,7 @@ type Greeter func(c *Conn, hello []byte) (answer []byte, serve func(), err error
 // concurrent use.
 type Port struct {
 	listener net.Listener
+	tls      *tls.Config
 	greet    Greeter
 	log      *slog.Logger
 	running  sync.WaitGroup
@@ -32,9 +34,10 @@ type Port struct {
 	strangers list.List             // of net.Conn, oldest first
 }
 
-// Serve starts accepting on l, which the port now owns.
-func Serve(l net.Listener, greet Greeter, log *slog.Logger) *Port {
-	p := &Port{listener: l, greet: greet, log: log, closed: make(chan struct{}), conns: map[net.Conn]struct{}{}}
+// Serve starts accepting on l, which the port now owns. With a config, it
+// accepts TLS only.
+func Serve(l net.Listener, config *tls.Config, greet Greeter, log *slog.Logger) *Port {
+	p := &Port{listener: l, tls: config, greet: greet, log: log, closed: make(chan struct{}), conns: map[net.Conn]struct{}{}}
 	p.running.Go(p.accept)
 	return p
 }
@@ -92,8 +95,11 @@ func (p *Port) handshake(raw net.Conn) (serve func(), err error) {
 	if err := raw.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return nil, err
 	}
-	c := NewConn(raw)
-	hello, err := c.readGreeting()
+	c, err := secureServer(NewConn(raw), p.tls)
+	var hello []byte
+	if err == nil {
+		hello, err = c.readGreeting()
+	}
 	if err == nil {
 		hello, serve, err = p.greet(c, hello)
 	}

@@ -23,7 +23,7 @@ type pipes struct {
 
 func servePipes(t *testing.T, greet transport.Greeter) (*pipes, *transport.Port) {
 	l := &pipes{accepts: make(chan func() (net.Conn, error), 1), closed: make(chan struct{})}
-	port := transport.Serve(l, greet, slog.New(slog.DiscardHandler))
+	port := transport.Serve(l, nil, greet, slog.New(slog.DiscardHandler))
 	t.Cleanup(port.Close)
 	return l, port
 }

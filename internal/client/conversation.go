@@ -19,18 +19,17 @@ type conversation struct {
 	*Client
 	link *transport.Conn
 
-	heard atomic.Bool // a frame has arrived since the watchdog looked
-	ping  atomic.Bool // the writer should send one
+	heard      atomic.Bool // a frame has arrived since the watchdog looked
+	progressed atomic.Bool // something has got through, beyond the first pong
+	ping       atomic.Bool // the writer should send one
 
 	// The writer's.
 	saidGoodbye bool
 	toldEvents  wire.EventFloor
 
 	// These may be read when run has returned.
-	doubts     int  // connections in a row that fell silent with no ack; each doubles the patience
-	ended      bool // the leader said that the session is over
-	progressed bool // something got through, beyond the answer to the first ping
-	pongs      int
+	doubts int  // connections in a row that fell silent with no ack; each doubles the patience
+	ended  bool // the leader said that the session is over
 }
 
 // run returns why the connection has ended.
@@ -54,7 +53,7 @@ func (v *conversation) run(ctx context.Context) error {
 	switch {
 	case v.ended:
 		return readErr
-	case v.progressed || v.pongs > 1:
+	case v.progressed.Load():
 		v.doubts = 0
 	case errors.Is(err, errSilent) && v.waiting():
 		// On a slow link, a ping waits behind a large command for longer than
@@ -93,6 +92,9 @@ func (v *conversation) watch(ctx context.Context) error {
 			timer.Reset(look)
 			continue
 		case <-timer.C:
+		}
+		if v.progressed.Load() {
+			v.doubts = 0
 		}
 		heard := v.heard.Swap(false)
 		if heard {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
 )
@@ -24,7 +25,10 @@ const (
 	attemptTimeout = 5 * time.Second
 )
 
-var errNotLeader = errors.New("it does not lead")
+var (
+	errNotLeader    = errors.New("it does not lead")
+	errOtherCluster = errors.New("it is of another cluster")
+)
 
 // finder finds the leader. One goroutine uses it at a time.
 type finder struct {
@@ -32,6 +36,7 @@ type finder struct {
 	seeds   []string // from the user, and never forgotten
 	members []string // as a node last listed them
 	leader  string   // the best guess
+	cluster [16]byte // of the first leader found
 }
 
 func newFinder(dialer transport.Dialer, seeds []string) *finder {
@@ -56,15 +61,17 @@ func (f *finder) candidates() (addrs []string) {
 
 // attempt is what came of asking one node.
 type attempt struct {
-	addr   string
-	link   *transport.Conn
-	answer wire.Message
-	err    error
+	addr    string
+	link    *transport.Conn
+	cluster [16]byte
+	answer  wire.Message
+	err     error
 }
 
 // search is one run of find.
 type search struct {
 	*finder
+	hello    wire.Hello
 	first    wire.Message
 	attempts chan attempt
 	running  sync.WaitGroup
@@ -77,7 +84,8 @@ type search struct {
 // is nil if there is no session yet.
 func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*transport.Conn, wire.Message, error) {
 	s := &search{
-		finder: f, first: first, attempts: make(chan attempt), patience: time.Second,
+		finder: f, hello: wire.Hello{Purpose: wire.ForClient, Cluster: f.cluster}, first: first,
+		attempts: make(chan attempt), patience: time.Second,
 		asked: map[string]time.Time{}, failures: map[string]error{},
 	}
 	maxPause := 100 * time.Millisecond
@@ -93,11 +101,15 @@ func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welco
 		// The pause grows with the outage, and so adds a small share to it.
 		pause := max(min(time.Since(start)/8, maxPause), time.Millisecond)
 		if a := s.round(ctx, pause/2+rand.N(pause/2)); a != nil {
-			f.leader = a.addr
+			f.leader, f.cluster = a.addr, a.cluster
 			return a.link, a.answer, nil
 		}
-		if err := s.allRefused(); err != nil && grant == nil {
-			return nil, nil, fmt.Errorf("%w (%s)", err, s.report())
+		// With a session at stake, a refusal is waited out: a certificate can be renewed.
+		if refusal := new(transport.RefusedError); grant == nil && s.allFailed(func(err error) bool { return errors.As(err, &refusal) }) {
+			return nil, nil, fmt.Errorf("%w (%s)", refusal, s.report())
+		}
+		if s.allFailed(func(err error) bool { return errors.Is(err, errOtherCluster) }) {
+			return nil, nil, fmt.Errorf("%w: its cluster is gone (%s)", outcome.Ended(wire.Restored), s.report())
 		}
 	}
 	return nil, nil, fmt.Errorf("found no leader (%s): %w", s.report(), ctx.Err())
@@ -151,7 +163,18 @@ func (s *search) ask(ctx context.Context, addr string) attempt {
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	a := attempt{addr: addr}
-	if a.link, _, a.err = s.dialer.Dial(ctx, addr, wire.Hello{Purpose: wire.ForClient}.Encode()); a.err != nil {
+	var (
+		greeting []byte
+		theirs   wire.Hello
+	)
+	if a.link, greeting, a.err = s.dialer.Dial(ctx, addr, s.hello.Encode()); a.err == nil {
+		theirs, a.err = wire.DecodeHello(greeting)
+	}
+	var none [16]byte
+	if a.cluster = theirs.Cluster; a.err == nil && a.cluster != none && s.hello.Cluster != none && a.cluster != s.hello.Cluster {
+		a.err = errOtherCluster // its verdict on our session would mean nothing
+	}
+	if a.err != nil {
 		return a
 	}
 	link := a.link
@@ -189,15 +212,9 @@ func (s *search) judge(a attempt) bool {
 	return false
 }
 
-// allRefused returns a refusal if every node has answered with one.
-func (s *search) allRefused() error {
-	refusal := new(transport.RefusedError)
-	for _, addr := range s.candidates() {
-		if !errors.As(s.failures[addr], &refusal) {
-			return nil
-		}
-	}
-	return refusal
+// allFailed reports whether every node's latest failure is of one kind.
+func (s *search) allFailed(so func(error) bool) bool {
+	return !slices.ContainsFunc(s.candidates(), func(addr string) bool { return !so(s.failures[addr]) })
 }
 
 func (s *search) report() string {

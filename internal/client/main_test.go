@@ -47,7 +47,7 @@ func receive[T any](t *testing.T, c <-chan T) T {
 func serve(t *testing.T, greet transport.Greeter) (addr string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	t.Cleanup(transport.Serve(listener, greet, quiet).Close)
+	t.Cleanup(transport.Serve(listener, nil, greet, quiet).Close)
 	return listener.Addr().String()
 }
 

@@ -47,7 +47,7 @@ func (v *conversation) answer(m *wire.Answer) error {
 	}
 	p.reply, p.err = outcome.Of(reply)
 	close(p.done)
-	v.progressed = true
+	v.progressed.Store(true)
 	v.makeRoom()
 	if v.queries.Sent() < v.queries.Last() {
 		signal(v.wake)

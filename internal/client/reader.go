@@ -10,7 +10,7 @@ import (
 
 func (v *conversation) read() error {
 	var settled []*Pending
-	for {
+	for pongs := 0; ; {
 		m, err := frame.Read(v.link, wire.MaxFrame)
 		if err != nil {
 			return err
@@ -33,7 +33,9 @@ func (v *conversation) read() error {
 		case *wire.Events:
 			err = v.receive(m)
 		case *wire.Pong:
-			v.pongs++
+			if pongs++; pongs > 1 {
+				v.progressed.Store(true)
+			}
 			v.finder.learn(m.Members)
 		case *wire.Ended:
 			v.ended = true
@@ -67,7 +69,7 @@ func (v *conversation) settle(acks *wire.Acks, settled []*Pending) ([]*Pending, 
 		p.reply, p.err = outcome.Of(reply)
 		settled = append(settled, p)
 	}
-	v.progressed = true
+	v.progressed.Store(true)
 	v.makeRoom()
 	if v.queue.Sent() < v.queue.Last() {
 		signal(v.wake) // there is credit again

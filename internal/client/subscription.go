@@ -163,7 +163,7 @@ func (v *conversation) receive(m *wire.Events) error {
 	}
 	if known := next - m.First; known < uint64(len(m.Events)) {
 		s.buffer = append(s.buffer, m.Events[known:]...)
-		v.progressed = true
+		v.progressed.Store(true)
 		signal(s.more)
 	}
 	if m.Overflowed {

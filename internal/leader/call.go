@@ -48,6 +48,9 @@ func (s *Server) Apply(ctx context.Context, cmd wire.Command) (response any, d *
 
 // Enable writes the first entry of ours.
 func (s *Server) Enable(ctx context.Context) error {
+	if !s.Machine.Wraps() {
+		return nil // a service needs no enabling
+	}
 	_, err := s.Call(ctx, &s.Settings)
 	return err
 }
@@ -71,13 +74,11 @@ func (s *Server) Call(ctx context.Context, record wire.Record) (*replica.Verdict
 	case <-s.closing.Done():
 		return nil, ack.NotApplied(s.errClosed())
 	}
-	c := &call{record: record, done: make(chan struct{})}
-	t, err := s.readyTerm(ctx)
-	if err == nil && !s.Machine.Enabled() && record != wire.Record(&s.Settings) && !s.isPlain(record) {
-		err = outcome.ErrNotEnabled
-	}
-	if err == nil {
-		err = t.await(ctx, c)
+	var c *call
+	err := errTermOver
+	for errors.Is(err, errTermOver) { // the next term may be this node's too
+		c = &call{record: record, done: make(chan struct{})}
+		err = s.place(ctx, c)
 	}
 	if err != nil {
 		<-s.callSlots
@@ -105,6 +106,18 @@ func (s *Server) errClosed() error {
 		return fmt.Errorf("%w: %w", outcome.ErrClosed, raft.ErrRaftShutdown)
 	}
 	return outcome.ErrClosed
+}
+
+// place returns nil once the committer has c.
+func (s *Server) place(ctx context.Context, c *call) error {
+	t, err := s.readyTerm(ctx)
+	if err != nil {
+		return err
+	}
+	if !s.Machine.Enabled() && c.record != wire.Record(&s.Settings) && !s.isPlain(c.record) {
+		return outcome.ErrNotEnabled
+	}
+	return t.await(ctx, c)
 }
 
 // readyTerm returns the term, once its machine has caught up with the log.
@@ -185,4 +198,14 @@ func classify(err error) error {
 		}
 	}
 	return ack.Unknown(err)
+}
+
+// Order appends an operator's record, ahead of any commands that wait. An error
+// matches raft.ErrNotLeader if another node should be asked.
+func (s *Server) Order(ctx context.Context, record wire.Record) (*replica.Verdict, error) {
+	t, err := s.readyTerm(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return t.propose(ctx, record)
 }

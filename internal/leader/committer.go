@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	metrics "github.com/hashicorp/go-metrics/compat"
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/replica"
@@ -27,6 +28,7 @@ type committer struct {
 
 // flight is an entry that raft has.
 type flight struct {
+	started  time.Time
 	future   raft.ApplyFuture
 	requests []request
 }
@@ -46,6 +48,10 @@ func (c *committer) run() {
 		c.end(err)
 		return
 	}
+	c.landed.Store(true)
+	if !c.ownUpToRestore() {
+		return
+	}
 	close(c.ready)
 	c.warnOfSkew()
 	c.running.Go(c.land)
@@ -58,6 +64,10 @@ func (c *committer) run() {
 	for c.takeSlot() {
 		d := c.gather()
 		for ; d == nil; d = c.gather() {
+			if c.wasRestored() {
+				c.end(errTermOver) // what this term knows is of the state before
+				return
+			}
 			alarm.Reset(c.clock.rest(c.Machine.Progress(), c.alone()))
 			select {
 			case <-c.wake:
@@ -68,8 +78,34 @@ func (c *committer) run() {
 				return
 			}
 		}
-		c.flights <- flight{c.Raft.ApplyLog(c.entry(d), 0), d.requests}
+		c.flights <- c.takeOff(c.entry(d), d)
 	}
+}
+
+// wasRestored reports whether an operator has called raft's Restore. Nothing else
+// restores the machine of a node while it leads.
+func (c *committer) wasRestored() bool { return c.Machine.Restores() != c.spell.restores.Load() }
+
+// ownUpToRestore puts a restore in the log, so that every session is told of it.
+func (c *committer) ownUpToRestore() bool {
+	restores := c.Machine.Restores()
+	if c.wasRestored() && c.Machine.Enabled() {
+		d := c.newDraft(c.Machine.Progress())
+		d.add(request{record: &wire.Restore{}})
+		c.appendNow(d)
+	}
+	if c.ctx.Err() != nil {
+		return false
+	}
+	c.spell.restores.Store(restores)
+	return true
+}
+
+// appendNow appends an entry, and waits for it to land.
+func (c *committer) appendNow(d *draft) { c.takeOff(c.entry(d), d).land(c.term) }
+
+func (t *term) takeOff(entry raft.Log, d *draft) flight {
+	return flight{started: time.Now(), future: t.Raft.ApplyLog(entry, 0), requests: d.requests}
 }
 
 // alone reports whether the committer's own slot is the only one taken.
@@ -83,7 +119,7 @@ func (c *committer) lastWord() {
 	said := c.addFinished(d)
 	c.mu.Unlock()
 	if said && c.ctx.Err() == nil {
-		flight{c.Raft.ApplyLog(c.entry(d), 0), d.requests}.land(c.term)
+		c.appendNow(d)
 	}
 }
 
@@ -99,7 +135,7 @@ func (c *committer) takeSlot() bool {
 
 // entry stamps and encodes a draft.
 func (c *committer) entry(d *draft) raft.Log {
-	entry := wire.Entry{Table: d.table, Records: make([]wire.Record, len(d.requests))}
+	entry := wire.Entry{Table: d.table, Mark: d.mark, Records: make([]wire.Record, len(d.requests))}
 	entry.Wall, entry.Step = c.clock.stamp()
 	for i, r := range d.requests {
 		entry.Records[i] = r.record
@@ -135,6 +171,7 @@ func (f flight) land(t *term) {
 		t.end(err)
 		return
 	}
+	metrics.MeasureSinceWithLabels([]string{"raftonce", "commit"}, f.started, []metrics.Label{{Name: "node", Value: t.ID}})
 	t.announce(result)
 }
 

@@ -54,7 +54,7 @@ func (c *committer) launch(waiting *call) {
 	d.add(r)
 	entry := c.entry(d)
 	c.running.Go(func() {
-		flight{c.Raft.ApplyLog(entry, 0), d.requests}.land(c.term)
+		c.takeOff(entry, d).land(c.term)
 		signal(c.wake) // there may now be a key, and so a need for ticks
 	})
 }

@@ -24,16 +24,21 @@ type draft struct {
 	commands int
 	room     int // the most commands that it may have
 	table    uint64
+	mark     wire.Mark
 }
 
-// newDraft starts an entry. Our settings go in each until they have applied.
+// newDraft starts an entry. Our settings and versions go in each until they
+// have applied.
 func (c *committer) newDraft(progress replica.Progress) *draft {
-	d := &draft{room: entryCommands, table: progress.Table}
+	d := &draft{room: entryCommands, table: progress.Table, mark: wire.Mark{Index: progress.Index, Hash: progress.Hash}}
 	if c.Machine.Wraps() {
 		d.room = 1
 	}
-	if progress.Settings != c.Settings {
-		d.add(request{record: &c.Settings})
+	if progress.Settings != c.settings {
+		d.add(request{record: &c.settings})
+	}
+	if versions := c.Cluster.Versions(); versions.Raises(progress.Versions) {
+		d.add(request{record: &versions})
 	}
 	return d
 }
@@ -57,6 +62,9 @@ func (d *draft) add(r request) {
 
 // gather returns the next entry, or nil if nothing calls for one.
 func (c *committer) gather() *draft {
+	if c.wasRestored() {
+		return nil
+	}
 	alone := c.alone() // asked first, so that progress includes all that has landed
 	progress := c.Machine.Progress()
 	admit := progress.Backlog < c.Settings.MaxBacklogBytes

@@ -38,16 +38,22 @@ func (s *Server) serve(link *transport.Conn) error {
 	if err != nil {
 		return err
 	}
-	var session wire.Session
+	var (
+		session wire.Session
+		name    string
+	)
 	switch m := first.(type) {
 	case *wire.Open:
-		session.ID = m.ID
+		session.ID, name = m.ID, m.Name
 	case *wire.Resume:
-		session.ID = m.ID
+		session.ID, name = m.ID, m.Name
 	default:
 		return fmt.Errorf("%w: %T before a session", wire.ErrMalformed, m)
 	}
 
+	if s.Authorize(link, name) != nil {
+		return frame.Write(link, &wire.Ended{Reason: wire.Denied})
+	}
 	t := s.awaitLeader()
 	if t == nil {
 		leader, members := s.addresses()

@@ -16,6 +16,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
 )
 
 const (
@@ -29,15 +30,17 @@ var errTermOver = fmt.Errorf("the term is over: %w", raft.ErrNotLeader)
 
 // Config is what a Server needs.
 type Config struct {
+	ID       string // labels metrics
 	Raft     *raft.Raft
 	Machine  *replica.Machine
 	Settings wire.Settings
 	// Effects and Check are the user's, and may be nil.
 	Effects func(context.Context, wire.EffectItem) error
 	Check   func(cmd []byte) error
-	// Address returns where clients can reach a member, or "".
-	Address func(raft.Server) string
-	Log     *slog.Logger
+	// Authorize judges a client that wants a session with that name, or none.
+	Authorize func(link *transport.Conn, name string) error
+	Cluster   Cluster
+	Log       *slog.Logger
 }
 
 // Server runs a term whenever its node leads, and sends clients to the leader
@@ -88,13 +91,17 @@ func (s *Server) follow() {
 	defer s.Raft.DeregisterObserver(observer)
 	defer s.setTerm(nil)
 
-	for s.closing.Err() == nil {
+	for sp := new(spell); s.closing.Err() == nil; {
 		switch s.Raft.State() {
 		case raft.Shutdown:
 			close(s.raftGone)
 			return
 		case raft.Leader:
-			s.lead(woken)
+			if number := s.Raft.CurrentTerm(); number != sp.number {
+				sp = &spell{number: number}
+				sp.restores.Store(s.Machine.Restores())
+			}
+			s.lead(sp, woken)
 		default:
 			s.setTerm(nil)
 			select {
@@ -106,18 +113,17 @@ func (s *Server) follow() {
 }
 
 // lead runs one term, until raft's ends or an append fails.
-func (s *Server) lead(woken <-chan raft.Observation) {
-	number := s.Raft.CurrentTerm()
-	t := startTerm(s)
+func (s *Server) lead(sp *spell, woken <-chan raft.Observation) {
+	t := startTerm(s, sp)
 	s.setTerm(t)
-	for s.Raft.State() == raft.Leader && s.Raft.CurrentTerm() == number {
+	for s.Raft.State() == raft.Leader && s.Raft.CurrentTerm() == sp.number {
 		select {
 		case <-woken:
 		case <-s.closing.Done():
 			return // the term drains, and ends by itself
 		case <-t.ctx.Done():
 			s.setTerm(nil)
-			s.Log.Debug("an append failed", "error", context.Cause(t.ctx))
+			s.refused(sp, t)
 			time.Sleep(retryPause)
 			return
 		}
@@ -169,7 +175,7 @@ func (s *Server) Close() (drained bool) {
 func (s *Server) addresses() (leader string, members []string) {
 	_, leaderID := s.Raft.LeaderWithID()
 	for _, member := range s.Raft.GetConfiguration().Configuration().Servers {
-		addr := s.Address(member)
+		addr := s.Cluster.Address(member)
 		if addr == "" || len(members) == wire.MaxMembers {
 			continue
 		}

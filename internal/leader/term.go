@@ -2,7 +2,9 @@ package leader
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -12,11 +14,14 @@ import (
 // clients send again whatever has no ack: the one way to recover.
 type term struct {
 	*Server
-	ctx    context.Context
-	end    context.CancelCauseFunc
-	wake   chan struct{} // tells the committer that there may be work
-	ready  chan struct{} // closed when the machine has caught up with the log
-	outbox outbox
+	ctx      context.Context
+	end      context.CancelCauseFunc
+	wake     chan struct{} // tells the committer that there may be work
+	ready    chan struct{} // closed when the machine has caught up with the log
+	spell    *spell
+	settings wire.Settings // the server's, with the cluster's incarnation
+	landed   atomic.Bool   // an append has worked
+	outbox   outbox
 
 	mu       sync.Mutex
 	conns    map[uint64]*conn // by epoch
@@ -36,8 +41,9 @@ type request struct {
 	failed func(error) // called in place of done; the term ends as well
 }
 
-func startTerm(s *Server) *term {
-	t := &term{Server: s, wake: make(chan struct{}, 1), ready: make(chan struct{}), conns: map[uint64]*conn{}}
+func startTerm(s *Server, sp *spell) *term {
+	t := &term{Server: s, spell: sp, settings: s.Settings, wake: make(chan struct{}, 1), ready: make(chan struct{}), conns: map[uint64]*conn{}}
+	t.settings.Cluster = s.Cluster.Incarnation()
 	t.outbox.wake = make(chan struct{}, 1)
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	s.running.Go(newCommitter(t).run)
@@ -69,6 +75,10 @@ func (t *term) propose(ctx context.Context, record wire.Record) (*replica.Verdic
 	case <-t.ctx.Done():
 		return nil, context.Cause(t.ctx)
 	case <-ctx.Done():
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		// Or clients that keep trying while the service hangs would fill the queue.
+		t.requests = slices.DeleteFunc(t.requests, func(r request) bool { return r.record == record })
 		return nil, ctx.Err()
 	}
 }

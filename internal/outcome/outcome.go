@@ -26,6 +26,7 @@ var (
 	ErrDeadlinePassed  = errors.New("the command's deadline had passed when its turn came")
 	ErrNoQuerier       = errors.New("the service answers no queries")
 	ErrFellBehind      = errors.New("the subscriber fell too far behind, and later events were not kept")
+	ErrDenied          = errors.New("the certificate is not authorized for this session")
 	ErrClosed          = errors.New("closed")
 )
 
@@ -44,6 +45,10 @@ func Ended(reason wire.Reason) error {
 		return fmt.Errorf("%w: %w", ErrSessionExpired, ErrRestored)
 	case wire.TooManySessions:
 		return ErrTooManySessions
+	case wire.Denied:
+		return ErrDenied
+	case wire.Evicted:
+		return fmt.Errorf("%w: an operator ended it", ErrSessionExpired)
 	case wire.Fenced:
 		return ErrFenced
 	case wire.NotEnabled:

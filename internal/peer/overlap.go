@@ -2,38 +2,6 @@ package peer
 
 import "github.com/hashicorp/raft"
 
-// Consumer returns the requests of other members, as trimmed by skipApplied.
-func (t *Transport) Consumer() <-chan raft.RPC { return t.requests }
-
-// Close breaks every connection.
-func (t *Transport) Close() error {
-	err := t.NetworkTransport.Close()
-	<-t.relayed
-	return err
-}
-
-func (t *Transport) relay() {
-	defer close(t.relayed)
-	for closed := t.streams.ctx.Done(); ; {
-		var rpc raft.RPC
-		select {
-		case rpc = <-t.NetworkTransport.Consumer():
-		case <-closed:
-			return
-		}
-		if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
-			if r := t.node.Load(); r != nil {
-				skipApplied(req, r.AppliedIndex())
-			}
-		}
-		select {
-		case t.requests <- rpc:
-		case <-closed:
-			return
-		}
-	}
-}
-
 // skipApplied spares raft from looking up entries that it has applied. They are
 // committed, so every leader that raft will listen to has the same. But where a
 // snapshot has replaced them, raft finds none or stale ones, refuses the request,

@@ -39,7 +39,7 @@ func NewStreams(addr string, dial func(ctx context.Context, addr string) (*trans
 
 // Serve gives an incoming connection to raft, and returns when raft is done with it.
 func (s *Streams) Serve(link *transport.Conn) {
-	in := &inbound{Conn: link, closed: make(chan struct{})}
+	in := &inbound{Conn: link, ctx: s.ctx, closed: make(chan struct{})}
 	select {
 	case s.incoming <- in:
 	case <-s.ctx.Done():
@@ -70,7 +70,7 @@ func (s *Streams) Dial(addr raft.ServerAddress, timeout time.Duration) (net.Conn
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
 	}
-	return &outbound{Conn: link, release: context.AfterFunc(s.ctx, func() { _ = link.Close() })}, nil
+	return &outbound{Conn: link, ctx: s.ctx, release: context.AfterFunc(s.ctx, func() { _ = link.Close() })}, nil
 }
 
 // Addr returns the advertised address, which stays a name.
@@ -89,7 +89,16 @@ func (a address) String() string { return string(a) }
 
 type outbound struct {
 	net.Conn
+	ctx     context.Context
 	release func() bool
+}
+
+// Write fails from the moment of Close, which closes connections only soon after.
+func (c *outbound) Write(p []byte) (int, error) {
+	if c.ctx.Err() != nil {
+		return 0, net.ErrClosed
+	}
+	return c.Conn.Write(p)
 }
 
 func (c *outbound) Close() error {
@@ -99,6 +108,7 @@ func (c *outbound) Close() error {
 
 type inbound struct {
 	net.Conn
+	ctx    context.Context
 	once   sync.Once
 	closed chan struct{}
 }
@@ -113,6 +123,9 @@ func (c *inbound) Read(p []byte) (int, error) {
 }
 
 func (c *inbound) Write(p []byte) (int, error) {
+	if c.ctx.Err() != nil {
+		return 0, net.ErrClosed
+	}
 	_ = c.SetWriteDeadline(time.Now().Add(idleTimeout))
 	return c.Conn.Write(p)
 }

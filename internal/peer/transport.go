@@ -2,7 +2,10 @@ package peer
 
 import (
 	"errors"
+	"io"
 	"os"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -24,17 +27,17 @@ const (
 // what keeps a late vote out of a later election.
 type Transport struct {
 	*raft.NetworkTransport
-	streams *Streams
-	node    atomic.Pointer[raft.Raft]
-
+	streams  *Streams
+	node     atomic.Pointer[raft.Raft]
 	requests chan raft.RPC
-	relayed  chan struct{} // closed when relay has returned
+	relaying sync.WaitGroup
+	muted    atomic.Bool
+	minTerm  atomic.Uint64
 }
 
 // NewTransport runs raft's protocol on streams.
 func NewTransport(streams *Streams, log hclog.Logger) *Transport {
-	t := &Transport{streams: streams, requests: make(chan raft.RPC), relayed: make(chan struct{})}
-	t.NetworkTransport = raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	t := &Transport{streams: streams, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:  streams,
 		Logger:  log,
 		MaxPool: pooled,
@@ -42,9 +45,28 @@ func NewTransport(streams *Streams, log hclog.Logger) *Transport {
 		// No pipelining: entries hold many commands each, so it gains nothing.
 		MaxRPCsInFlight:         1,
 		MsgpackUseNewTimeFormat: true,
-	})
-	go t.relay()
+	})}
+	t.requests = make(chan raft.RPC)
+	t.relaying.Go(t.relay)
 	return t
+}
+
+// Close cuts the node off: when it returns, nothing more is sent.
+func (t *Transport) Close() error {
+	err := t.NetworkTransport.Close()
+	t.relaying.Wait()
+	return err
+}
+
+// target tells the dialer whom to expect at an address, which raft would not.
+func target(id raft.ServerID, addr raft.ServerAddress) raft.ServerAddress {
+	return raft.ServerAddress(id) + "@" + addr
+}
+
+// Target returns the member that a Streams' dial function is to connect to.
+func Target(dialled string) raft.Server {
+	at := strings.LastIndex(dialled, "@")
+	return raft.Server{ID: raft.ServerID(dialled[:max(at, 0)]), Address: raft.ServerAddress(dialled[at+1:])}
 }
 
 // Watch names the raft that uses the transport.
@@ -63,17 +85,28 @@ func retry(call func() error) (err error) {
 
 // RequestVote asks a member for its vote.
 func (t *Transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
-	return retry(func() error { return t.NetworkTransport.RequestVote(id, to, req, resp) })
+	if err := t.mayVote(); err != nil {
+		return err
+	}
+	return retry(func() error { return t.NetworkTransport.RequestVote(id, target(id, to), req, resp) })
 }
 
 // RequestPreVote asks a member how it would vote.
 func (t *Transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
-	return retry(func() error { return t.NetworkTransport.RequestPreVote(id, to, req, resp) })
+	if err := t.mayVote(); err != nil {
+		return err
+	}
+	return retry(func() error { return t.NetworkTransport.RequestPreVote(id, target(id, to), req, resp) })
 }
 
 // TimeoutNow tells a member to stand for election.
 func (t *Transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
-	return retry(func() error { return t.NetworkTransport.TimeoutNow(id, to, req, resp) })
+	return retry(func() error { return t.NetworkTransport.TimeoutNow(id, target(id, to), req, resp) })
+}
+
+// InstallSnapshot sends a member a snapshot.
+func (t *Transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, content io.Reader) error {
+	return t.NetworkTransport.InstallSnapshot(id, target(id, to), req, resp, content)
 }
 
 // AppendEntries keeps dialling a follower that is down. Were each failure
@@ -82,7 +115,7 @@ func (t *Transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raf
 func (t *Transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0
 	for start := time.Now(); ; {
-		err := retry(func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) })
+		err := retry(func() error { return t.NetworkTransport.AppendEntries(id, target(id, to), req, resp) })
 		if heartbeat || !errors.Is(err, errUnreachable) || time.Since(start) > redialLimit || !t.replicatesTo(id, to, req.Term) {
 			return err
 		}

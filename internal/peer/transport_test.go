@@ -42,7 +42,7 @@ func startMember(t *testing.T, target *atomic.Value) *member {
 		return link, err
 	})
 	m := &member{Transport: NewTransport(streams, hclog.NewNullLogger()), addr: listener.Addr().String()}
-	port := transport.Serve(listener, func(link *transport.Conn, _ []byte) ([]byte, func(), error) {
+	port := transport.Serve(listener, nil, func(link *transport.Conn, _ []byte) ([]byte, func(), error) {
 		return nil, func() { streams.Serve(link) }, nil
 	}, slog.New(slog.DiscardHandler))
 	m.stop = sync.OnceFunc(func() {

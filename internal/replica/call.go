@@ -53,6 +53,9 @@ func (c *Call) Now() time.Time { return time.Unix(0, c.state.Now).UTC() }
 // Index is that of the entry being applied.
 func (c *Call) Index() uint64 { return c.state.Index }
 
+// Version is the lowest service version among the members.
+func (c *Call) Version() uint64 { return c.state.Versions.Service }
+
 // Origin is where the command came from.
 func (c *Call) Origin() Origin { return c.origin }
 

@@ -17,7 +17,8 @@ type Result struct {
 type Verdict struct {
 	// Ended says why the record has no session, if that is known.
 	Ended wire.Reason
-	// Unknown is set if a Submit's session is gone. A Resume will say why.
+	// Unknown is set if a Submit's session is gone, and a Resume will say why;
+	// or if an Evict found nothing.
 	Unknown bool
 
 	// Grant is the session of an Open or a Resume.
@@ -41,6 +42,7 @@ type Ending struct {
 }
 
 func (m *Machine) applyEntry(index uint64, e *wire.Entry) *Result {
+	m.compare(e.Mark)
 	m.begin(index, e)
 	result := &Result{Index: index, Verdicts: make([]Verdict, len(e.Records))}
 	m.result = result
@@ -69,9 +71,17 @@ func (m *Machine) applyEntry(index uint64, e *wire.Entry) *Result {
 		case *wire.Finished:
 			m.state.finishEffects(r.Through)
 		case *wire.Settings:
-			m.state.Settings = *r
+			m.settle(*r)
+		case *wire.Versions:
+			agreed := &m.state.Versions
+			*agreed = wire.Versions{Format: max(agreed.Format, r.Format), Service: max(agreed.Service, r.Service)}
+		case *wire.Restore:
+			m.restored()
+		case *wire.Evict:
+			m.evict(r, verdict)
 		}
 	}
+	m.history.add(wire.Mark{Index: index, Hash: m.state.Hash})
 	return result
 }
 

@@ -42,12 +42,19 @@ type Machine struct {
 	claimed     atomic.Bool // a node is attached
 	enabled     atomic.Bool // a wrapper has seen an entry or a snapshot of ours
 	sawSnapshot atomic.Bool // raft has called Snapshot or Restore
+	restores    atomic.Uint64
+	diverged    atomic.Uint64
+	version     uint64 // of the service
 
-	mu     sync.Mutex // held whenever app runs, which keeps its calls apart
-	state  *state
-	call   Call
-	result *Result // of the entry being applied
-	at     uint64  // the entry being applied, or 0 for a snapshot being restored
+	// What has been applied since the last snapshot.
+	logBytes, logEntries atomic.Int64
+
+	mu      sync.Mutex // held whenever app runs, which keeps its calls apart
+	state   *state
+	call    Call
+	history history
+	result  *Result // of the entry being applied
+	at      uint64  // the entry being applied, or 0 for a snapshot being restored
 
 	// These have a lock of their own, so that a slow service holds up nobody
 	// who only wants to look.
@@ -68,6 +75,8 @@ func (m *Machine) Apply(l *raft.Log) any {
 		m.log.Warn("ignored an entry that was not submitted through raftonce", "index", l.Index)
 		return errForeign
 	}
+	m.logBytes.Add(int64(len(l.Data)))
+	m.logEntries.Add(1)
 	var result *Result
 	err := m.change(func() error {
 		m.at = l.Index
@@ -91,7 +100,11 @@ func (m *Machine) change(f func() error) error {
 	if err := m.Err(); err != nil {
 		return err
 	}
-	switch err := m.catch(f); {
+	err := m.catch(f)
+	if err == nil {
+		err = m.checkVersions()
+	}
+	switch {
 	case err != nil && m.at == 0:
 		return m.stop(fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.Progress().Index, err))
 	case err != nil:
@@ -149,13 +162,3 @@ func (m *Machine) Err() error {
 	defer m.outside.Unlock()
 	return m.err
 }
-
-// Claim reports whether the machine had no node attached. With two, its clock
-// would run at twice the speed.
-func (m *Machine) Claim() bool { return m.claimed.CompareAndSwap(false, true) }
-
-// Release undoes Claim.
-func (m *Machine) Release() { m.claimed.Store(false) }
-
-// SawSnapshot reports whether raft has ever taken or restored a snapshot here.
-func (m *Machine) SawSnapshot() bool { return m.sawSnapshot.Load() }

@@ -28,6 +28,9 @@ func (m *Machine) open(r *wire.Open, v *Verdict) {
 	case err != nil:
 		v.Ended = wire.TooManySessions
 		return
+	case !mayHold(opened, r.Name):
+		v.Ended = wire.Denied
+		return
 	case fenced != nil:
 		m.ended(fenced, wire.Fenced)
 	}
@@ -36,6 +39,10 @@ func (m *Machine) open(r *wire.Open, v *Verdict) {
 	}
 	v.Grant = s.grant(opened)
 }
+
+// mayHold reports whether a connection that was authorized for name may have the
+// session. One whose name was deleted has none.
+func mayHold(live *session.Session, name string) bool { return live.Name == "" || live.Name == name }
 
 func (s *state) grant(to *session.Session) *wire.Welcome {
 	return &wire.Welcome{
@@ -49,7 +56,9 @@ func (s *state) grant(to *session.Session) *wire.Welcome {
 }
 
 func (m *Machine) resume(r *wire.Resume, v *Verdict) {
-	if live := m.renew(r.Session, r.Floor, v); live != nil {
+	if live := m.state.sessions.Get(r.Epoch); live != nil && live.ID == r.ID && !mayHold(live, r.Name) {
+		v.Ended = wire.Denied
+	} else if live := m.renew(r.Session, r.Floor, v); live != nil {
 		v.Grant = m.state.grant(live)
 	} else if v.Unknown {
 		v.Ended = m.state.whyGone(r)
@@ -57,8 +66,8 @@ func (m *Machine) resume(r *wire.Resume, v *Verdict) {
 }
 
 func (s *state) whyGone(r *wire.Resume) wire.Reason {
-	if r.Epoch > s.sessions.LastEpoch() {
-		return wire.Restored // this history never gave that epoch out
+	if r.Epoch > s.sessions.LastEpoch() || r.Epoch <= s.RestoredEpoch {
+		return wire.Restored // this history never gave that epoch out, or has gone back since
 	}
 	if s.sessions.Name(r.Name).Epoch > r.Epoch {
 		return wire.Fenced
@@ -91,6 +100,7 @@ func (m *Machine) close(r *wire.Close, v *Verdict) {
 
 func (m *Machine) expire() {
 	for _, overdue := range m.state.sessions.Overdue(m.state.Clock) {
+		m.state.Expiries++
 		m.end(overdue, wire.Expired)
 	}
 }

@@ -24,7 +24,7 @@ func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
 	if err := m.Err(); err != nil {
 		return nil, err // a half-changed state must not outlive the process
 	}
-	m.sawSnapshot.Store(true)
+	m.noteSnapshot()
 	service, err := m.app.Snapshot()
 	if err != nil {
 		return nil, fmt.Errorf("the service's Snapshot: %w", err)
@@ -68,8 +68,7 @@ func (s *Snapshot) Release() {
 // older: an operator's restore goes back on purpose.
 func (m *Machine) Restore(source io.ReadCloser) error {
 	return m.change(func() error {
-		m.at = 0
-		m.sawSnapshot.Store(true)
+		m.noteRestore()
 		r := bufio.NewReader(source)
 		restored, err := readState(r)
 		if err != nil {

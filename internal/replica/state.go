@@ -36,6 +36,7 @@ type Progress struct {
 	wire.Head
 	Sessions int
 	Keys     int
+	KeyBytes int
 	Names    int
 	Timers   int
 	Events   int
@@ -52,6 +53,7 @@ func (s *state) progress() Progress {
 		Head:     head,
 		Sessions: s.sessions.Len(),
 		Keys:     s.keys.Len(),
+		KeyBytes: s.keys.Bytes(),
 		Names:    s.sessions.NameCount(),
 		Timers:   len(s.timers.byKey),
 		Events:   s.events,

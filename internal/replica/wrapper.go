@@ -32,7 +32,6 @@ type wrapper struct {
 	entry    *raft.Log // the one being applied, as the inner FSM may see it
 	ran      bool      // whether the inner FSM has seen it
 	response any       // and if so, what it returned
-	restored bool      // whether Restore has ever been called
 }
 
 // The wrapper offers raft just the optional interfaces that the inner FSM has.
@@ -152,7 +151,7 @@ func (w *wrapper) applyMarked(l *raft.Log, ran bool, response any) (*Result, err
 // After a Restore, a difference only means that an operator reset every node
 // while the entry was on its way.
 func (w *wrapper) expects(entry *wire.Entry) bool {
-	return entry.Table == 0 || entry.Table == w.state.Table || w.restored
+	return entry.Table == 0 || entry.Table == w.state.Table || w.Restores() > 0
 }
 
 // runInner gives the entry to the inner FSM, and returns what to store.

@@ -18,7 +18,7 @@ func (w *wrapper) Snapshot() (raft.FSMSnapshot, error) {
 	if err := w.Err(); err != nil {
 		return nil, err
 	}
-	w.sawSnapshot.Store(true)
+	w.noteSnapshot()
 	inner, err := w.Inner.Snapshot()
 	if err != nil || w.state.Table == 0 {
 		return inner, err
@@ -41,8 +41,7 @@ func (p prefixed) Persist(sink raft.SnapshotSink) error {
 // Restore takes a plain snapshot too, which empties the library's state.
 func (w *wrapper) Restore(source io.ReadCloser) error {
 	return w.change(func() error {
-		w.at, w.restored = 0, true
-		w.sawSnapshot.Store(true)
+		w.noteRestore()
 		restored, inner, err := splitSnapshot(source)
 		if err != nil {
 			return err

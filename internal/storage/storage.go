@@ -1,4 +1,5 @@
-// Package storage owns a node's data directory.
+// Package storage owns what a node keeps on disk: raft's three stores, and the
+// node's identity.
 package storage
 
 import (
@@ -6,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -16,12 +18,18 @@ import (
 )
 
 const (
+	// BoltFile holds the log, raft's votes and the identity.
+	BoltFile = "raft.db"
+
 	// lockTimeout is how long Bolt waits for a file that another process holds.
 	// Without one it waits for ever.
 	lockTimeout = time.Second
 	// cachedEntries spares the leader reading back what it has just written.
 	cachedEntries = 32
 	keptSnapshots = 2
+
+	// WayOut ends an error about a directory that cannot be used.
+	WayOut = "if the other members are sound, empty the directory, and the node will rejoin; if not, restore a backup"
 )
 
 // Stores is what raft keeps on disk.
@@ -29,39 +37,102 @@ type Stores struct {
 	Log       raft.LogStore
 	Stable    raft.StableStore
 	Snapshots raft.SnapshotStore
-
-	bolt *raftboltdb.BoltStore
 }
 
-// Open opens the stores in dir, creating what is missing.
-func Open(dir string, log hclog.Logger) (*Stores, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("data directory %q: %w", dir, err)
+// Disk is a node's open stores. After one write has failed, all do.
+type Disk struct {
+	Stores
+	Dir string
+
+	snapshotSize atomic.Int64
+	fuse         *fuse
+	bolt         *raftboltdb.BoltStore // nil if the user gave both of its stores
+}
+
+// Open uses the given stores, and for each that is nil the default one in dir.
+func Open(dir string, given Stores, log hclog.Logger) (*Disk, error) {
+	d := &Disk{Stores: given, Dir: dir, fuse: newFuse()}
+	if err := d.open(log); err != nil {
+		return nil, errors.Join(d.Blame(err), d.Close())
 	}
-	bolt, err := raftboltdb.New(raftboltdb.Options{
-		Path: filepath.Join(dir, "raft.db"),
+	return d, nil
+}
+
+func (d *Disk) open(log hclog.Logger) (err error) {
+	if err := os.MkdirAll(d.Dir, 0o700); err != nil {
+		return err
+	}
+	if d.Log == nil || d.Stable == nil {
+		if d.bolt, err = openBolt(filepath.Join(d.Dir, BoltFile)); err != nil {
+			return err
+		}
+	}
+	if d.Log == nil {
+		d.Log = d.bolt
+	}
+	if d.Stable == nil {
+		d.Stable = d.bolt
+	}
+	if d.Snapshots == nil {
+		if d.Snapshots, err = openSnapshots(d.Dir, log); err != nil {
+			return err
+		}
+	}
+	d.Snapshots = newestOnly{d.Snapshots, &d.snapshotSize}
+	d.Stable = fusedStable{d.Stable, d.fuse}
+	cache, err := raft.NewLogCache(cachedEntries, d.Log)
+	if err != nil {
+		return err
+	}
+	d.Log = fusedLog{cache, d.fuse}
+	d.Snapshots, err = tidy(d.Snapshots, d.Log)
+	return err
+}
+
+func openBolt(path string) (store *raftboltdb.BoltStore, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("%s is corrupt (%v); %s", BoltFile, p, WayOut)
+		}
+	}()
+	store, err = raftboltdb.New(raftboltdb.Options{
+		Path: path,
 		// The free list is rebuilt on opening. Writing it with every entry halves
 		// the speed after a large compaction. Entries are still synced.
 		BoltOptions: &bbolt.Options{Timeout: lockTimeout, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
 	})
-	if errors.Is(err, bolterrors.ErrTimeout) {
-		return nil, fmt.Errorf("data directory %q is in use by another node; stop that one, or use another directory", dir)
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		err = errors.New("it is in use by another node; stop that one, or use another directory")
+	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrChecksum):
+		err = fmt.Errorf("%s is corrupt (%w); %s", BoltFile, err, WayOut)
 	}
-	if err != nil {
-		return nil, fmt.Errorf("data directory %q: %w", dir, err)
-	}
-	s := &Stores{Stable: bolt, bolt: bolt}
-	if s.Log, err = raft.NewLogCache(cachedEntries, bolt); err == nil {
-		s.Snapshots, err = raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, log)
-	}
-	if err == nil {
-		s.Snapshots, err = tidy(s.Snapshots, s.Log)
-	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("data directory %q: %w", dir, err), bolt.Close())
-	}
-	return s, nil
+	return store, err
 }
 
-// Close releases the directory.
-func (s *Stores) Close() error { return s.bolt.Close() }
+// Blame puts the directory's name on an error.
+func (d *Disk) Blame(err error) error { return fmt.Errorf("data directory %q: %w", d.Dir, err) }
+
+// IsEmpty reports whether raft has stored nothing.
+func (d *Disk) IsEmpty() (bool, error) {
+	has, err := raft.HasExistingState(d.Log, d.Stable, d.Snapshots)
+	return !has, err
+}
+
+// Newest describes the newest snapshot, and is the zero value if there is none.
+func (d *Disk) Newest() (raft.SnapshotMeta, error) {
+	all, err := d.Snapshots.List()
+	if err != nil || len(all) == 0 {
+		return raft.SnapshotMeta{}, err
+	}
+	return *all[0], nil
+}
+
+// Close releases the directory. Stores that were given stay open.
+func (d *Disk) Close() error {
+	d.fuse.disarm()
+	if d.bolt == nil {
+		return nil
+	}
+	return d.bolt.Close()
+}

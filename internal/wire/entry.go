@@ -20,7 +20,8 @@ const MaxRecords = 1 << 14
 // ErrFormat means that something was stored in a format this release cannot read.
 var ErrFormat = errors.New("unknown format version")
 
-func checkFormat(version byte) error {
+// CheckFormat returns an error unless this release reads that version.
+func CheckFormat(version int) error {
 	if version != Format {
 		return fmt.Errorf("%w %d: this release reads version %d; run the release that wrote it, or a later one",
 			ErrFormat, version, Format)
@@ -33,7 +34,14 @@ type Entry struct {
 	Wall    int64         // the leader's wall clock, in Unix nanoseconds
 	Step    time.Duration // the leader's monotonic time since its previous entry, capped
 	Table   uint64        // the leader's Head.Table
+	Mark    Mark          // of the last entry that the leader had applied
 	Records []Record
+}
+
+// Mark is a replica's running hash after an entry.
+type Mark struct {
+	Index uint64
+	Hash  uint64
 }
 
 // Record is one item of an entry: one of the types in records.
@@ -42,6 +50,7 @@ type Record = variant
 // Settings holds everything configurable that affects replicated state. A
 // leader whose own differ from the state's writes them.
 type Settings struct {
+	Cluster         [16]byte // zero in someone else's raft
 	SessionTTL      time.Duration
 	MaxSessions     int
 	MaxMessageBytes int
@@ -80,26 +89,53 @@ type Finished struct {
 	Through uint64
 }
 
+// Versions says that every member runs at least these. They never go down. A
+// format above 1 may be written only after such a record.
+type Versions struct {
+	Format  uint64
+	Service uint64
+}
+
+// Raises reports whether v says anything that agreed does not.
+func (v Versions) Raises(agreed Versions) bool {
+	return v.Format > max(agreed.Format, 1) || v.Service > agreed.Service
+}
+
+// Restore says that an operator has put an earlier state in place.
+type Restore struct{}
+
+// Evict ends a session for an operator, or deletes a name and ends its holder.
+type Evict struct {
+	Epoch uint64
+	Name  string
+}
+
 func (*Submit) kind() uint8   { return 3 }
 func (*Close) kind() uint8    { return 5 }
 func (*Settings) kind() uint8 { return 16 }
 func (*Tick) kind() uint8     { return 17 }
 func (*Direct) kind() uint8   { return 18 }
 func (*Finished) kind() uint8 { return 19 }
+func (*Versions) kind() uint8 { return 20 }
+func (*Restore) kind() uint8  { return 21 }
+func (*Evict) kind() uint8    { return 22 }
 
 var records = kinds(
 	blank[Open], blank[Resume], blank[Submit], blank[Close], blank[Settings], blank[Tick], blank[Direct],
-	blank[Finished],
+	blank[Finished], blank[Versions], blank[Restore], blank[Evict],
 )
 
 func (e *Entry) code(c *coder) {
 	c.int(&e.Wall)
 	c.duration(&e.Step)
 	c.uint(&e.Table)
+	c.uint(&e.Mark.Index)
+	c.uint(&e.Mark.Hash)
 	list(c, &e.Records, MaxRecords, func(r *Record) { records.code(c, r) })
 }
 
 func (r *Settings) code(c *coder) {
+	c.id(&r.Cluster)
 	c.duration(&r.SessionTTL)
 	c.count(&r.MaxSessions)
 	bounded(c, &r.MaxMessageBytes, MaxMessage)
@@ -118,6 +154,17 @@ func (r *Submit) code(c *coder) {
 	r.Batch.code(c)
 }
 
+func (v *Versions) code(c *coder) {
+	c.uint(&v.Format)
+	c.uint(&v.Service)
+}
+
+func (r *Evict) code(c *coder) {
+	c.uint(&r.Epoch)
+	c.string(&r.Name, MaxLabel)
+}
+
+func (*Restore) code(*coder)      {}
 func (r *Finished) code(c *coder) { c.uint(&r.Through) }
 func (*Tick) code(*coder)         {}
 
@@ -136,7 +183,7 @@ func DecodeEntry(b []byte) (*Entry, error) {
 	if !IsEntry(b) {
 		return nil, fmt.Errorf("%w: not a raftonce entry", ErrMalformed)
 	}
-	if err := checkFormat(b[len(entryMagic)]); err != nil {
+	if err := CheckFormat(int(b[len(entryMagic)])); err != nil {
 		return nil, err
 	}
 	e := new(Entry)

@@ -10,18 +10,21 @@ type Item = variant
 
 // Head is the state that exists only once.
 type Head struct {
-	Settings    Settings
-	Table       uint64        // in a wrapper, the index of our first entry: it names these tables
-	Index       uint64        // of the last entry applied
-	Now         int64         // the log's time, in Unix nanoseconds
-	Clock       time.Duration // the sum of all steps
-	LastEpoch   uint64
-	LastTimer   uint64
-	EffectFloor uint64 // the effects through this number are done with
-	Hash        uint64 // of every reply and emission so far
-	Commands    uint64 // run
-	Duplicates  uint64 // copies dropped
-	Failures    uint64 // errors that had no caller to go to
+	Settings      Settings
+	Versions      Versions
+	Table         uint64        // in a wrapper, the index of our first entry: it names these tables
+	Index         uint64        // of the last entry applied
+	Now           int64         // the log's time, in Unix nanoseconds
+	Clock         time.Duration // the sum of all steps
+	LastEpoch     uint64
+	RestoredEpoch uint64 // sessions through this epoch are from before a restore
+	LastTimer     uint64
+	EffectFloor   uint64 // the effects through this number are done with
+	Hash          uint64 // of every reply and emission so far
+	Commands      uint64 // run
+	Duplicates    uint64 // copies dropped
+	Expiries      uint64 // of sessions
+	Failures      uint64 // errors that had no caller to go to
 }
 
 // SessionItem is a live session. Its stored replies follow it, an item each.
@@ -110,16 +113,19 @@ var items = kinds(
 
 func (i *Head) code(c *coder) {
 	i.Settings.code(c)
+	i.Versions.code(c)
 	c.uint(&i.Table)
 	c.uint(&i.Index)
 	c.int(&i.Now)
 	c.duration(&i.Clock)
 	c.uint(&i.LastEpoch)
+	c.uint(&i.RestoredEpoch)
 	c.uint(&i.LastTimer)
 	c.uint(&i.EffectFloor)
 	c.uint(&i.Hash)
 	c.uint(&i.Commands)
 	c.uint(&i.Duplicates)
+	c.uint(&i.Expiries)
 	c.uint(&i.Failures)
 }
 

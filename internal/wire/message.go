@@ -136,11 +136,13 @@ const (
 	TooManySessions
 	NotEnabled
 	Fenced
+	Evicted // by an operator
+	Denied
 	lastReason = iota
 )
 
 func (r Reason) String() string {
-	names := [lastReason + 1]string{"", "closed", "expired", "restored", "too many sessions", "not enabled", "fenced"}
+	names := [lastReason + 1]string{"", "closed", "expired", "restored", "too many sessions", "not enabled", "fenced", "evicted", "denied"}
 	if r == 0 || r > lastReason {
 		return "unknown"
 	}

@@ -9,7 +9,7 @@ import (
 var (
 	sampleSession  = Session{ID: [16]byte{1, 2, 3, 15: 16}, Epoch: 1<<32 + 1}
 	sampleSettings = Settings{
-		SessionTTL: time.Minute, MaxSessions: 100, MaxMessageBytes: MaxMessage, WindowCommands: MaxWindow, WindowBytes: 1 << 20,
+		Cluster: [16]byte{7}, SessionTTL: time.Minute, MaxSessions: 100, MaxMessageBytes: MaxMessage, WindowCommands: MaxWindow, WindowBytes: 1 << 20,
 		KeyRetention: time.Hour, MaxKeys: 200, MaxKeyBytes: 300, MaxTimers: 400, MaxEventBytes: 500, MaxBacklogBytes: 600,
 	}
 	sampleMembers  = []string{"one.example:7000", "", "[::1]:7002"}
@@ -55,6 +55,9 @@ var samples = struct {
 	records: []Record{
 		&sampleSettings,
 		&Tick{},
+		&Versions{Format: 2, Service: 3},
+		&Restore{},
+		&Evict{Epoch: 4, Name: "name"},
 		&Finished{Through: 10},
 		&Open{ID: sampleSession.ID},
 		&Resume{Session: sampleSession, Floor: 5},
@@ -64,7 +67,7 @@ var samples = struct {
 		&Direct{Command: sampleCommands[0]},
 	},
 	items: []Item{
-		&Head{Settings: sampleSettings, Table: 2, Index: 1, Now: math.MinInt64, Clock: 3, LastEpoch: 4, LastTimer: 9, EffectFloor: 10, Hash: math.MaxUint64, Commands: 6, Duplicates: 7, Failures: 8},
+		&Head{Settings: sampleSettings, Table: 2, Index: 1, Now: math.MinInt64, Clock: 3, LastEpoch: 4, RestoredEpoch: 2, Expiries: 11, Versions: Versions{Format: 1, Service: 3}, LastTimer: 9, EffectFloor: 10, Hash: math.MaxUint64, Commands: 6, Duplicates: 7, Failures: 8},
 		&SessionItem{Session: sampleSession, Name: "name", TTL: time.Minute, Renewed: time.Hour, Floor: 1 << 33},
 		&ReplyItem{Reply: Reply{Body: []byte("stored")}.Encode()},
 		&MailboxItem{EventFloor: sampleEvents, Overflowed: true},
@@ -86,7 +89,7 @@ var samples = struct {
 	},
 	hellos: []Hello{
 		{Purpose: ForClient},
-		{Purpose: lastPurpose, ID: "n1"},
+		{Purpose: lastPurpose, ID: "n1", Cluster: [16]byte{7}, Addr: "one.example:7000", Admission: 5, Format: 1, ServiceVersion: 3},
 	},
 }
 
@@ -99,7 +102,7 @@ func commandsOf(commands ...Command) (l Commands) {
 
 // sampleEntries has each record alone, all together, and none.
 func sampleEntries() []*Entry {
-	entries := []*Entry{{}, {Wall: math.MaxInt64, Step: time.Second, Table: 2, Records: samples.records}}
+	entries := []*Entry{{}, {Wall: math.MaxInt64, Step: time.Second, Table: 2, Mark: Mark{Index: 3, Hash: 4}, Records: samples.records}}
 	for _, r := range samples.records {
 		entries = append(entries, &Entry{Wall: -1, Records: []Record{r}})
 	}

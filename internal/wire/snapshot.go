@@ -45,7 +45,7 @@ func ReadItems(r io.Reader, each func(Item) error) error {
 	if string(start[:len(SnapshotMagic)]) != SnapshotMagic {
 		return fmt.Errorf("%w: not a raftonce snapshot", ErrMalformed)
 	}
-	if err := checkFormat(start[len(SnapshotMagic)]); err != nil {
+	if err := CheckFormat(int(start[len(SnapshotMagic)])); err != nil {
 		return err
 	}
 	section := bufio.NewReader(NewSectionReader(r))

@@ -1,0 +1,57 @@
+// Package control carries the rare requests of peers and operators, as JSON in
+// frames. A later release can add fields, and an earlier one will skip them.
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/raftonce/raftonce/transport"
+)
+
+const (
+	// MaxRequest and MaxAnswer bound a frame.
+	MaxRequest = 16 << 10
+	MaxAnswer  = 4 << 20
+
+	requestTimeout = 5 * time.Second
+)
+
+// Send writes v as one frame.
+func Send[T any](link *transport.Conn, v T) error {
+	encoded, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	return link.WriteFrames(transport.AppendFrame(nil, func(b []byte) []byte { return append(b, encoded...) }))
+}
+
+// Receive reads a frame of up to limit bytes.
+func Receive[T any](link *transport.Conn, limit int) (v T, err error) {
+	frame, err := link.ReadFrame(limit)
+	if err == nil {
+		err = json.Unmarshal(frame, &v)
+	}
+	return v, err
+}
+
+// Accept reads the one request of a connection, which has 5 seconds to send it.
+func Accept[Request any](link *transport.Conn) (request Request, err error) {
+	if err := link.SetReadDeadline(time.Now().Add(requestTimeout)); err != nil {
+		return request, err
+	}
+	return Receive[Request](link, MaxRequest)
+}
+
+// Call sends a request and waits for its answer. If ctx ends, it closes link.
+func Call[Answer, Request any](ctx context.Context, link *transport.Conn, request Request) (answer Answer, err error) {
+	defer context.AfterFunc(ctx, func() { _ = link.Close() })()
+	if err = Send(link, request); err == nil {
+		answer, err = Receive[Answer](link, MaxAnswer)
+	}
+	if err != nil && ctx.Err() != nil {
+		err = ctx.Err()
+	}
+	return answer, err
+}

@@ -1,0 +1,273 @@
+// Package failover replaces a leader that has crashed, without waiting for a
+// timeout.
+//
+// A crash shows: the leader's connections break, and new ones fail at once. A
+// follower that sees both freezes its log position for that term, and asks the
+// other voters for theirs. If a quorum has seen the same, the one with the best
+// log stands for election. A follower that alone cannot reach the leader finds
+// no quorum, and so deposes nobody. A silent leader is left to raft's timeout.
+//
+// Only speed depends on this package. The election itself is raft's.
+package failover
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+const (
+	// settle is how long a voter that is asked waits to see the crash itself.
+	settle = 100 * time.Millisecond
+	// grace is how long the rest get to answer, once a quorum has. Without
+	// their positions, two nodes could each think themselves the best.
+	grace = 50 * time.Millisecond
+	// failedProbes in a row prove a crash; one may be a stray reset.
+	failedProbes = 2
+)
+
+// Position is the end of a log.
+type Position struct {
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+}
+
+// Peers is how the watcher reaches other members.
+type Peers interface {
+	// Probe asks a member for its term, and whether it leads.
+	Probe(ctx context.Context, member raft.Server) (term uint64, leads bool, err error)
+	// Canvass calls Witness on a member.
+	Canvass(ctx context.Context, member raft.Server, term uint64) (*Position, error)
+	// Stand starts an election on this node.
+	Stand()
+}
+
+// Watcher is one node's part. It is safe for concurrent use.
+type Watcher struct {
+	self  raft.ServerID
+	raft  *raft.Raft
+	peers Peers
+	log   *slog.Logger
+	alarm chan struct{}
+
+	looking sync.Mutex // held while the leader is probed; guards seen
+	seen    sighting
+
+	mu      sync.Mutex
+	streams map[raft.ServerID]int // raft's connections from each member
+	broken  chan struct{}         // closed and replaced when a count reaches 0
+}
+
+// sighting is a crash that this node has seen.
+type sighting struct {
+	term     uint64
+	leader   raft.ServerID
+	position Position
+	at       time.Time
+}
+
+// New returns a watcher. Run it.
+func New(self raft.ServerID, r *raft.Raft, peers Peers, log *slog.Logger) *Watcher {
+	return &Watcher{
+		self: self, raft: r, peers: peers, log: log,
+		alarm: make(chan struct{}, 1), streams: map[raft.ServerID]int{}, broken: make(chan struct{}),
+	}
+}
+
+// Track notes a raft connection from a member. Call ended when raft has finished
+// with it, and so has stored all that came on it.
+func (w *Watcher) Track(from raft.ServerID) (ended func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.streams[from]++
+	return func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.streams[from]--; w.streams[from] > 0 {
+			return
+		}
+		delete(w.streams, from)
+		close(w.broken)
+		w.broken = make(chan struct{})
+		if _, leader := w.raft.LeaderWithID(); leader == from {
+			w.raise()
+		}
+	}
+}
+
+func (w *Watcher) raise() {
+	select {
+	case w.alarm <- struct{}{}:
+	default:
+	}
+}
+
+// Run answers alarms until ctx ends.
+func (w *Watcher) Run(ctx context.Context) {
+	for {
+		select {
+		case <-w.alarm:
+			// After a heartbeat timeout, raft acts by itself.
+			ctx, cancel := context.WithTimeout(ctx, w.raft.ReloadableConfig().HeartbeatTimeout)
+			w.consider(ctx, w.raft.CurrentTerm())
+			cancel()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Witness returns this node's position, if it too finds that term's leader gone.
+func (w *Watcher) Witness(ctx context.Context, term uint64) *Position {
+	s, fresh := w.look(ctx, term)
+	if s == nil {
+		return nil
+	}
+	if fresh {
+		w.raise() // this node may be the best
+	}
+	return &s.position
+}
+
+func (w *Watcher) look(ctx context.Context, term uint64) (_ *sighting, fresh bool) {
+	w.looking.Lock()
+	defer w.looking.Unlock()
+	moved := w.raft.CurrentTerm() != term
+	// A position stays frozen after the term has moved on. If the node that stands
+	// stopped giving it out, the next best would stand too, and split the vote.
+	if s := w.seen; s.term == term && term != 0 && (moved || w.raft.LastContact().Before(s.at)) {
+		return &s, false
+	}
+	_, id := w.raft.LeaderWithID()
+	leader, known := w.voters()[id]
+	if moved || !known || id == w.self || !w.awaitBreak(ctx, id) || !w.isGone(ctx, leader, term) {
+		return nil, false
+	}
+	w.seen = sighting{term: term, leader: id, position: w.position(), at: time.Now()}
+	s := w.seen
+	return &s, true
+}
+
+func (w *Watcher) awaitBreak(ctx context.Context, leader raft.ServerID) bool {
+	for timeout := time.After(settle); ; {
+		w.mu.Lock()
+		open, broken := w.streams[leader], w.broken
+		w.mu.Unlock()
+		if open == 0 {
+			return true
+		}
+		select {
+		case <-broken:
+		case <-timeout:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+// isGone takes any prompt failure as a refusal, since a proxy in front of a dead
+// process accepts and then hangs up.
+func (w *Watcher) isGone(ctx context.Context, leader raft.Server, term uint64) bool {
+	for range failedProbes {
+		theirs, leads, err := w.peers.Probe(ctx, leader)
+		if err == nil {
+			return !leads && theirs <= term // it has restarted already
+		}
+		var slow interface{ Timeout() bool }
+		if ctx.Err() != nil || (errors.As(err, &slow) && slow.Timeout()) {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *Watcher) position() Position {
+	stats := w.raft.Stats()
+	at := func(what string) (p Position) {
+		p.Term, _ = strconv.ParseUint(stats[what+"_term"], 10, 64)
+		p.Index, _ = strconv.ParseUint(stats[what+"_index"], 10, 64)
+		return p
+	}
+	log, snapshot := at("last_log"), at("last_snapshot")
+	if snapshot.Index > log.Index {
+		return snapshot
+	}
+	return log
+}
+
+func (w *Watcher) voters() map[raft.ServerID]raft.Server {
+	voters := map[raft.ServerID]raft.Server{}
+	for _, member := range w.raft.GetConfiguration().Configuration().Servers {
+		if member.Suffrage == raft.Voter {
+			voters[member.ID] = member
+		}
+	}
+	return voters
+}
+
+// testimony is a voter's answer. A nil position means that it saw no crash.
+type testimony struct {
+	from     raft.ServerID
+	position *Position
+}
+
+func (t testimony) beats(other testimony) bool {
+	return cmp.Or(
+		cmp.Compare(t.position.Term, other.position.Term),
+		cmp.Compare(t.position.Index, other.position.Index),
+		cmp.Compare(other.from, t.from),
+	) > 0
+}
+
+// consider stands for election if a quorum finds the leader gone, and none of
+// them has a better log.
+func (w *Watcher) consider(ctx context.Context, term uint64) {
+	voters := w.voters()
+	if _, votes := voters[w.self]; !votes {
+		return
+	}
+	seen, _ := w.look(ctx, term)
+	if seen == nil {
+		return
+	}
+	quorum := len(voters)/2 + 1
+	delete(voters, w.self)
+	delete(voters, seen.leader)
+
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answers := make(chan testimony, len(voters))
+	for id, voter := range voters {
+		asking.Go(func() {
+			position, _ := w.peers.Canvass(ctx, voter, term) // one that cannot be asked has seen nothing
+			answers <- testimony{id, position}
+		})
+	}
+
+	own, witnesses := testimony{w.self, &seen.position}, 1
+	for range voters {
+		answer := <-answers
+		if answer.position == nil {
+			continue
+		}
+		if answer.beats(own) {
+			return
+		}
+		if witnesses++; witnesses == quorum {
+			defer time.AfterFunc(grace, cancel).Stop()
+		}
+	}
+	if witnesses >= quorum && w.raft.CurrentTerm() == term && w.raft.LastContact().Before(seen.at) {
+		w.log.Info("the leader is gone; standing for election", "leader", string(seen.leader), "term", term)
+		w.peers.Stand()
+	}
+}

@@ -1,0 +1,194 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// maxLag is how many entries a node may be behind and still get a vote. Further
+// behind, it could hold up commits for long.
+const maxLag = 256
+
+var errBehind = errors.New("it has not caught up yet")
+
+// Members returns the latest configuration, in a slice of its own.
+func (m *Member) Members() []raft.Server {
+	return slices.Clone(m.Raft.GetConfiguration().Configuration().Servers)
+}
+
+func (m *Member) find(id string) (raft.Server, bool) {
+	for _, member := range m.Members() {
+		if string(member.ID) == id {
+			return member, true
+		}
+	}
+	return raft.Server{}, false
+}
+
+// change runs f on the leader, with no other change of ours under way.
+func (m *Member) change(ctx context.Context, f func() error) error {
+	select {
+	case m.changing <- struct{}{}:
+		defer func() { <-m.changing }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if m.Raft.State() != raft.Leader {
+		return raft.ErrNotLeader
+	}
+	return f()
+}
+
+// vet returns the profile of a node that could be a member, as this node reaches it.
+func (m *Member) vet(ctx context.Context, id, addr string) (Profile, error) {
+	p, err := m.ProfileOf(ctx, id, addr)
+	_, known := m.find(id)
+	switch agreed := m.Machine.Progress().Versions; {
+	case err != nil:
+		return p, fmt.Errorf("the leader cannot reach node %q at %q: %w", id, addr, err)
+	case id == m.ID:
+		return p, fmt.Errorf("the ID %q is the leader's", id)
+	case p.Stage == storage.New:
+		return p, fmt.Errorf("node %q has not found the cluster; with a member in its Config.Peers, it joins by itself", id)
+	case p.Cluster != m.Identity().Cluster:
+		return p, fmt.Errorf("node %q is of another cluster; to join this one, it must start with an empty directory", id)
+	case p.Format < agreed.Format || p.ServiceVersion < agreed.Service:
+		return p, fmt.Errorf("node %q is too old for this cluster, which needs format %d and service version %d", id, agreed.Format, agreed.Service)
+	case !known && len(m.Members()) >= wire.MaxMembers:
+		return p, fmt.Errorf("the cluster has %d members already", wire.MaxMembers)
+	}
+	return p, nil
+}
+
+// admit adds a newcomer, with no vote. One that has a member's ID has lost its
+// disk, so that member is removed first: its acks and votes are void.
+func (m *Member) admit(ctx context.Context, req request) (admission storage.Admission, err error) {
+	err = m.change(ctx, func() error {
+		p, err := m.vet(ctx, req.ID, req.Addr)
+		if err != nil {
+			return err
+		}
+		if p.Incarnation != req.Incarnation || p.Stage != storage.Joining {
+			return fmt.Errorf("the node at %q is not the one that asks", req.Addr)
+		}
+		if old, known := m.find(req.ID); known {
+			if addr := m.Address(old); addr != req.Addr {
+				if other, err := m.ProfileOf(ctx, req.ID, addr); err == nil && other.Incarnation != p.Incarnation && speaksRaft(other.Stage) {
+					return fmt.Errorf("node %q is running at %q; stop it, or take another ID", req.ID, addr)
+				}
+			}
+			if err := future.Await(ctx, m.Raft.RemoveServer(old.ID, 0, changeTimeout)); err != nil {
+				return err
+			}
+		}
+		m.forget(req.ID)
+		added := m.Raft.AddNonvoter(raft.ServerID(req.ID), raft.ServerAddress(req.Addr), 0, changeTimeout)
+		if err := future.Await(ctx, added); err != nil {
+			return err
+		}
+		admission = storage.Admission{Term: m.Raft.CurrentTerm(), Index: added.Index()}
+		m.Log.Info("admitted a node", "id", req.ID, "addr", req.Addr)
+		return nil
+	})
+	return admission, err
+}
+
+// promote gives a member its vote, if it has caught up. It returns nil once that
+// is committed.
+func (m *Member) promote(ctx context.Context, id string) error {
+	return m.change(ctx, func() error {
+		member, known := m.find(id)
+		if !known {
+			return fmt.Errorf("node %q is not a member; add it, or start it with an empty directory", id)
+		}
+		last := m.Raft.LastIndex()
+		p, err := m.vet(ctx, id, m.Address(member))
+		if err != nil {
+			return err
+		}
+		if (p.Stage != storage.CaughtUp && p.Stage != storage.Member) || p.LastIndex+maxLag < last {
+			return fmt.Errorf("node %q has entry %d of %d: %w", id, p.LastIndex, last, errBehind)
+		}
+		return future.Await(ctx, m.Raft.AddVoter(member.ID, raft.ServerAddress(p.Addr), 0, changeTimeout))
+	})
+}
+
+// Add makes a running node a voter, once it has caught up. It is for a node that
+// was removed and still has its data; one with an empty disk joins by itself.
+func (m *Member) Add(ctx context.Context, id, addr string, behind func(error)) error {
+	err := m.change(ctx, func() error {
+		p, err := m.vet(ctx, id, addr)
+		if _, known := m.find(id); err != nil || known || !speaksRaft(p.Stage) {
+			return err
+		}
+		return future.Await(ctx, m.Raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(addr), 0, changeTimeout))
+	})
+	for err == nil {
+		if err = m.promote(ctx, id); !errors.Is(err, errBehind) {
+			break
+		}
+		behind(err)
+		select {
+		case <-time.After(200 * time.Millisecond):
+			err = nil
+		case <-ctx.Done():
+		}
+	}
+	return err
+}
+
+// Remove takes a member out of the cluster. If that is this node, it hands over,
+// and returns raft.ErrNotLeader: ask the next leader.
+func (m *Member) Remove(ctx context.Context, id string) error {
+	return m.change(ctx, func() error {
+		if _, known := m.find(id); !known {
+			return fmt.Errorf("node %q is not a member", id)
+		}
+		if err := m.checkQuorumWithout(ctx, id); err != nil {
+			return err
+		}
+		if id == m.ID {
+			return errors.Join(raft.ErrNotLeader, m.Transfer(ctx, ""))
+		}
+		return future.Await(ctx, m.Raft.RemoveServer(raft.ServerID(id), 0, changeTimeout))
+	})
+}
+
+// checkQuorumWithout refuses a removal that would stop the cluster: a
+// configuration takes effect before it commits, and cannot be taken back.
+func (m *Member) checkQuorumWithout(ctx context.Context, id string) error {
+	voters := m.voters()
+	delete(voters, id)
+	if len(voters) == 0 {
+		return fmt.Errorf("node %q is the only voter", id)
+	}
+	up, missing := m.survey(ctx, voters, nil)
+	answering := len(slices.DeleteFunc(up, func(p Profile) bool { return !speaksRaft(p.Stage) }))
+	if id != m.ID {
+		answering++
+	}
+	if answering <= len(voters)/2 {
+		return errors.Join(fmt.Errorf("without node %q, only %d of %d voters would be up, which is no quorum", id, answering, len(voters)), missing)
+	}
+	return nil
+}
+
+// voters maps each voter's ID to its address.
+func (m *Member) voters() map[string]string {
+	voters := map[string]string{}
+	for _, member := range m.Members() {
+		if member.Suffrage == raft.Voter {
+			voters[string(member.ID)] = m.Address(member)
+		}
+	}
+	return voters
+}

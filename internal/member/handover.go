@@ -1,0 +1,91 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/storage"
+)
+
+// handOverTimeout bounds how long a leader that is closing waits for a successor.
+const handOverTimeout = 2 * time.Second
+
+// Transfer makes another voter the leader, and waits until this node follows it.
+// With no id, it takes the first that answers and has caught up.
+func (m *Member) Transfer(ctx context.Context, id string) error {
+	if m.Raft.State() != raft.Leader {
+		return raft.ErrNotLeader
+	}
+	if id == m.ID {
+		return nil
+	}
+	to, err := m.successor(ctx, id)
+	if err != nil {
+		return err
+	}
+	if err := future.Await(ctx, m.Raft.LeadershipTransferToServer(to.ID, to.Address)); err != nil {
+		return err
+	}
+	// The successor may need this node's vote.
+	for {
+		if _, leader := m.Raft.LeaderWithID(); leader == to.ID {
+			return nil
+		} else if leader != "" {
+			return fmt.Errorf("node %q won the election", leader)
+		}
+		select {
+		case <-time.After(time.Millisecond):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// successor asks, since raft would as soon pick a voter that is down.
+func (m *Member) successor(ctx context.Context, id string) (raft.Server, error) {
+	candidates := m.voters()
+	if id != "" {
+		if candidates[id] == "" {
+			return raft.Server{}, fmt.Errorf("node %q is not a voter", id)
+		}
+		candidates = map[string]string{id: candidates[id]}
+	}
+	last := m.Raft.LastIndex()
+	fit := func(p Profile) bool {
+		return (p.Stage == storage.Member || p.Stage == storage.CaughtUp) && p.Leader == m.ID && p.LastIndex+maxLag >= last
+	}
+	profiles, missing := m.survey(ctx, candidates, fit)
+	for _, p := range profiles {
+		if fit(p) {
+			return raft.Server{ID: raft.ServerID(p.ID), Address: raft.ServerAddress(p.Addr)}, nil
+		}
+	}
+	return raft.Server{}, errors.Join(errors.New("no such voter is up and has caught up"), missing)
+}
+
+// HandOver gives up leadership, if this node has it, before the node closes.
+func (m *Member) HandOver() {
+	if m.Raft.State() != raft.Leader || len(m.voters()) == 1 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(m.ctx, handOverTimeout)
+	defer cancel()
+	if err := m.Transfer(ctx, ""); err != nil {
+		m.Log.Warn("closing without a successor", "error", err)
+	}
+}
+
+// StepAside is for a leader that cannot append, as after an interrupted transfer
+// (hashicorp/raft#696). Raft would refuse another transfer, so this goes past it.
+func (m *Member) StepAside(ctx context.Context) error {
+	to, err := m.successor(ctx, "")
+	if err != nil {
+		return err
+	}
+	return m.network.Nominate(raft.ServerID(m.ID), to)
+}

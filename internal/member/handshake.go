@@ -1,0 +1,166 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/peer"
+	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
+)
+
+// maxHeard bounds what is remembered of other nodes, past and present.
+const maxHeard = 8 * wire.MaxMembers
+
+func speaksRaft(stage storage.Stage) bool {
+	return stage == storage.CatchingUp || stage == storage.CaughtUp || stage == storage.Member
+}
+
+// Hello is what this node says of itself.
+func (m *Member) Hello(purpose wire.Purpose) wire.Hello {
+	identity := m.Identity()
+	hello := wire.Hello{Purpose: purpose, ID: m.ID, Cluster: identity.Cluster, Format: wire.Format, ServiceVersion: m.ServiceVersion}
+	if speaksRaft(identity.Stage) {
+		hello.Addr, hello.Admission = m.Addr(), identity.Admission.Index
+	}
+	return hello
+}
+
+// HelloToClient names the client's own cluster if this one descends from it, so
+// that the client stays to hear what became of its session.
+func (m *Member) HelloToClient(theirs wire.Hello) wire.Hello {
+	identity := m.Identity()
+	hello := wire.Hello{Purpose: wire.ForClient, ID: m.ID, Cluster: identity.Cluster}
+	if slices.Contains(identity.Ancestors, uuid.UUID(theirs.Cluster)) {
+		hello.Cluster = theirs.Cluster
+	}
+	return hello
+}
+
+// Greet answers another node, and returns the function that serves it.
+func (m *Member) Greet(link *transport.Conn, theirs wire.Hello) (serve func(), err error) {
+	err = m.meet(theirs)
+	switch {
+	case theirs.Purpose == wire.ForPeer:
+		return func() { m.servePeer(link, err) }, nil // anyone may ask what this node is
+	case err != nil:
+		return nil, &transport.RefusedError{Reason: err.Error()}
+	}
+	return func() {
+		defer m.watcher.Track(raft.ServerID(theirs.ID))()
+		m.streams.Serve(link)
+	}, nil
+}
+
+// meet returns an error unless both nodes take part in one cluster's raft. If
+// they do, it remembers where the other is, and what it runs.
+func (m *Member) meet(theirs wire.Hello) error {
+	ours := m.Identity()
+	switch {
+	case !speaksRaft(ours.Stage):
+		return fmt.Errorf("node %q is not a member yet", m.ID)
+	case theirs.Addr == "":
+		return fmt.Errorf("node %q is not a member yet", theirs.ID)
+	case theirs.Cluster != ours.Cluster:
+		return fmt.Errorf("node %q is of cluster %s, and node %q of cluster %s", m.ID, ours.Cluster, theirs.ID, uuid.UUID(theirs.Cluster))
+	case theirs.ID == m.ID || theirs.Admission < ours.Successors[theirs.ID]:
+		return fmt.Errorf("another node has taken the ID %q; to rejoin, this one must start with an empty directory", theirs.ID)
+	}
+	if err := m.noteSuccessor(theirs.ID, theirs.Admission); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.heard) >= maxHeard {
+		clear(m.heard) // the next handshakes fill it again
+	}
+	m.heard[theirs.ID] = theirs
+	return nil
+}
+
+func (m *Member) noteSuccessor(id string, admission uint64) error {
+	if admission <= m.Identity().Successors[id] {
+		return nil
+	}
+	return m.become(func(identity *storage.Identity) {
+		successors := map[string]uint64{}
+		if len(identity.Successors) < maxHeard {
+			maps.Copy(successors, identity.Successors)
+		}
+		successors[id] = max(successors[id], admission)
+		identity.Successors = successors
+	})
+}
+
+// forget drops the address that a member last gave.
+func (m *Member) forget(id string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	delete(m.heard, id)
+}
+
+// Address is where a member can be reached. What it last said itself goes before
+// the configuration, which cannot be changed while moved nodes find no leader.
+func (m *Member) Address(member raft.Server) string {
+	if string(member.ID) == m.ID {
+		return m.Addr()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if hello, ok := m.heard[string(member.ID)]; ok {
+		return hello.Addr
+	}
+	return string(member.Address)
+}
+
+// Versions is the lowest of what the members run. One that has not been heard
+// from counts as running the oldest.
+func (m *Member) Versions() wire.Versions {
+	lowest := wire.Versions{Format: wire.Format, Service: m.ServiceVersion}
+	members := m.Members()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, member := range members {
+		if hello := m.heard[string(member.ID)]; string(member.ID) != m.ID {
+			lowest = wire.Versions{Format: min(lowest.Format, hello.Format), Service: min(lowest.Service, hello.ServiceVersion)}
+		}
+	}
+	return lowest
+}
+
+func (m *Member) dialRaft(ctx context.Context, target string) (*transport.Conn, error) {
+	member := peer.Target(target)
+	link, unmet, err := m.dial(ctx, string(member.ID), m.Address(member), wire.ForRaft)
+	if err == nil && unmet != nil {
+		return nil, errors.Join(unmet, link.Close())
+	}
+	return link, err
+}
+
+// dial connects to node id, or to any node if that is empty. unmet is meet's verdict.
+func (m *Member) dial(ctx context.Context, id, addr string, purpose wire.Purpose) (link *transport.Conn, unmet, err error) {
+	link, answer, err := m.Dialer.Dial(ctx, addr, m.Hello(purpose).Encode())
+	if err != nil {
+		return nil, nil, err
+	}
+	theirs, err := wire.DecodeHello(answer)
+	if err == nil {
+		err = m.Authorize(link, theirs.ID)
+	}
+	// Addresses get reused. Were one node to answer for another, its vote would count twice.
+	if err == nil && id != "" && theirs.ID != id {
+		err = fmt.Errorf("the node at %q is %q, not %q", addr, theirs.ID, id)
+	}
+	if err != nil {
+		_ = link.Close()
+		return nil, nil, err
+	}
+	return link, m.meet(theirs), nil
+}

@@ -1,0 +1,178 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/control"
+	"github.com/raftonce/raftonce/internal/failover"
+	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
+)
+
+const (
+	// askTimeout bounds a question, and changeTimeout a change of membership.
+	askTimeout    = 2 * time.Second
+	changeTimeout = 10 * time.Second
+)
+
+// What one node can ask of another. Each answer has the node's Profile.
+const (
+	opProfile = "profile"
+	opWitness = "witness"
+	opAdmit   = "admit"
+	opPromote = "promote"
+)
+
+type request struct {
+	Op          string    `json:"op"`
+	ID          string    `json:"id,omitempty"`
+	Addr        string    `json:"addr,omitempty"`
+	Incarnation uuid.UUID `json:"incarnation,omitzero"`
+	Term        uint64    `json:"term,omitempty"`
+}
+
+type answer struct {
+	Profile   Profile            `json:"profile"`
+	Error     string             `json:"error,omitempty"`
+	Position  *failover.Position `json:"position,omitempty"`
+	Admission storage.Admission  `json:"admission,omitzero"`
+}
+
+// Profile is what a node tells others of itself.
+type Profile struct {
+	ID          string        `json:"id"`
+	Addr        string        `json:"addr"`
+	Incarnation uuid.UUID     `json:"incarnation"`
+	Stage       storage.Stage `json:"stage"`
+	storage.Lineage
+	Peers          []string `json:"peers"` // the IDs in its config
+	Format         uint64   `json:"format"`
+	ServiceVersion uint64   `json:"service_version"`
+
+	Term       uint64 `json:"term"`
+	Leader     string `json:"leader,omitempty"`
+	LeaderAddr string `json:"leader_addr,omitempty"`
+	LastIndex  uint64 `json:"last_index"`
+}
+
+// Profile describes this node.
+func (m *Member) Profile() Profile {
+	identity := m.Identity()
+	p := Profile{
+		ID: m.ID, Addr: m.Addr(), Incarnation: identity.Incarnation, Stage: identity.Stage, Lineage: identity.Lineage,
+		Peers: slices.Sorted(maps.Keys(m.Peers)), Format: wire.Format, ServiceVersion: m.ServiceVersion,
+		Term: m.Raft.CurrentTerm(), LastIndex: m.Raft.LastIndex(),
+	}
+	if addr, id := m.Raft.LeaderWithID(); id != "" {
+		p.Leader, p.LeaderAddr = string(id), m.Address(raft.Server{ID: id, Address: addr})
+	}
+	return p
+}
+
+// servePeer answers one request. unmet is meet's verdict on its sender.
+func (m *Member) servePeer(link *transport.Conn, unmet error) {
+	req, err := control.Accept[request](link)
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(m.ctx, changeTimeout)
+	defer cancel()
+	var a answer
+	switch req.Op {
+	case opProfile:
+	case opWitness:
+		if err = unmet; err == nil {
+			a.Position = m.watcher.Witness(ctx, req.Term)
+		}
+	case opAdmit:
+		a.Admission, err = m.admit(ctx, req)
+	case opPromote:
+		if err = unmet; err == nil {
+			err = m.promote(ctx, req.ID)
+		}
+	default:
+		err = fmt.Errorf("unknown request %q", req.Op)
+	}
+	if a.Profile = m.Profile(); err != nil {
+		a.Error = err.Error()
+	}
+	_ = control.Send(link, a) // the other side will ask again
+}
+
+// ask sends a request to the node at addr, which must be id unless that is empty.
+func (m *Member) ask(ctx context.Context, id, addr string, req request) (answer, error) {
+	timeout := askTimeout
+	if req.Op == opAdmit || req.Op == opPromote {
+		timeout += changeTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	link, _, err := m.dial(ctx, id, addr, wire.ForPeer)
+	if err != nil {
+		return answer{}, err
+	}
+	defer func() { _ = link.Close() }()
+	req.ID, req.Addr, req.Incarnation = m.ID, m.Addr(), m.Identity().Incarnation
+	a, err := control.Call[answer](ctx, link, req)
+	if err == nil && a.Error != "" {
+		err = fmt.Errorf("node %q says: %q", a.Profile.ID, a.Error)
+	}
+	return a, err
+}
+
+// ProfileOf asks the node at addr, which must be id, to describe itself.
+func (m *Member) ProfileOf(ctx context.Context, id, addr string) (Profile, error) {
+	a, err := m.ask(ctx, id, addr, request{Op: opProfile})
+	return a.Profile, err
+}
+
+// survey asks other nodes for their profiles, until one is enough
+// or all have answered or failed. It returns the profiles by ID, and the failures.
+func (m *Member) survey(ctx context.Context, peers map[string]string, enough func(Profile) bool) (profiles []Profile, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(peers)), func(id string) bool { return id == m.ID })
+	answers, failures := make([]Profile, len(ids)), make([]error, len(ids))
+	var asking sync.WaitGroup
+	for i, id := range ids {
+		asking.Go(func() {
+			if answers[i], failures[i] = m.ProfileOf(ctx, id, peers[id]); failures[i] != nil {
+				failures[i] = fmt.Errorf("node %q at %s: %w", id, peers[id], failures[i])
+			} else if enough != nil && enough(answers[i]) {
+				cancel()
+			}
+		})
+	}
+	asking.Wait()
+	for i, profile := range answers {
+		if failures[i] == nil {
+			profiles = append(profiles, profile)
+		}
+	}
+	return profiles, errors.Join(failures...)
+}
+
+// witnesses is the failover.Peers of a member.
+type witnesses struct{ *Member }
+
+func (w witnesses) Probe(ctx context.Context, member raft.Server) (term uint64, leads bool, err error) {
+	p, err := w.ProfileOf(ctx, string(member.ID), w.Address(member))
+	return p.Term, p.Leader == p.ID, err
+}
+
+func (w witnesses) Canvass(ctx context.Context, member raft.Server, term uint64) (*failover.Position, error) {
+	a, err := w.ask(ctx, string(member.ID), w.Address(member), request{Op: opWitness, Term: term})
+	return a.Position, err
+}
+
+func (w witnesses) Stand() { w.network.Stand(raft.ServerID(w.ID)) }

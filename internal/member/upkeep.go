@@ -1,0 +1,96 @@
+package member
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/storage"
+)
+
+// keepInTouch lets addresses change. It returns an error if the node finds itself
+// among the members of another cluster.
+func (m *Member) keepInTouch() error {
+	for announced := false; ; announced = true {
+		if !announced || !m.inTouch() {
+			if err := m.announce(); err != nil {
+				return err
+			}
+		}
+		if m.Raft.State() == raft.Leader {
+			m.recordMoves()
+		}
+		if !m.pause(min(m.RaftConfig.HeartbeatTimeout, time.Second)) {
+			return nil
+		}
+	}
+}
+
+// inTouch reports whether this node leads, or has just heard from one that does.
+func (m *Member) inTouch() bool {
+	return m.Raft.State() == raft.Leader || time.Since(m.Raft.LastContact()) < 2*m.RaftConfig.HeartbeatTimeout
+}
+
+// announce shakes hands at every address that this node knows, which tells each
+// side where the other is.
+func (m *Member) announce() error {
+	elsewhere := map[string]string{}
+	for _, member := range m.Members() {
+		if addr := m.Address(member); addr != m.Peers[string(member.ID)] {
+			elsewhere[string(member.ID)] = addr
+		}
+	}
+	peers, _ := m.survey(m.ctx, m.Peers, nil)
+	_, _ = m.survey(m.ctx, elsewhere, nil)
+
+	ours := m.Identity()
+	foreign := slices.DeleteFunc(peers, func(p Profile) bool {
+		return p.Cluster == uuid.Nil || p.Cluster == ours.Cluster || slices.Contains(ours.Ancestors, p.Cluster)
+	})
+	if len(foreign) > len(m.Peers)/2 {
+		return m.Disk.Blame(fmt.Errorf("it belongs to cluster %s, but most of Config.Peers are of another, such as node %q of %s; "+
+			"to join them, start with an empty directory", ours.Cluster, foreign[0].ID, foreign[0].Cluster))
+	}
+	return nil
+}
+
+// recordMoves puts the addresses that members have given into the configuration.
+func (m *Member) recordMoves() {
+	ctx, cancel := context.WithTimeout(m.ctx, changeTimeout)
+	defer cancel()
+	err := m.change(ctx, func() error {
+		for _, member := range m.Members() {
+			if addr := raft.ServerAddress(m.Address(member)); addr != member.Address {
+				m.Log.Info("a member has moved", "id", string(member.ID), "addr", string(addr))
+				// For a member, this changes the address and leaves the vote.
+				if err := future.Await(ctx, m.Raft.AddNonvoter(member.ID, addr, 0, changeTimeout)); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	if err != nil && m.ctx.Err() == nil && !errors.Is(err, raft.ErrNotLeader) {
+		m.Log.Warn("cannot record a member's new address", "error", err)
+	}
+}
+
+// Ready says why the node is not a working member, or is nil.
+func (m *Member) Ready() error {
+	m.mu.Lock()
+	stage, obstacle := m.identity.Stage, m.obstacle
+	m.mu.Unlock()
+	if stage != storage.Member {
+		return errors.Join(fmt.Errorf("it is not a member yet (%s)", stage), obstacle)
+	}
+	if _, known := m.find(m.ID); !known {
+		return errors.New("it has been removed from the cluster")
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+)
+
+var errClosed = errors.New("the stores are closed")
+
+// fuse blows at the first write that fails. Left to itself, raft only logs a
+// failed entry on a follower, and panics at a failed term; and after a failed
+// fsync nobody knows what the file holds. So the node stops.
+type fuse struct {
+	once  sync.Once
+	cut   func()
+	err   atomic.Pointer[error]
+	blown chan struct{}
+}
+
+func newFuse() *fuse { return &fuse{cut: func() {}, blown: make(chan struct{})} }
+
+func (f *fuse) write(do func() error) error {
+	if err := f.err.Load(); err != nil {
+		return *err
+	}
+	err := do()
+	if err != nil {
+		f.once.Do(func() {
+			f.err.Store(&err)
+			f.cut()
+			close(f.blown)
+		})
+	}
+	return err
+}
+
+func (f *fuse) disarm() { f.once.Do(func() { f.err.Store(&errClosed) }) }
+
+// OnFailure names what to do before a failed write returns. It must cut the node
+// off from its peers. Call it before raft starts.
+func (d *Disk) OnFailure(cut func()) { d.fuse.cut = cut }
+
+// Failed is closed when a write has failed.
+func (d *Disk) Failed() <-chan struct{} { return d.fuse.blown }
+
+// Err describes the write that failed, or is nil.
+func (d *Disk) Err() error {
+	err := d.fuse.err.Load()
+	if err == nil {
+		return nil
+	}
+	return d.Blame(fmt.Errorf("cannot write: %w; free some space or mend the disk, and start the node again", *err))
+}
+
+type fusedLog struct {
+	*raft.LogCache
+	fuse *fuse
+}
+
+func (s fusedLog) StoreLog(l *raft.Log) error { return s.StoreLogs([]*raft.Log{l}) }
+
+func (s fusedLog) StoreLogs(logs []*raft.Log) error {
+	return s.fuse.write(func() error { return s.LogCache.StoreLogs(logs) })
+}
+
+func (s fusedLog) DeleteRange(first, last uint64) error {
+	return s.fuse.write(func() error { return s.LogCache.DeleteRange(first, last) })
+}
+
+type fusedStable struct {
+	raft.StableStore
+	fuse *fuse
+}
+
+func (s fusedStable) Set(key, value []byte) error {
+	return s.fuse.write(func() error { return s.StableStore.Set(key, value) })
+}
+
+// SetUint64 hides a failure from raft, which would panic. That is safe only
+// because the fuse has blown: the node is cut off, and can store nothing more.
+func (s fusedStable) SetUint64(key []byte, value uint64) error {
+	_ = s.fuse.write(func() error { return s.StableStore.SetUint64(key, value) })
+	return nil
+}

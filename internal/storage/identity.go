@@ -1,0 +1,131 @@
+package storage
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// identityKey is in the stable store, beside raft's votes, so that a node cannot
+// lose those and still think itself the node that cast them.
+const identityKey = "raftonce.identity"
+
+// Stage is how far a node has come towards being a member.
+type Stage string
+
+// A founder goes from New through Founding to Member, and a newcomer through
+// the others.
+const (
+	New        Stage = "new"         // it does not know its cluster
+	Founding   Stage = "founding"    // it has yet to store the first configuration
+	Joining    Stage = "joining"     // it has yet to be admitted, and speaks no raft
+	CatchingUp Stage = "catching-up" // it takes the log, and stays out of elections
+	CaughtUp   Stage = "caught-up"   // it holds its admission, and asks for a vote
+	Member     Stage = "member"
+)
+
+// Identity is who a node is.
+type Identity struct {
+	Format      int       `json:"format"`
+	ID          string    `json:"id"`
+	Incarnation uuid.UUID `json:"incarnation"` // drawn when the disk was empty
+	Stage       Stage     `json:"stage"`
+	Lineage
+
+	// Admission is the entry that added this incarnation; zero for a founder.
+	Admission Admission `json:"admission,omitzero"`
+	// Successors has the latest Admission.Index heard from each ID, by which an
+	// earlier incarnation that comes back is known.
+	Successors map[string]uint64 `json:"successors,omitempty"`
+}
+
+// Lineage is who a cluster is.
+type Lineage struct {
+	Cluster  uuid.UUID `json:"cluster,omitzero"`
+	Founders []Founder `json:"founders,omitempty"`
+	// Ancestors are the clusters from whose state this one was restored or
+	// recovered, latest first. Their clients are let in, to be told so.
+	Ancestors []uuid.UUID `json:"ancestors,omitempty"`
+}
+
+// Founder is one of a cluster's first members.
+type Founder struct {
+	ID          string    `json:"id"`
+	Addr        string    `json:"addr"`
+	Incarnation uuid.UUID `json:"incarnation"`
+}
+
+// Admission is the place of a configuration in the log.
+type Admission struct {
+	Term  uint64 `json:"term"`
+	Index uint64 `json:"index"`
+}
+
+// NewIdentity returns that of a node with an empty disk.
+func NewIdentity(id string) (Identity, error) {
+	incarnation, err := uuid.NewRandom()
+	return Identity{Format: wire.Format, ID: id, Incarnation: incarnation, Stage: New}, err
+}
+
+// LoadIdentity returns the stored identity, or nil.
+func (d *Disk) LoadIdentity() (*Identity, error) {
+	stored, err := d.Stable.Get([]byte(identityKey))
+	// Stores have no common error for a missing key; raft too goes by the text.
+	if (err == nil && len(stored) == 0) || (err != nil && err.Error() == "not found") {
+		return nil, nil
+	}
+	identity := new(Identity)
+	if err == nil {
+		err = json.Unmarshal(stored, identity)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the node's identity: %w; %s", err, WayOut)
+	}
+	return identity, wire.CheckFormat(identity.Format)
+}
+
+// SaveIdentity returns when the identity is on disk.
+func (d *Disk) SaveIdentity(identity Identity) error {
+	encoded, err := json.Marshal(identity)
+	if err != nil {
+		return err
+	}
+	return d.Stable.Set([]byte(identityKey), encoded)
+}
+
+// Identify returns the identity of node id, which is new if the disk is empty.
+func (d *Disk) Identify(id string) (Identity, error) {
+	identity, err := d.identify(id)
+	if err != nil {
+		return Identity{}, d.Blame(err)
+	}
+	return identity, nil
+}
+
+func (d *Disk) identify(id string) (none Identity, _ error) {
+	stored, err := d.LoadIdentity()
+	if err != nil {
+		return none, err
+	}
+	last, err := d.Log.LastIndex()
+	newest, listErr := d.Newest()
+	if err = errors.Join(err, listErr); err != nil {
+		return none, err
+	}
+	switch empty := last == 0 && newest.Index == 0; {
+	case stored == nil && !empty:
+		return none, fmt.Errorf("it has a log or a snapshot, but no record of whose they are; %s", WayOut)
+	case stored == nil:
+		identity, err := NewIdentity(id)
+		return identity, errors.Join(err, d.SaveIdentity(identity))
+	case stored.ID != id:
+		return none, fmt.Errorf("it belongs to node %q; start it with that ID, or use an empty directory", stored.ID)
+	case empty && (stored.Stage == Member || stored.Stage == CaughtUp):
+		return none, fmt.Errorf("its log and snapshots are gone; %s", WayOut)
+	}
+	return *stored, nil
+}

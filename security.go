@@ -1,0 +1,115 @@
+package raftonce
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+
+	"github.com/raftonce/raftonce/transport"
+)
+
+// Security says who may connect to a node. The zero value allows anyone, and so
+// only on loopback.
+type Security struct {
+	// TLS turns on mutual TLS, for connections in both directions. It needs a
+	// certificate that is good for server and client use, and RootCAs, against
+	// which clients are verified too unless ClientCAs is set. To rotate
+	// certificates without a restart, set GetCertificate and GetClientCertificate.
+	TLS *tls.Config
+
+	// Authorize is asked about each connection, and an error refuses it. Without
+	// it, every certificate that verifies may do everything. It needs TLS, and is
+	// called concurrently.
+	Authorize func(Access) error
+
+	// AllowPlaintext lets the node listen beyond loopback without TLS. Whoever can
+	// reach the port can then read, change and destroy the cluster.
+	AllowPlaintext bool
+}
+
+// Access is what the holder of a certificate asks for.
+type Access struct {
+	Role Role
+	// Name is the session name that a client wants, if any, or the ID that a peer
+	// claims. It is empty for an operator.
+	Name string
+	// Certificate is the other side's own, which has been verified.
+	Certificate *x509.Certificate
+}
+
+// Role is a kind of access.
+type Role string
+
+// The roles.
+const (
+	RoleClient   Role = "client"   // submits commands and queries
+	RolePeer     Role = "peer"     // takes part in raft, and so sees and can change everything
+	RoleOperator Role = "operator" // uses the raftonce tool
+)
+
+// check refuses what is unsafe on listener, and returns the config to accept with.
+func (s Security) check(listener net.Listener) (*tls.Config, error) {
+	if s.TLS == nil {
+		if s.Authorize != nil {
+			return nil, errors.New("its Authorize has no certificates to judge; set TLS")
+		}
+		if addr, ok := listener.Addr().(*net.TCPAddr); ok && !addr.IP.IsLoopback() && !s.AllowPlaintext {
+			return nil, fmt.Errorf("%s is not a loopback address; set TLS, or set AllowPlaintext if all who can reach it are trusted", addr)
+		}
+		return nil, nil
+	}
+	if len(s.TLS.Certificates) == 0 && s.TLS.GetCertificate == nil && s.TLS.GetConfigForClient == nil {
+		return nil, errors.New("its TLS has no certificate; set Certificates, or GetCertificate and GetClientCertificate")
+	}
+	return mutual(s.TLS)
+}
+
+// mutual returns a copy of config that demands a certificate from a known authority.
+func mutual(config *tls.Config) (*tls.Config, error) {
+	config = config.Clone()
+	// A resumed session would go on with a certificate that has been replaced.
+	config.SessionTicketsDisabled = true
+	if perClient := config.GetConfigForClient; perClient != nil {
+		fallback := config.Clone()
+		fallback.GetConfigForClient = nil
+		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+			chosen, err := perClient(hello)
+			if err != nil {
+				return nil, err
+			}
+			return mutual(cmp.Or(chosen, fallback))
+		}
+		return config, nil
+	}
+	if config.ClientAuth == tls.RequireAnyClientCert && (config.VerifyConnection != nil || config.VerifyPeerCertificate != nil) {
+		return config, nil // the user verifies
+	}
+	config.ClientAuth = tls.RequireAndVerifyClientCert
+	if config.ClientCAs = cmp.Or(config.ClientCAs, config.RootCAs); config.ClientCAs == nil {
+		return nil, errors.New("its TLS has no RootCAs or ClientCAs, so any certificate from a public authority would get in")
+	}
+	return config, nil
+}
+
+// authorizer returns the function that judges a connection in a role. The reason
+// for a refusal goes to the log, and not to the stranger.
+func (s Security) authorizer(role Role, log *slog.Logger) func(link *transport.Conn, name string) error {
+	return func(link *transport.Conn, name string) error {
+		if s.Authorize == nil {
+			return nil
+		}
+		err := errors.New("it has no certificate")
+		if state := link.TLS(); state != nil && len(state.PeerCertificates) > 0 {
+			err = s.Authorize(Access{Role: role, Name: name, Certificate: state.PeerCertificates[0]})
+		}
+		if err == nil {
+			return nil
+		}
+		log.Warn("refused access", "role", string(role), "name", name, "from", link.RemoteAddr().String(), "error", err)
+		return &transport.RefusedError{Reason: fmt.Sprintf("the certificate is not authorized for the %s role", role)}
+	}
+}
