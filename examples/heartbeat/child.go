@@ -1,21 +1,17 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/signal"
 	"strconv"
-	"syscall"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/examples/internal/child"
 )
 
-// childEnv marks a node that the scenario started. Such a node takes orders on
-// its standard input, and answers each on its standard output.
-const childEnv = "RAFTONCE_HEARTBEAT_CHILD"
-
+// An order is what the scenario asks of a node that it has started.
 type order string
 
 const (
@@ -33,8 +29,7 @@ type answer struct {
 // serveParent runs a node until its standard input ends. That happens only if
 // the parent dies without killing it, so the node then cleans up in its place.
 func serveParent(start func(replicaConfig) (replica, error), cfg replicaConfig) error {
-	// Ctrl-C is the parent's to handle, and a write to a dead parent must not end the clean-up.
-	signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	child.IgnoreSignals()
 
 	n, err := start(cfg)
 	if err != nil {
@@ -43,44 +38,26 @@ func serveParent(start func(replicaConfig) (replica, error), cfg replicaConfig) 
 		_ = os.Remove(cfg.dir)
 		return err
 	}
-	// Reading and obeying are apart, so that a stuck order cannot hide the parent's
-	// death. Neither can be interrupted; both end with the process.
-	orders, orphaned, failed := make(chan order, 1), make(chan struct{}), make(chan error, 1)
-	go func() {
-		defer close(orphaned)
-		var o order
-		for in := json.NewDecoder(os.Stdin); in.Decode(&o) == nil; {
-			orders <- o
-		}
-	}()
-	go func() { failed <- answerOrders(n, orders) }()
-
 	select {
-	case err := <-failed:
+	case err := <-child.Serve(func(o order) (answer, error) { return answerOrder(n, o) }):
+		if errors.Is(err, child.ErrOrphaned) {
+			return errors.Join(n.Close(), removeFiles(cfg.dir))
+		}
 		return errors.Join(err, n.Close())
 	case <-n.Done():
 		return errors.Join(n.Err(), n.Close())
-	case <-orphaned:
-		return errors.Join(n.Close(), removeFiles(cfg.dir))
 	}
 }
 
-func answerOrders(n replica, orders <-chan order) (err error) {
-	out := json.NewEncoder(os.Stdout)
-	for o := range orders {
-		var a answer
-		if err := obey(n.Raft(), o); err != nil {
-			a.Refusal = err.Error()
-		}
-		if a.Report, err = n.report(); err != nil {
-			return err
-		}
-		if a.Report.Snapshot, err = strconv.ParseUint(n.Raft().Stats()["last_snapshot_index"], 10, 64); err != nil {
-			return err
-		}
-		_ = out.Encode(a) // fails only without a parent, which the reader notices
+func answerOrder(n replica, o order) (a answer, err error) {
+	if err := obey(n.Raft(), o); err != nil {
+		a.Refusal = err.Error()
 	}
-	return nil
+	if a.Report, err = n.report(); err != nil {
+		return a, err
+	}
+	a.Report.Snapshot, err = strconv.ParseUint(n.Raft().Stats()["last_snapshot_index"], 10, 64)
+	return a, err
 }
 
 func obey(r *raft.Raft, o order) error {

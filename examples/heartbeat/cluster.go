@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
-	"slices"
 	"strconv"
+
+	"github.com/raftonce/raftonce/examples/internal/child"
 )
 
 // A cluster is three node processes and their temporary directory.
@@ -17,11 +16,11 @@ type cluster struct {
 	dir       string
 	addrs     addrList
 	raftAddrs addrList
-	nodes     [nodeCount]*process // nil while down
+	nodes     [nodeCount]*child.Process[order, answer] // nil while down
 }
 
 func startCluster(naive bool) (*cluster, error) {
-	addrs, err := freeAddrs(2 * nodeCount)
+	addrs, err := child.FreeAddrs(2 * nodeCount)
 	if err != nil {
 		return nil, err
 	}
@@ -38,39 +37,19 @@ func startCluster(naive bool) (*cluster, error) {
 	return c, nil
 }
 
-// freeAddrs picks ports below those that the system hands out by itself, so
-// that no passing socket takes the port of a node while it is down.
-func freeAddrs(n int) (addrs addrList, err error) {
-	const lowest, highest, tries = 10000, 32767, 1000
-	for range tries {
-		addr := loopbackAddr(lowest + rand.IntN(highest-lowest+1))
-		var l net.Listener
-		if l, err = net.Listen("tcp", addr); err != nil {
-			continue
-		}
-		if err = l.Close(); err == nil && !slices.Contains(addrs, addr) {
-			addrs = append(addrs, addr)
-		}
-		if len(addrs) == n {
-			return addrs, nil
-		}
-	}
-	return nil, errors.Join(fmt.Errorf("found only %d of %d free loopback ports", len(addrs), n), err)
-}
-
 func (c *cluster) start(id int) (err error) {
 	args := []string{"node", "-id", strconv.Itoa(id), "-dir", c.dir, "-addrs", c.addrs.String(), "-v"}
 	if c.naive {
 		args = append(args, "-naive", "-raft-addrs", c.raftAddrs.String())
 	}
-	c.nodes[id], err = startProcess(id, args)
+	c.nodes[id], err = child.Start[order, answer]("node "+strconv.Itoa(id), args...)
 	return err
 }
 
 func (c *cluster) kill(id int) error {
 	p := c.nodes[id]
 	c.nodes[id] = nil
-	return p.kill()
+	return p.Kill()
 }
 
 // reports returns each node's report, by id. That of a node that is down is empty.
@@ -80,7 +59,7 @@ func (c *cluster) reports(ctx context.Context) ([]report, error) {
 		if p == nil {
 			continue
 		}
-		a, err := p.ask(ctx, orderReport)
+		a, err := p.Ask(ctx, orderReport)
 		if err != nil {
 			return nil, err
 		}
@@ -109,7 +88,7 @@ func (c *cluster) close(showLogs bool) error {
 		if err := c.kill(id); err != nil {
 			errs = append(errs, err)
 		} else if showLogs {
-			fmt.Fprintf(os.Stderr, "--- log of node %d\n%s\n", id, p.logTail())
+			fmt.Fprintf(os.Stderr, "--- log of node %d\n%s\n", id, p.LogTail())
 		}
 	}
 	return errors.Join(append(errs, os.RemoveAll(c.dir))...)

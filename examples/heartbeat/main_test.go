@@ -16,6 +16,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/raftonce/raftonce/examples/internal/child"
 )
 
 // mainEnv makes the test binary act as the example, so that the nodes are
@@ -209,17 +211,17 @@ func TestNodesCleanUpWhenTheParentIsKilled(t *testing.T) {
 }
 
 func TestNodesAndClientsRunByHand(t *testing.T) {
-	addrs, err := freeAddrs(nodeCount)
+	addrs, err := child.FreeAddrs(nodeCount)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var nodes []*program
 	for id := range nodeCount {
-		nodes = append(nodes, launch(t, "node", "-id", strconv.Itoa(id), "-addrs", addrs.String()))
+		nodes = append(nodes, launch(t, "node", "-id", strconv.Itoa(id), "-addrs", strings.Join(addrs, ",")))
 	}
 	// A second client counts from 1 again, and its beats are no duplicates.
 	for range 2 {
-		client := launch(t, "client", "-beats", "500", "-addrs", addrs.String())
+		client := launch(t, "client", "-beats", "500", "-addrs", strings.Join(addrs, ","))
 		client.await("^acked=500 in-flight=0 ")
 		client.wantExit(0)
 	}

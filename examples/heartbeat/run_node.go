@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"time"
+
+	"github.com/raftonce/raftonce/examples/internal/child"
 )
 
 // The ports of node 0 for a run by hand. Nodes 1 and 2 take the next two.
@@ -51,7 +53,7 @@ func runNode(ctx context.Context, args []string) error {
 		cfg.dir = dir
 	}
 
-	if os.Getenv(childEnv) != "" {
+	if child.Is() {
 		return serveParent(start, cfg)
 	}
 	n, err := start(cfg)

@@ -76,7 +76,7 @@ func (s *scenario) promote(ctx context.Context) error {
 		if !ok || id == 0 {
 			return ok, nil
 		}
-		_, err := s.nodes[id].ask(ctx, orderHandOver) // a refusal shows in the next reports
+		_, err := s.nodes[id].Ask(ctx, orderHandOver) // a refusal shows in the next reports
 		return false, err
 	})
 }
@@ -88,7 +88,7 @@ func (s *scenario) snapshot(ctx context.Context) error {
 		return err
 	}
 	err := s.until(ctx, "node 0 to take a snapshot", func(ctx context.Context, _ []report) (bool, error) {
-		a, err := s.nodes[0].ask(ctx, orderSnapshot)
+		a, err := s.nodes[0].Ask(ctx, orderSnapshot)
 		return a.Refusal == "", err
 	})
 	if err != nil {
@@ -158,7 +158,7 @@ func (s *scenario) settle(ctx context.Context) (final []report, err error) {
 		if !ok || slices.ContainsFunc(reports, offering) {
 			return false, nil
 		}
-		a, err := s.nodes[id].ask(ctx, orderBarrier)
+		a, err := s.nodes[id].Ask(ctx, orderBarrier)
 		end = a.Report.Applied
 		return a.Refusal == "" && !offering(a.Report), err
 	})
