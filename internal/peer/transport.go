@@ -69,6 +69,17 @@ func Target(dialled string) raft.Server {
 	return raft.Server{ID: raft.ServerID(dialled[:max(at, 0)]), Address: raft.ServerAddress(dialled[at+1:])}
 }
 
+// EncodePeer adds the ID, because raft remembers a vote by these bytes. A node
+// that took over a candidate's address would get that vote again, in the same term.
+func (t *Transport) EncodePeer(id raft.ServerID, addr raft.ServerAddress) []byte {
+	return []byte(target(id, addr))
+}
+
+// DecodePeer returns the address that EncodePeer was given.
+func (t *Transport) DecodePeer(encoded []byte) raft.ServerAddress {
+	return Target(string(encoded)).Address
+}
+
 // Watch names the raft that uses the transport.
 func (t *Transport) Watch(r *raft.Raft) { t.node.Store(r) }
 
