@@ -25,9 +25,9 @@ import (
 const (
 	// settle is how long a voter that is asked waits to see the crash itself.
 	settle = 100 * time.Millisecond
-	// grace is how long the rest get to answer, once a quorum has. Without
-	// their positions, two nodes could each think themselves the best.
-	grace = 50 * time.Millisecond
+	// The rest get this share of the heartbeat timeout to answer, once a quorum
+	// has. Without their positions, two nodes could each think themselves the best.
+	graceShare = 10
 	// failedProbes in a row prove a crash; one may be a stray reset.
 	failedProbes = 2
 )
@@ -43,7 +43,7 @@ type Peers interface {
 	// Probe asks a member for its term, and whether it leads.
 	Probe(ctx context.Context, member raft.Server) (term uint64, leads bool, err error)
 	// Canvass calls Witness on a member.
-	Canvass(ctx context.Context, member raft.Server, term uint64) (*Position, error)
+	Canvass(ctx context.Context, member raft.Server, term uint64, own Position) (*Position, error)
 	// Stand starts an election on this node.
 	Stand()
 }
@@ -55,6 +55,7 @@ type Watcher struct {
 	peers Peers
 	log   *slog.Logger
 	alarm chan struct{}
+	stood uint64 // the last term that this node stood to end; belongs to Run
 
 	looking sync.Mutex // held while the leader is probed; guards seen
 	seen    sighting
@@ -124,34 +125,36 @@ func (w *Watcher) Run(ctx context.Context) {
 }
 
 // Witness returns this node's position, if it too finds that term's leader gone.
-func (w *Watcher) Witness(ctx context.Context, term uint64) *Position {
-	s, fresh := w.look(ctx, term)
+func (w *Watcher) Witness(ctx context.Context, term uint64, asker raft.ServerID, theirs Position) *Position {
+	s := w.look(ctx, term)
 	if s == nil {
 		return nil
 	}
-	if fresh {
-		w.raise() // this node may be the best
+	// The asker will leave it to this node, which may have asked too early, and
+	// found no quorum.
+	if (testimony{w.self, &s.position}).beats(testimony{asker, &theirs}) {
+		w.raise()
 	}
 	return &s.position
 }
 
-func (w *Watcher) look(ctx context.Context, term uint64) (_ *sighting, fresh bool) {
+func (w *Watcher) look(ctx context.Context, term uint64) *sighting {
 	w.looking.Lock()
 	defer w.looking.Unlock()
 	moved := w.raft.CurrentTerm() != term
 	// A position stays frozen after the term has moved on. If the node that stands
 	// stopped giving it out, the next best would stand too, and split the vote.
 	if s := w.seen; s.term == term && term != 0 && (moved || w.raft.LastContact().Before(s.at)) {
-		return &s, false
+		return &s
 	}
 	_, id := w.raft.LeaderWithID()
 	leader, known := w.voters()[id]
 	if moved || !known || id == w.self || !w.awaitBreak(ctx, id) || !w.isGone(ctx, leader, term) {
-		return nil, false
+		return nil
 	}
 	w.seen = sighting{term: term, leader: id, position: w.position(), at: time.Now()}
 	s := w.seen
-	return &s, true
+	return &s
 }
 
 func (w *Watcher) awaitBreak(ctx context.Context, leader raft.ServerID) bool {
@@ -230,10 +233,11 @@ func (t testimony) beats(other testimony) bool {
 // them has a better log.
 func (w *Watcher) consider(ctx context.Context, term uint64) {
 	voters := w.voters()
-	if _, votes := voters[w.self]; !votes {
+	// Raft raises its term some time after Stand, and a second would depose the winner.
+	if _, votes := voters[w.self]; !votes || term == w.stood {
 		return
 	}
-	seen, _ := w.look(ctx, term)
+	seen := w.look(ctx, term)
 	if seen == nil {
 		return
 	}
@@ -248,7 +252,7 @@ func (w *Watcher) consider(ctx context.Context, term uint64) {
 	answers := make(chan testimony, len(voters))
 	for id, voter := range voters {
 		asking.Go(func() {
-			position, _ := w.peers.Canvass(ctx, voter, term) // one that cannot be asked has seen nothing
+			position, _ := w.peers.Canvass(ctx, voter, term, seen.position) // one that cannot be asked has seen nothing
 			answers <- testimony{id, position}
 		})
 	}
@@ -263,11 +267,12 @@ func (w *Watcher) consider(ctx context.Context, term uint64) {
 			return
 		}
 		if witnesses++; witnesses == quorum {
-			defer time.AfterFunc(grace, cancel).Stop()
+			defer time.AfterFunc(w.raft.ReloadableConfig().HeartbeatTimeout/graceShare, cancel).Stop()
 		}
 	}
 	if witnesses >= quorum && w.raft.CurrentTerm() == term && w.raft.LastContact().Before(seen.at) {
 		w.log.Info("the leader is gone; standing for election", "leader", string(seen.leader), "term", term)
+		w.stood = term
 		w.peers.Stand()
 	}
 }

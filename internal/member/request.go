@@ -34,11 +34,12 @@ const (
 )
 
 type request struct {
-	Op          string    `json:"op"`
-	ID          string    `json:"id,omitempty"`
-	Addr        string    `json:"addr,omitempty"`
-	Incarnation uuid.UUID `json:"incarnation,omitzero"`
-	Term        uint64    `json:"term,omitempty"`
+	Op          string            `json:"op"`
+	ID          string            `json:"id,omitempty"`
+	Addr        string            `json:"addr,omitempty"`
+	Incarnation uuid.UUID         `json:"incarnation,omitzero"`
+	Term        uint64            `json:"term,omitempty"`
+	Position    failover.Position `json:"position,omitzero"`
 }
 
 type answer struct {
@@ -92,7 +93,7 @@ func (m *Member) servePeer(link *transport.Conn, unmet error) {
 	case opProfile:
 	case opWitness:
 		if err = unmet; err == nil {
-			a.Position = m.watcher.Witness(ctx, req.Term)
+			a.Position = m.watcher.Witness(ctx, req.Term, raft.ServerID(req.ID), req.Position)
 		}
 	case opAdmit:
 		a.Admission, err = m.admit(ctx, req)
@@ -170,8 +171,8 @@ func (w witnesses) Probe(ctx context.Context, member raft.Server) (term uint64, 
 	return p.Term, p.Leader == p.ID, err
 }
 
-func (w witnesses) Canvass(ctx context.Context, member raft.Server, term uint64) (*failover.Position, error) {
-	a, err := w.ask(ctx, string(member.ID), w.Address(member), request{Op: opWitness, Term: term})
+func (w witnesses) Canvass(ctx context.Context, member raft.Server, term uint64, own failover.Position) (*failover.Position, error) {
+	a, err := w.ask(ctx, string(member.ID), w.Address(member), request{Op: opWitness, Term: term, Position: own})
 	return a.Position, err
 }
 

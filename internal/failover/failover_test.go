@@ -1,0 +1,155 @@
+package failover
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+)
+
+const term = 2
+
+var errRefused = errors.New("connection refused")
+
+// scene is node "b", which follows "leader" beside "a" and "c", on a real raft.
+// The test plays the others.
+type scene struct {
+	*Watcher
+	t         *testing.T
+	network   *raft.InmemTransport
+	probe     error
+	positions map[raft.ServerID]*Position // of those that have seen the crash
+	stands    int
+}
+
+func (s *scene) Probe(context.Context, raft.Server) (uint64, bool, error) { return term, true, s.probe }
+func (s *scene) Stand()                                                   { s.stands++ }
+func (s *scene) Canvass(_ context.Context, member raft.Server, _ uint64, _ Position) (*Position, error) {
+	return s.positions[member.ID], nil
+}
+
+// own is the end of b's log: the first configuration.
+var own = Position{Term: 1, Index: 1}
+
+func newScene(t *testing.T) *scene {
+	s := &scene{t: t, probe: errRefused}
+	_, s.network = raft.NewInmemTransportWithTimeout("b", time.Minute)
+	s.network.Connect("b", s.network)
+	config := raft.DefaultConfig()
+	config.LocalID, config.Logger = "b", hclog.NewNullLogger()
+	config.HeartbeatTimeout, config.ElectionTimeout = time.Hour, time.Hour
+	store := raft.NewInmemStore()
+	r, err := raft.NewRaft(config, &raft.MockFSM{}, store, store, raft.NewInmemSnapshotStore(), s.network)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = r.Shutdown().Error() })
+	var members raft.Configuration
+	for _, id := range []string{"leader", "a", "b", "c"} {
+		members.Servers = append(members.Servers, raft.Server{ID: raft.ServerID(id), Address: raft.ServerAddress(id)})
+	}
+	if err := r.BootstrapCluster(members).Error(); err != nil {
+		t.Fatal(err)
+	}
+	s.Watcher = New("b", r, s, slog.New(slog.DiscardHandler))
+	s.hear("leader", term)
+	return s
+}
+
+func (s *scene) hear(from string, term uint64) {
+	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(from), Addr: []byte(from)}
+	if err := s.network.AppendEntries("b", "b", &raft.AppendEntriesRequest{RPCHeader: header, Term: term}, new(raft.AppendEntriesResponse)); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+// answerAlarm does what Run would, if there is an alarm.
+func (s *scene) answerAlarm() {
+	select {
+	case <-s.alarm:
+		s.consider(s.t.Context(), s.raft.CurrentTerm())
+	default:
+	}
+}
+
+func (s *scene) loseConnection() {
+	s.Track("leader")()
+	s.answerAlarm()
+}
+
+func (s *scene) wantStands(want int) {
+	s.t.Helper()
+	if s.stands != want {
+		s.t.Fatalf("the node has stood %d times; want %d", s.stands, want)
+	}
+}
+
+func TestOnlyTheBestOfAQuorumOfWitnessesStands(t *testing.T) {
+	type seen = map[raft.ServerID]*Position
+	behind := &Position{}
+	for name, c := range map[string]struct {
+		probe     error
+		positions seen
+		stands    int
+	}{
+		"it has the best log":          {errRefused, seen{"a": behind, "c": behind}, 1},
+		"it ties, with the lower ID":   {errRefused, seen{"a": behind, "c": &own}, 1},
+		"it ties, with the higher ID":  {errRefused, seen{"a": &own, "c": behind}, 0},
+		"another log is longer":        {errRefused, seen{"a": behind, "c": {Term: 1, Index: 2}}, 0},
+		"another log has a later term": {errRefused, seen{"a": behind, "c": {Term: 2, Index: 1}}, 0},
+		"half have seen it":            {errRefused, seen{"c": behind}, 0},
+		"the leader answers":           {nil, seen{"a": behind, "c": behind}, 0},
+		"the leader is silent":         {os.ErrDeadlineExceeded, seen{"a": behind, "c": behind}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			s.probe, s.positions = c.probe, c.positions
+			s.loseConnection()
+			s.wantStands(c.stands)
+		})
+	}
+}
+
+func TestBestNodeThatAskedTooEarlyAsksAgainAndStandsOnce(t *testing.T) {
+	s := newScene(t)
+	s.loseConnection()
+	s.wantStands(0)
+
+	s.positions = map[raft.ServerID]*Position{"a": {}, "c": {}}
+	for _, asker := range []raft.ServerID{"a", "c"} {
+		s.Witness(t.Context(), term, asker, Position{})
+		s.answerAlarm()
+		s.wantStands(1)
+	}
+}
+
+func TestWitnessesDoNotAlarmEachOtherWithoutEnd(t *testing.T) {
+	s := newScene(t)
+	if got := s.Witness(t.Context(), term, "a", own); got == nil || len(s.alarm) != 0 {
+		t.Fatalf("asked by a better node, it answered %v and raised %d alarms", got, len(s.alarm))
+	}
+}
+
+func TestPositionIsStillGivenOutAfterTheTermHasMovedOn(t *testing.T) {
+	s := newScene(t)
+	s.loseConnection()
+	s.hear("a", term+1)
+	if got := s.Witness(t.Context(), term, "c", own); got == nil || *got != own {
+		t.Fatalf("got the position %v; want %v", got, own)
+	}
+}
+
+func TestFalseAlarmIsForgottenOnceTheLeaderIsHeardAgain(t *testing.T) {
+	s := newScene(t)
+	s.loseConnection()
+	s.Track("leader")
+	s.hear("leader", term)
+	if got := s.Witness(t.Context(), term, "c", own); got != nil {
+		t.Fatalf("it still testifies to a crash, at %v", got)
+	}
+}
