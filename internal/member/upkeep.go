@@ -66,10 +66,12 @@ func (m *Member) recordMoves() {
 	defer cancel()
 	err := m.change(ctx, func() error {
 		for _, member := range m.Members() {
-			if addr := raft.ServerAddress(m.Address(member)); addr != member.Address {
-				m.Log.Info("a member has moved", "id", string(member.ID), "addr", string(addr))
-				// For a member, this changes the address and leaves the vote.
-				if err := future.Await(ctx, m.Raft.AddNonvoter(member.ID, addr, 0, changeTimeout)); err != nil {
+			if addr := m.Address(member); addr != string(member.Address) {
+				m.Log.Info("a member has moved", "id", string(member.ID), "addr", addr)
+				if err := m.vacate(ctx, addr); err != nil {
+					return err
+				}
+				if err := m.readdress(ctx, member.ID, addr); err != nil {
 					return err
 				}
 			}
@@ -79,6 +81,22 @@ func (m *Member) recordMoves() {
 	if err != nil && m.ctx.Err() == nil && !errors.Is(err, raft.ErrNotLeader) {
 		m.Log.Warn("cannot record a member's new address", "error", err)
 	}
+}
+
+// vacate takes an address from a member that has moved away from it. Raft lets no
+// two share one, so members that swap addresses could not be recorded one by one.
+func (m *Member) vacate(ctx context.Context, addr string) error {
+	for _, holder := range m.Members() {
+		if string(holder.Address) == addr && m.Address(holder) != addr {
+			return m.readdress(ctx, holder.ID, "moved-"+string(holder.ID))
+		}
+	}
+	return nil
+}
+
+// readdress changes a member's address, and leaves its vote as it is.
+func (m *Member) readdress(ctx context.Context, id raft.ServerID, addr string) error {
+	return future.Await(ctx, m.Raft.AddNonvoter(id, raft.ServerAddress(addr), 0, changeTimeout))
 }
 
 // Ready says why the node is not a working member, or is nil.
