@@ -118,6 +118,7 @@ func (m *Member) promote(ctx context.Context, id string) error {
 		if (p.Stage != storage.CaughtUp && p.Stage != storage.Member) || p.LastIndex+maxLag < last {
 			return fmt.Errorf("node %q has entry %d of %d: %w", id, p.LastIndex, last, errBehind)
 		}
+		_, _ = m.survey(ctx, m.voters(), nil) // tells them which incarnation will vote
 		return future.Await(ctx, m.Raft.AddVoter(member.ID, raft.ServerAddress(p.Addr), 0, changeTimeout))
 	})
 }

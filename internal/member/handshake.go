@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/google/uuid"
@@ -71,9 +70,11 @@ func (m *Member) meet(theirs wire.Hello) error {
 	case theirs.Cluster != ours.Cluster:
 		return fmt.Errorf("node %q is of cluster %s, and node %q of cluster %s", m.ID, ours.Cluster, theirs.ID, uuid.UUID(theirs.Cluster))
 	case theirs.ID == m.ID || theirs.Admission < ours.Successors[theirs.ID]:
-		return fmt.Errorf("another node has taken the ID %q; to rejoin, this one must start with an empty directory", theirs.ID)
+		return errReplaced(theirs.ID)
+	case m.replaced():
+		return errReplaced(m.ID)
 	}
-	if err := m.noteSuccessor(theirs.ID, theirs.Admission); err != nil {
+	if err := m.noteSuccessors(map[string]uint64{theirs.ID: theirs.Admission}); err != nil {
 		return err
 	}
 	m.mu.Lock()
@@ -83,20 +84,6 @@ func (m *Member) meet(theirs wire.Hello) error {
 	}
 	m.heard[theirs.ID] = theirs
 	return nil
-}
-
-func (m *Member) noteSuccessor(id string, admission uint64) error {
-	if admission <= m.Identity().Successors[id] {
-		return nil
-	}
-	return m.become(func(identity *storage.Identity) {
-		successors := map[string]uint64{}
-		if len(identity.Successors) < maxHeard {
-			maps.Copy(successors, identity.Successors)
-		}
-		successors[id] = max(successors[id], admission)
-		identity.Successors = successors
-	})
 }
 
 // forget drops the address that a member last gave.

@@ -40,13 +40,15 @@ type request struct {
 	Incarnation uuid.UUID         `json:"incarnation,omitzero"`
 	Term        uint64            `json:"term,omitempty"`
 	Position    failover.Position `json:"position,omitzero"`
+	Successors  map[string]uint64 `json:"successors,omitempty"`
 }
 
 type answer struct {
-	Profile   Profile            `json:"profile"`
-	Error     string             `json:"error,omitempty"`
-	Position  *failover.Position `json:"position,omitempty"`
-	Admission storage.Admission  `json:"admission,omitzero"`
+	Profile    Profile            `json:"profile"`
+	Error      string             `json:"error,omitempty"`
+	Position   *failover.Position `json:"position,omitempty"`
+	Admission  storage.Admission  `json:"admission,omitzero"`
+	Successors map[string]uint64  `json:"successors,omitempty"`
 }
 
 // Profile is what a node tells others of itself.
@@ -88,7 +90,10 @@ func (m *Member) servePeer(link *transport.Conn, unmet error) {
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, changeTimeout)
 	defer cancel()
-	var a answer
+	if unmet == nil && m.noteSuccessors(req.Successors) != nil {
+		return // the disk has failed
+	}
+	a := answer{Successors: m.Identity().Successors}
 	switch req.Op {
 	case opProfile:
 	case opWitness:
@@ -118,13 +123,17 @@ func (m *Member) ask(ctx context.Context, id, addr string, req request) (answer,
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	link, _, err := m.dial(ctx, id, addr, wire.ForPeer)
+	link, unmet, err := m.dial(ctx, id, addr, wire.ForPeer)
 	if err != nil {
 		return answer{}, err
 	}
 	defer func() { _ = link.Close() }()
 	req.ID, req.Addr, req.Incarnation = m.ID, m.Addr(), m.Identity().Incarnation
+	req.Successors = m.Identity().Successors
 	a, err := control.Call[answer](ctx, link, req)
+	if err == nil && unmet == nil {
+		err = m.noteSuccessors(a.Successors)
+	}
 	if err == nil && a.Error != "" {
 		err = fmt.Errorf("node %q says: %q", a.Profile.ID, a.Error)
 	}

@@ -15,13 +15,18 @@ import (
 )
 
 // keepInTouch lets addresses change. It returns an error if the node finds itself
-// among the members of another cluster.
+// replaced, or among the members of another cluster.
 func (m *Member) keepInTouch() error {
-	for announced := false; ; announced = true {
-		if !announced || !m.inTouch() {
+	for wasInTouch := false; ; {
+		// Once more when it is back in touch, to hear of successors that it has missed.
+		inTouch := m.inTouch()
+		if !inTouch || !wasInTouch {
 			if err := m.announce(); err != nil {
 				return err
 			}
+		}
+		if wasInTouch = inTouch; m.replaced() {
+			return m.Disk.Blame(errReplaced(m.ID))
 		}
 		if m.Raft.State() == raft.Leader {
 			m.recordMoves()
@@ -50,6 +55,11 @@ func (m *Member) announce() error {
 	_, _ = m.survey(m.ctx, elsewhere, nil)
 
 	ours := m.Identity()
+	if heir, found := m.heirAmong(peers); found {
+		// Or old members that came back together would serve a history that was given up.
+		return m.Disk.Blame(fmt.Errorf("its cluster has been restored or recovered on node %q; "+
+			"to join that one, start with an empty directory", heir.ID))
+	}
 	foreign := slices.DeleteFunc(peers, func(p Profile) bool {
 		return p.Cluster == uuid.Nil || p.Cluster == ours.Cluster || slices.Contains(ours.Ancestors, p.Cluster)
 	})

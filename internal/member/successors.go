@@ -1,0 +1,46 @@
+package member
+
+import (
+	"fmt"
+	"maps"
+
+	"github.com/raftonce/raftonce/internal/storage"
+)
+
+// Raft knows a member by its ID alone. If a disk that was given up for lost came
+// back, it would vote without the entries that its successor has acked. So members
+// remember each ID's latest admission, and pass it on with every request and answer.
+
+func errReplaced(id string) error {
+	return fmt.Errorf("another node has taken the ID %q; to rejoin, this one must start with an empty directory", id)
+}
+
+// replaced reports whether this node is known to have a successor.
+func (m *Member) replaced() bool {
+	ours := m.Identity()
+	return ours.Admission.Index < ours.Successors[m.ID]
+}
+
+// noteSuccessors stores what is news among these admissions, which a member has given.
+func (m *Member) noteSuccessors(admissions map[string]uint64) error {
+	news := maps.Clone(admissions)
+	known := m.Identity().Successors
+	maps.DeleteFunc(news, func(id string, admission uint64) bool { return admission <= known[id] })
+	if len(news) == 0 {
+		return nil
+	}
+	return m.become(func(identity *storage.Identity) {
+		successors := map[string]uint64{}
+		maps.Copy(successors, identity.Successors)
+		for id, admission := range news {
+			successors[id] = max(successors[id], admission)
+		}
+		if len(successors) > maxHeard {
+			maps.DeleteFunc(successors, func(id string, _ uint64) bool {
+				_, member := m.find(id)
+				return !member
+			})
+		}
+		identity.Successors = successors
+	})
+}
