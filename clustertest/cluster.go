@@ -66,15 +66,15 @@ func (c *Cluster) must(err error) {
 func (c *Cluster) mustExist(ids ...string) {
 	c.t.Helper()
 	for _, id := range ids {
-		if !slices.Contains(c.rig.IDs, id) {
-			c.t.Fatalf("clustertest: there is no node %q; the cluster has %q", id, c.rig.IDs)
+		if !slices.Contains(c.rig.IDs(), id) {
+			c.t.Fatalf("clustertest: there is no node %q; the cluster has %q", id, c.rig.IDs())
 		}
 	}
 }
 
 // IDs returns the IDs of all nodes, up or down, apart from those given.
 func (c *Cluster) IDs(except ...string) []string {
-	return slices.DeleteFunc(slices.Clone(c.rig.IDs), func(id string) bool { return slices.Contains(except, id) })
+	return slices.DeleteFunc(c.rig.IDs(), func(id string) bool { return slices.Contains(except, id) })
 }
 
 // Node returns a node that is up. A restart makes a new one.

@@ -17,8 +17,10 @@ var errStranger = errors.New("no node of this cluster has that address")
 // Link is one direction between two hosts. A host is a node or a client.
 type Link struct{ From, To string }
 
-// State is the faults in force.
+// State is the nodes that exist, and the faults in force.
 type State struct {
+	Nodes map[string]string // ID by address
+
 	Down   map[string]bool // dials to these nodes are refused
 	Frozen map[string]bool // nothing gets to or from these
 	Cut    map[Link]bool
@@ -34,6 +36,8 @@ type State struct {
 func (s *State) clone() State {
 	c := *s
 	c.Down, c.Frozen, c.Cut = map[string]bool{}, map[string]bool{}, map[Link]bool{}
+	c.Nodes = map[string]string{}
+	maps.Copy(c.Nodes, s.Nodes)
 	maps.Copy(c.Down, s.Down)
 	maps.Copy(c.Frozen, s.Frozen)
 	maps.Copy(c.Cut, s.Cut)
@@ -49,7 +53,6 @@ type Network struct {
 	Frames Rules[Frame]
 	RPCs   Rules[RPC]
 
-	nodes   map[string]string // ID by address
 	ctx     context.Context
 	close   context.CancelFunc
 	running sync.WaitGroup
@@ -59,13 +62,10 @@ type Network struct {
 	changed chan struct{} // closed and replaced with state
 }
 
-// New returns a network of the given nodes, which maps IDs to addresses.
-func New(peers map[string]string) *Network {
-	n := &Network{nodes: map[string]string{}, changed: make(chan struct{})}
+// New returns a network with no nodes.
+func New() *Network {
+	n := &Network{changed: make(chan struct{})}
 	n.ctx, n.close = context.WithCancel(context.Background())
-	for id, addr := range peers {
-		n.nodes[addr] = id
-	}
 	noise := &noise{Network: n}
 	n.Frames.Add(noise.frame)
 	n.RPCs.Add(noise.rpc)
@@ -156,7 +156,7 @@ func (h *Host) Stall() {
 // Dial connects to a node. Across a cut it waits, as for a lost SYN.
 func (h *Host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	fail := func(err error) (net.Conn, error) { return nil, &net.OpError{Op: "dial", Net: "tcp", Err: err} }
-	to, known := h.net.nodes[addr]
+	to, known := h.net.State().Nodes[addr]
 	if !known {
 		return fail(errStranger)
 	}

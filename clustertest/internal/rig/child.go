@@ -32,7 +32,7 @@ func Serve(cfg Config) error {
 	if err := orders.Decode(&b); err != nil {
 		return err
 	}
-	n := network.New(b.Place.Peers)
+	n := network.New()
 	n.Change(func(s *network.State) { *s = b.State })
 	l, err := startLocal(cfg, b.Place, socket, n, up, os.Stderr)
 	if up.answer(answer{}, err); err != nil {
@@ -58,7 +58,9 @@ func obey(o order, l *local, n *network.Network) (a answer, err error) {
 	case opSnapshot:
 		err = l.snapshot()
 	case opTransfer:
-		err = l.transfer(o.To)
+		err = l.transfer(o.Node)
+	case opRemove:
+		err = l.remove(o.Node)
 	case opCapture:
 		a.Capture, err = l.capture()
 	case opSync:

@@ -26,15 +26,27 @@ func (r *Rig) Compare() error {
 	}
 	err := Poll(c.advance)
 	// The journal knows where a difference began.
-	return cmp.Or(r.Journal.Difference(), c.difference, err)
+	return cmp.Or(r.Journal.Difference(), c.difference, r.Diverged(), err)
 }
 
 // Stopped says which nodes have stopped by themselves.
 func (r *Rig) Stopped() (err error) {
-	for _, id := range r.IDs {
+	for _, id := range r.IDs() {
 		if m := r.awake(id); m != nil {
 			_, stopped := m.status()
 			err = errors.Join(err, stopped)
+		}
+	}
+	return err
+}
+
+// Diverged says which nodes have found that they differ from their leader.
+func (r *Rig) Diverged() (err error) {
+	for _, id := range r.IDs() {
+		if m := r.awake(id); m != nil {
+			if s, _ := m.status(); s.DivergedAt != 0 {
+				err = errors.Join(err, fmt.Errorf("%s says that it had diverged by entry %d", id, s.DivergedAt))
+			}
 		}
 	}
 	return err
@@ -57,7 +69,7 @@ func (c *comparison) begin() (err error) {
 	if m == nil {
 		return errNoLeader
 	}
-	c.waiting = slices.DeleteFunc(slices.Clone(c.IDs), func(id string) bool { return id == c.leader })
+	c.waiting = slices.DeleteFunc(c.IDs(), func(id string) bool { return id == c.leader })
 	c.committed, err = m.barrier()
 	return err
 }

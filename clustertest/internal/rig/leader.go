@@ -28,7 +28,7 @@ func Poll(try func() error) error {
 // Leading returns the node that leads now and can reach a quorum, or "".
 func (r *Rig) Leading() (leader string) {
 	var term uint64
-	for _, id := range r.IDs {
+	for _, id := range r.IDs() {
 		if m := r.awake(id); m != nil && r.hasQuorum(id) {
 			if s, err := m.status(); err == nil && s.Leads && s.Term > term {
 				leader, term = id, s.Term
@@ -46,12 +46,12 @@ func (r *Rig) Connected(a, b string) bool {
 
 func (r *Rig) hasQuorum(id string) bool {
 	reached := 0
-	for _, other := range r.IDs {
+	for _, other := range r.IDs() {
 		if r.Awake(other) && r.Connected(id, other) {
 			reached++
 		}
 	}
-	return reached > len(r.IDs)/2
+	return reached > len(r.IDs())/2
 }
 
 // Leader waits for a leader that can reach a quorum.

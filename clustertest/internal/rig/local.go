@@ -109,14 +109,20 @@ func (l *local) Started(machine *replica.Machine, crash func() error) {
 type status struct {
 	Leads       bool
 	Term, Index uint64
+	DivergedAt  uint64
+	Unready     string // what Node.Ready says, if anything
 }
 
 func (l *local) status() (status, error) {
 	if err := errors.Join(l.machine.Err(), l.node.Err()); err != nil {
 		return status{}, fmt.Errorf("%s: %w", l.ID, err)
 	}
-	r := l.node.Raft()
-	return status{Leads: r.State() == raft.Leader, Term: r.CurrentTerm(), Index: l.machine.Progress().Index}, nil
+	own := l.node.Status()
+	s := status{Leads: l.node.Raft().State() == raft.Leader, Term: own.Term, Index: own.Applied, DivergedAt: own.DivergedAt}
+	if err := l.node.Ready(); err != nil {
+		s.Unready = err.Error()
+	}
+	return s, nil
 }
 
 // await bounds the wait for a future, which raft may leave hanging at shutdown.
@@ -139,9 +145,16 @@ func (l *local) barrier() (uint64, error) {
 }
 
 func (l *local) transfer(to string) error {
-	return l.await(func(r *raft.Raft) raft.Future {
-		return r.LeadershipTransferToServer(raft.ServerID(to), raft.ServerAddress(l.Peers[to]))
-	})
+	for _, s := range l.node.Raft().GetConfiguration().Configuration().Servers {
+		if string(s.ID) == to && s.Suffrage == raft.Voter {
+			return l.await(func(r *raft.Raft) raft.Future { return r.LeadershipTransferToServer(s.ID, s.Address) })
+		}
+	}
+	return fmt.Errorf("%s is not a voter", to)
+}
+
+func (l *local) remove(id string) error {
+	return l.await(func(r *raft.Raft) raft.Future { return r.RemoveServer(raft.ServerID(id), 0, Patience) })
 }
 
 func (l *local) snapshot() error {

@@ -24,7 +24,7 @@ type boot struct {
 // An order is one call of a member's method, in a child.
 type order struct {
 	Op    op
-	To    string
+	Node  string
 	State network.State
 }
 
@@ -35,6 +35,7 @@ const (
 	opBarrier
 	opSnapshot
 	opTransfer
+	opRemove
 	opCapture
 	opSync
 	opStop
@@ -185,7 +186,8 @@ func (p *process) capture() (*capture, error) {
 }
 
 func (p *process) snapshot() error            { return p.do(order{Op: opSnapshot}) }
-func (p *process) transfer(to string) error   { return p.do(order{Op: opTransfer, To: to}) }
+func (p *process) transfer(to string) error   { return p.do(order{Op: opTransfer, Node: to}) }
+func (p *process) remove(id string) error     { return p.do(order{Op: opRemove, Node: id}) }
 func (p *process) sync(s network.State) error { return p.do(order{Op: opSync, State: s}) }
 
 func (p *process) stop(gently bool) (err error) {

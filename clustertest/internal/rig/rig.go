@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -38,6 +37,7 @@ type member interface {
 	barrier() (index uint64, err error)
 	snapshot() error
 	transfer(to string) error
+	remove(id string) error
 	capture() (*capture, error)
 	// sync tells the member of the faults in force.
 	sync(network.State) error
@@ -45,44 +45,38 @@ type member interface {
 }
 
 // Rig is safe for concurrent use, but only one goroutine may start or stop a
-// given node at a time.
+// given node, or change the membership, at a time.
 type Rig struct {
-	IDs     []string
 	Net     *network.Network
 	Log     *Log
 	Journal *Journal
 
-	cfg     Config
-	peers   map[string]string
-	sockets map[string]*net.TCPListener
+	cfg Config
 
 	mu      sync.Mutex
-	members map[string]member // those that are up
+	ids     []string                    // of the cluster's nodes, up or down
+	sockets map[string]*net.TCPListener // of every node that there has been
+	members map[string]member           // those that are up
 }
 
 // New reserves the nodes' addresses, and starts none.
 func New(cfg Config) (*Rig, error) {
 	r := &Rig{
-		Log: new(Log), Journal: newJournal(), cfg: cfg,
-		peers: map[string]string{}, sockets: map[string]*net.TCPListener{}, members: map[string]member{},
+		Net: network.New(), Log: new(Log), Journal: newJournal(), cfg: cfg,
+		sockets: map[string]*net.TCPListener{}, members: map[string]member{},
 	}
-	for i := range cfg.Nodes {
-		socket, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-		if err != nil {
-			r.releaseSockets()
-			return nil, err
-		}
-		id := fmt.Sprint("n", i+1)
-		r.IDs, r.peers[id], r.sockets[id] = append(r.IDs, id), socket.Addr().String(), socket
-	}
-	r.Net = network.New(r.peers)
 	r.Net.Change(func(s *network.State) { s.Suspended = cfg.Command != nil })
+	for range cfg.Nodes {
+		if _, err := r.enrol(); err != nil {
+			return nil, errors.Join(err, r.Close())
+		}
+	}
 	return r, nil
 }
 
 // StartAll starts every node, and waits for a leader.
 func (r *Rig) StartAll() error {
-	for _, id := range r.IDs {
+	for _, id := range r.IDs() {
 		if err := r.Start(id); err != nil {
 			return err
 		}
@@ -94,7 +88,7 @@ func (r *Rig) StartAll() error {
 // Start starts a node that is down, on its old directory, with a new service.
 func (r *Rig) Start(id string) error {
 	r.Log.Printf("start %s", id)
-	m, err := r.launch(place{ID: id, Dir: filepath.Join(r.cfg.Dir, id), Peers: r.peers})
+	m, err := r.launch(place{ID: id, Dir: r.dir(id), Peers: r.peers()})
 	if err != nil {
 		return fmt.Errorf("start %s: %w", id, err)
 	}
@@ -106,9 +100,9 @@ func (r *Rig) Start(id string) error {
 
 func (r *Rig) launch(p place) (member, error) {
 	if r.cfg.Command != nil {
-		return startProcess(r.cfg.Command(), boot{p, r.Net.State()}, r.sockets[p.ID], r.Journal, r.Log)
+		return startProcess(r.cfg.Command(), boot{p, r.Net.State()}, r.socket(p.ID), r.Journal, r.Log)
 	}
-	return startLocal(r.cfg, p, r.sockets[p.ID], r.Net, r.Journal, r.Log)
+	return startLocal(r.cfg, p, r.socket(p.ID), r.Net, r.Journal, r.Log)
 }
 
 // Kill crashes a node, if it is up.
@@ -170,7 +164,7 @@ func (r *Rig) Cut(links ...network.Link) error {
 // Border returns the links between the nodes of side and all other nodes.
 func (r *Rig) Border(side ...string) (links []network.Link) {
 	for _, in := range side {
-		for _, out := range r.IDs {
+		for _, out := range r.IDs() {
 			if !slices.Contains(side, out) {
 				links = append(links, network.Link{From: in, To: out}, network.Link{From: out, To: in})
 			}
@@ -198,7 +192,7 @@ func (r *Rig) Heal() error {
 // Change changes the network's state, for every node.
 func (r *Rig) Change(edit func(*network.State)) (err error) {
 	r.Net.Change(edit)
-	for _, id := range r.IDs {
+	for _, id := range r.IDs() {
 		if m := r.member(id); m != nil {
 			err = errors.Join(err, m.sync(r.Net.State()))
 		}
@@ -247,8 +241,8 @@ func (r *Rig) ClientConfig(host string) raftonce.ClientConfig {
 		Dial:   r.Net.Client(host).Dial,
 		Logger: newLogger(r.Log, slog.LevelDebug).With("client", host),
 	}
-	for _, id := range r.IDs {
-		cfg.Addrs = append(cfg.Addrs, r.peers[id])
+	for _, id := range r.IDs() {
+		cfg.Addrs = append(cfg.Addrs, r.socket(id).Addr().String())
 	}
 	return cfg
 }
@@ -260,21 +254,17 @@ func (r *Rig) Close() error {
 	r.members = map[string]member{}
 	r.mu.Unlock()
 
-	errs := make([]error, len(r.IDs))
+	errs := make([]error, len(r.IDs()))
 	var killing sync.WaitGroup
-	for i, id := range r.IDs {
+	for i, id := range r.IDs() {
 		if m := members[id]; m != nil {
 			killing.Go(func() { errs[i] = m.stop(false) })
 		}
 	}
 	killing.Wait()
 	r.Net.Close()
-	r.releaseSockets()
-	return errors.Join(errs...)
-}
-
-func (r *Rig) releaseSockets() {
 	for _, socket := range r.sockets {
 		_ = socket.Close()
 	}
+	return errors.Join(errs...)
 }

@@ -71,8 +71,8 @@ func (r *run) freeze(node string) (func() error, error) {
 // partition splits off the node, with up to half of the cluster.
 func (r *run) partition(node string) (func() error, error) {
 	side := []string{node}
-	for range r.detail.IntN(max(len(r.Rig.IDs)/2, 1)) {
-		side = append(side, pick(r.detail, r.Rig.IDs))
+	for range r.detail.IntN(max(len(r.Rig.IDs())/2, 1)) {
+		side = append(side, pick(r.detail, r.Rig.IDs()))
 	}
 	return r.cut(r.Rig.Border(side...))
 }
@@ -91,7 +91,7 @@ func (r *run) cutOneWay(node string) (func() error, error) {
 func (r *run) cutClient(string) (func() error, error) {
 	host, mute := pick(r.detail, load.Hosts), r.detail.IntN(2) == 0
 	var links []network.Link
-	for _, node := range r.Rig.IDs {
+	for _, node := range r.Rig.IDs() {
 		if mute {
 			links = append(links, network.Link{From: host, To: node})
 		} else {

@@ -156,7 +156,7 @@ func (r *run) undo(now time.Time) (err error) {
 }
 
 func (r *run) awake() []string {
-	return slices.DeleteFunc(slices.Clone(r.Rig.IDs), func(id string) bool { return !r.Rig.Awake(id) })
+	return slices.DeleteFunc(r.Rig.IDs(), func(id string) bool { return !r.Rig.Awake(id) })
 }
 
 func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }
