@@ -120,5 +120,8 @@ func (m *Member) Ready() error {
 	if _, known := m.find(m.ID); !known {
 		return errors.New("it has been removed from the cluster")
 	}
+	if applied, committed := m.Raft.AppliedIndex(), m.network.Committed(); applied+maxLag < committed {
+		return fmt.Errorf("it is catching up, and has applied entry %d of %d", applied, committed)
+	}
 	return nil
 }

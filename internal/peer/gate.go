@@ -35,6 +35,7 @@ func (t *Transport) relay() {
 				continue
 			}
 			if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
+				t.committed.Store(max(t.committed.Load(), req.LeaderCommitIndex))
 				if r := t.node.Load(); r != nil {
 					skipApplied(req, r.AppliedIndex())
 				}
@@ -45,6 +46,10 @@ func (t *Transport) relay() {
 		}
 	}
 }
+
+// Committed is the highest index that a leader has called committed. Raft's own
+// CommitIndex stops at the end of this node's log, however far behind that is.
+func (t *Transport) Committed() uint64 { return t.committed.Load() }
 
 func (t *Transport) bars(rpc raft.RPC) error {
 	var term uint64

@@ -33,6 +33,8 @@ type Transport struct {
 	relaying sync.WaitGroup
 	muted    atomic.Bool
 	minTerm  atomic.Uint64
+
+	committed atomic.Uint64 // written only by relay
 }
 
 // NewTransport runs raft's protocol on streams.
