@@ -1,4 +1,4 @@
-// Package wire defines every format: handshakes, client messages, log entries
+// Package wire defines the binary formats: handshakes, client messages, log entries
 // and snapshots. docs/protocol.md describes them.
 //
 // Each type lists its fields once, in a code method that both encodes and

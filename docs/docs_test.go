@@ -1,0 +1,70 @@
+// Package docs has no code. Its tests keep the manual true to the repository.
+package docs
+
+import (
+	"io/fs"
+	"os"
+	"path"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+var (
+	repository = os.DirFS("..")
+	goBlock    = regexp.MustCompile("(?ms)^[ \t]*```go\n(.*?)^[ \t]*```")
+	anyBlock   = regexp.MustCompile("(?ms)^[ \t]*```.*?^[ \t]*```")
+	link       = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+)
+
+// read returns the files with a suffix, by path.
+func read(t *testing.T, suffix string) map[string]string {
+	files := map[string]string{}
+	err := fs.WalkDir(repository, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case entry.Name() == ".git" || entry.Name() == "testdata":
+			return fs.SkipDir
+		case !strings.HasSuffix(name, suffix):
+			return nil
+		}
+		content, err := fs.ReadFile(repository, name)
+		files[name] = string(content)
+		return err
+	})
+	if err != nil || len(files) == 0 {
+		t.Fatalf("found %d files that end in %s: %v", len(files), suffix, err)
+	}
+	return files
+}
+
+func squeeze(code string) string { return strings.Join(strings.Fields(code), " ") }
+
+func TestEveryGoBlockIsFromAFileThatCompiles(t *testing.T) {
+	var all strings.Builder
+	for _, source := range read(t, ".go") {
+		all.WriteString(squeeze(source) + "\x00")
+	}
+	blocks := 0
+	for name, page := range read(t, ".md") {
+		for _, block := range goBlock.FindAllStringSubmatch(page, -1) {
+			if blocks++; !strings.Contains(all.String(), squeeze(block[1])) {
+				t.Errorf("%s has a block that is in no Go file:\n%s", name, block[1])
+			}
+		}
+	}
+	if blocks == 0 {
+		t.Fatal("found no Go block")
+	}
+}
+
+func TestEveryLinkLeadsToAFile(t *testing.T) {
+	for name, page := range read(t, ".md") {
+		for _, match := range link.FindAllStringSubmatch(anyBlock.ReplaceAllString(page, ""), -1) {
+			if _, err := fs.Stat(repository, path.Join(path.Dir(name), match[1])); err != nil {
+				t.Errorf("%s: %v", name, err)
+			}
+		}
+	}
+}
