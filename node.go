@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
 	"github.com/raftonce/raftonce/internal/replica"
@@ -30,6 +31,7 @@ type Node struct {
 	machine  *replica.Machine
 	server   *leader.Server
 	member   *member.Member // nil for an attached node
+	admin    *admin.Server  // likewise
 	security Security
 	owned    []func() error // what to release, in the order acquired
 

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
@@ -99,6 +100,7 @@ func (n *Node) start(cfg *Config) error {
 		Authorize: cfg.Security.authorizer(RoleClient, n.log),
 		Log:       n.log,
 	})
+	n.admin = admin.NewServer(n.member, n.server, n.Ready, n.log)
 	port := transport.Serve(cfg.Listener, serverTLS, n.greet, n.log)
 	n.own(func() error { return n.member.Close(port.Close) })
 	return nil
@@ -146,6 +148,10 @@ func (n *Node) greet(link *transport.Conn, greeting []byte) (answer []byte, serv
 		}
 	case n.member == nil:
 		err = &transport.RefusedError{Reason: "this port serves raftonce clients only"}
+	case theirs.Purpose == wire.ForOperator:
+		if err = n.security.authorizer(RoleOperator, n.log)(link, ""); err == nil {
+			ours, serve = n.member.Hello(theirs.Purpose), func() { n.admin.Serve(link) }
+		}
 	case theirs.Purpose == wire.ForRaft || theirs.Purpose == wire.ForPeer:
 		if err = n.security.authorizer(RolePeer, n.log)(link, theirs.ID); err == nil {
 			serve, err = n.member.Greet(link, theirs)

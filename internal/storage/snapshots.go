@@ -12,9 +12,9 @@ import (
 	"github.com/hashicorp/raft"
 )
 
-// snapshotDir is where raft's file store keeps a directory for each snapshot,
+// SnapshotDir is where raft's file store keeps a directory for each snapshot,
 // named term-index-time.
-const snapshotDir = "snapshots"
+const SnapshotDir = "snapshots"
 
 func openSnapshots(dir string, log hclog.Logger) (raft.SnapshotStore, error) {
 	store, err := raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, log)
@@ -25,9 +25,9 @@ func openSnapshots(dir string, log hclog.Logger) (raft.SnapshotStore, error) {
 	if err != nil {
 		return nil, err
 	}
-	entries, err := os.ReadDir(filepath.Join(dir, snapshotDir))
+	entries, err := os.ReadDir(filepath.Join(dir, SnapshotDir))
 	for _, entry := range entries {
-		path := filepath.Join(dir, snapshotDir, entry.Name())
+		path := filepath.Join(dir, SnapshotDir, entry.Name())
 		var term, index uint64
 		if _, unknown := fmt.Sscanf(entry.Name(), "%d-%d-", &term, &index); unknown != nil {
 			continue
@@ -88,7 +88,7 @@ func (d *Disk) Unusable(cause error) error {
 	if newest, err := d.Newest(); err == nil && newest.ID != "" {
 		_, content, err := d.Snapshots.Open(newest.ID)
 		if err != nil {
-			cause = fmt.Errorf("snapshot %q is corrupt: %w", filepath.Join(d.Dir, snapshotDir, newest.ID), err)
+			cause = fmt.Errorf("snapshot %q is corrupt: %w", filepath.Join(d.Dir, SnapshotDir, newest.ID), err)
 		} else {
 			_ = content.Close()
 		}

@@ -8,6 +8,7 @@ const (
 	ForClient   Purpose = iota + 1 // Messages follow
 	ForRaft                        // hashicorp/raft's own protocol follows
 	ForPeer                        // one request of another node follows, in JSON
+	ForOperator                    // one request of an operator follows, in JSON
 	lastPurpose = iota
 )
 

@@ -1,0 +1,128 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/control"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/transport"
+)
+
+const (
+	// searchTimeout bounds the search for a leader, however long the work may take.
+	searchTimeout = 15 * time.Second
+	searchPause   = 100 * time.Millisecond
+)
+
+// Client is an operator's end. It is not safe for concurrent use.
+type Client struct {
+	Addrs  []string // any members
+	Dialer transport.Dialer
+	// Progress is told, about once a second, what a slow request is doing.
+	Progress func(string)
+
+	// cluster is that of the first node to answer. Addresses get reused, and an order
+	// must not follow a redirect into another cluster.
+	cluster [16]byte
+}
+
+func (c *Client) dial(ctx context.Context, addr string) (*transport.Conn, wire.Hello, error) {
+	link, greeting, err := c.Dialer.Dial(ctx, addr, wire.Hello{Purpose: wire.ForOperator}.Encode())
+	if err != nil {
+		return nil, wire.Hello{}, err
+	}
+	hello, err := wire.DecodeHello(greeting)
+	if err != nil {
+		return nil, hello, errors.Join(err, link.Close())
+	}
+	return link, hello, nil
+}
+
+func (c *Client) dialOurs(ctx context.Context, addr string) (*transport.Conn, error) {
+	link, hello, err := c.dial(ctx, addr)
+	if err != nil {
+		return nil, err
+	}
+	if c.cluster = cmp.Or(c.cluster, hello.Cluster); hello.Cluster != c.cluster && hello.Cluster != [16]byte{} {
+		return nil, errors.Join(fmt.Errorf("the node at %s is of another cluster than the first that answered", addr), link.Close())
+	}
+	return link, nil
+}
+
+// exchange sends req, writes any chunks to w, and returns the final answer. It closes link.
+func exchange(ctx context.Context, link *transport.Conn, req request, w io.Writer, progress func(string)) (a answer, err error) {
+	defer func() { _ = link.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = link.Close() })()
+	for err = control.Send(link, req); err == nil && !a.Final; {
+		if err = link.SetReadDeadline(time.Now().Add(silence)); err == nil {
+			a, err = control.Receive[answer](link, control.MaxAnswer)
+		}
+		if err == nil && a.Chunk {
+			var chunk []byte
+			if chunk, err = link.ReadFrame(maxChunk); err == nil {
+				_, err = w.Write(chunk)
+			}
+		}
+		if a.Progress != "" && progress != nil {
+			progress(a.Progress)
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return a, err
+}
+
+// call sends req to the first node that answers, and follows redirects. It asks
+// again only after a node has sent it elsewhere, or could not be reached at all.
+func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, error) {
+	search, cancel := context.WithTimeout(ctx, searchTimeout)
+	defer cancel()
+	for redirected := false; ; {
+		var obstacles []error
+		queue := slices.Clone(c.Addrs)
+		for i := 0; i < len(queue) && i < len(c.Addrs)+wire.MaxMembers; i++ {
+			link, err := c.dialOurs(search, queue[i])
+			if err != nil {
+				obstacles = append(obstacles, err)
+				continue
+			}
+			a, err := exchange(ctx, link, req, w, c.Progress)
+			switch {
+			case err != nil:
+				return a, fmt.Errorf("no answer from %s, so the request may or may not have been carried out: %w", queue[i], err)
+			case a.Redirect:
+				redirected = true
+				obstacles = append(obstacles, fmt.Errorf("%s: %s", queue[i], a.Error))
+				if a.LeaderAddr != "" && !slices.Contains(queue[:i+1], a.LeaderAddr) {
+					queue = slices.Insert(queue, i+1, a.LeaderAddr)
+				}
+			case a.Error != "":
+				return a, errors.New(a.Error)
+			default:
+				return a, nil
+			}
+		}
+		if !redirected {
+			return answer{}, unreachable(obstacles)
+		}
+		if c.Progress != nil {
+			c.Progress("waiting for a leader")
+		}
+		select {
+		case <-time.After(searchPause):
+		case <-search.Done():
+			return answer{}, errors.Join(errors.New("found no leader; `raftonce status` shows which members are up"), errors.Join(obstacles...))
+		}
+	}
+}
+
+func unreachable(causes []error) error {
+	return errors.Join(errors.New("no node answers; check the addresses and the TLS flags"), errors.Join(causes...))
+}

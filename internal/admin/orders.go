@@ -1,0 +1,154 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/address"
+	"github.com/raftonce/raftonce/internal/backup"
+	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, err error) {
+	switch req.Op {
+	case opStatus:
+		a.Status = s.status()
+	case opSnapshot:
+		out.note("taking a snapshot")
+		a.Snapshot, err = s.snapshot(ctx)
+	case opAdd:
+		if req.Addr, err = address.Dial(req.Addr); err == nil {
+			err = s.member.Add(ctx, req.ID, req.Addr, func(behind error) { out.note(behind.Error()) })
+		}
+	case opRemove:
+		err = s.member.Remove(ctx, req.ID)
+	case opTransfer:
+		err = s.member.Transfer(ctx, req.ID)
+		a.Leader = s.member.Profile().Leader
+	case opSessions:
+		a.Sessions, err = s.sessions(ctx, req.After)
+	case opEnd:
+		err = s.evict(ctx, &wire.Evict{Epoch: req.Epoch}, fmt.Sprintf("no live session has the epoch %d", req.Epoch))
+	case opDeleteName:
+		err = s.evict(ctx, &wire.Evict{Name: string(req.Name)}, fmt.Sprintf("there is no name %q", req.Name))
+	case opEffects:
+		a.Effects, err = s.effects(ctx, req.After)
+	case opSkip:
+		err = s.skip(ctx, req.ID)
+	case opBackup:
+		out.note("taking a snapshot")
+		err = backup.Take(ctx, s.member, s.leader, out)
+	default:
+		err = fmt.Errorf("this node does not know the request %q; it runs an older release than the tool", req.Op)
+	}
+	return a, err
+}
+
+// barrier returns when this node has proved that it leads, and has applied all
+// that was acked before. raft's own could wait for its queue whatever ctx says.
+func (s *Server) barrier(ctx context.Context) error {
+	_, err := s.leader.Order(ctx, &wire.Finished{})
+	return err
+}
+
+func (s *Server) snapshot(ctx context.Context) (none Snapshot, _ error) {
+	// Raft takes no snapshot while the last entry is a configuration.
+	if err := s.barrier(ctx); err != nil && !errors.Is(err, raft.ErrNotLeader) {
+		return none, err
+	}
+	if err := future.Await(ctx, s.member.Raft.Snapshot()); err != nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
+		return none, err
+	}
+	newest, err := s.member.Disk.Newest()
+	return Snapshot{Node: s.member.ID, Index: newest.Index, Bytes: newest.Size}, err
+}
+
+func (s *Server) sessions(ctx context.Context, after uint64) (page []Session, err error) {
+	if err := s.barrier(ctx); err != nil {
+		return nil, err
+	}
+	all, err := s.member.Machine.Sessions(after, maxPage)
+	for _, one := range all {
+		page = append(page, Session{
+			Epoch: one.Epoch, Name: one.Name, Live: one.Live, Cursor: start(one.Cursor), CursorBytes: len(one.Cursor),
+			Idle: one.Idle, Last: one.Last, Unacked: one.Unacked, Subscribed: one.Subscribed, Events: one.Events,
+		})
+	}
+	return page, err
+}
+
+func start(b []byte) []byte { return b[:min(len(b), maxBody)] }
+
+func (s *Server) evict(ctx context.Context, record *wire.Evict, unknown string) error {
+	// In the log, a longer name would be an entry that no replica can decode.
+	if len(record.Name) > wire.MaxLabel {
+		return fmt.Errorf("a name has at most %d bytes", wire.MaxLabel)
+	}
+	verdict, err := s.leader.Order(ctx, record)
+	if err == nil && verdict.Unknown {
+		err = errors.New(unknown)
+	}
+	return err
+}
+
+func (s *Server) effects(ctx context.Context, after uint64) (page []Effect, err error) {
+	if err := s.barrier(ctx); err != nil {
+		return nil, err
+	}
+	for _, e := range s.member.Machine.Effects(after, maxPage) {
+		page = append(page, Effect{
+			ID: e.ID(), Number: e.Number, Emitted: time.Unix(0, e.Emitted).UTC(), Service: e.Service, Body: start(e.Body), Bytes: len(e.Body),
+		})
+	}
+	return page, nil
+}
+
+// skip takes only the oldest effect, because the record finishes all before it too.
+func (s *Server) skip(ctx context.Context, id string) error {
+	if err := s.barrier(ctx); err != nil {
+		return err
+	}
+	oldest := s.member.Machine.Effects(0, 1)
+	if len(oldest) == 0 {
+		return errors.New("no effect is waiting")
+	}
+	if oldest[0].ID() != id {
+		return fmt.Errorf("only the oldest waiting effect can be skipped, and that is %s", oldest[0].ID())
+	}
+	_, err := s.leader.Order(ctx, &wire.Finished{Through: oldest[0].Number})
+	return err
+}
+
+// status waits neither for the service nor for other nodes.
+func (s *Server) status() *Status {
+	m := s.member
+	p := m.Machine.Progress()
+	status := &Status{
+		Profile: m.Profile(), Reached: m.Raft.AppliedIndex(), Applied: p.Index, Hash: fmt.Sprintf("%016x", p.Hash),
+		DivergedAt: m.Machine.Diverged(), AgreedVersion: p.Versions.Service, Clock: time.Now().UTC(),
+		SnapshotBytes: m.Disk.SnapshotSize(), Commands: p.Commands, Offers: p.Offers, Effects: p.Effects,
+		Tables: []Table{
+			{"sessions", p.Sessions, p.Settings.MaxSessions},
+			{"names", p.Names, p.Settings.MaxSessions},
+			{"keys", p.Keys, p.Settings.MaxKeys},
+			{"key bytes", p.KeyBytes, p.Settings.MaxKeyBytes},
+			{"timers", p.Timers, p.Settings.MaxTimers},
+			{"backlog bytes", p.Backlog, p.Settings.MaxBacklogBytes},
+		},
+	}
+	if p.Now != 0 {
+		status.LogTime = time.Unix(0, p.Now).UTC()
+	}
+	if err := s.ready(); err != nil {
+		status.NotReady = err.Error()
+	}
+	for _, one := range m.Members() {
+		status.Members = append(status.Members, Member{ID: string(one.ID), Addr: m.Address(one), Voter: one.Suffrage == raft.Voter})
+	}
+	return status
+}

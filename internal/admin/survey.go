@@ -1,0 +1,178 @@
+package admin
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/raftonce/raftonce/internal/storage"
+)
+
+const (
+	// surveyTimeout bounds each round of questions, so that a frozen node shows as one.
+	surveyTimeout = 3 * time.Second
+	// toleratedSkew is how far the log's time may be ahead of the leader's clock.
+	toleratedSkew = 5 * time.Second
+)
+
+// Report is what the members of a cluster say of themselves.
+type Report struct {
+	Cluster  string   `json:"cluster"`
+	Leader   string   `json:"leader"`
+	Members  []Row    `json:"members"`
+	Problems []string `json:"problems"`
+	// View is the leader's, or else that of the node with the latest log.
+	View *Status `json:"-"`
+}
+
+// Row is one member of a report.
+type Row struct {
+	Member
+	Role   string  `json:"role"` // leader, voter or non-voter
+	Lag    uint64  `json:"lag"`  // entries of View's that it has not reached
+	Status *Status `json:"status,omitempty"`
+	Error  string  `json:"error,omitempty"` // why it has no Status
+}
+
+type heard struct {
+	status *Status
+	err    error
+}
+
+// Survey asks every member, and needs no leader.
+func (c *Client) Survey(ctx context.Context) (*Report, error) {
+	nodes := map[string]heard{}
+	order := slices.Clone(c.Addrs)
+	c.ask(ctx, order, nodes)
+	view := pick(order, nodes)
+	if view == nil {
+		var causes []error
+		for _, addr := range order {
+			causes = append(causes, nodes[addr].err)
+		}
+		return nil, unreachable(causes)
+	}
+	// The first view may be old: the second round asks whom the best one names.
+	for range 2 {
+		for _, member := range view.Members {
+			order = append(order, member.Addr)
+		}
+		c.ask(ctx, order, nodes)
+		view = pick(order, nodes)
+	}
+	return report(view, order, nodes), nil
+}
+
+// ask fills in the addresses that nodes lacks.
+func (c *Client) ask(ctx context.Context, addrs []string, nodes map[string]heard) {
+	ctx, cancel := context.WithTimeout(ctx, surveyTimeout)
+	defer cancel()
+	addrs = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(addrs))), func(addr string) bool {
+		_, asked := nodes[addr]
+		return asked
+	})
+	answers := make([]heard, len(addrs))
+	var asking sync.WaitGroup
+	for i, addr := range addrs {
+		asking.Go(func() { answers[i].status, answers[i].err = c.statusAt(ctx, addr) })
+	}
+	asking.Wait()
+	for i, addr := range addrs {
+		nodes[addr] = answers[i]
+	}
+}
+
+// pick returns the best informed node of the first cluster that answered.
+func pick(order []string, nodes map[string]heard) (best *Status) {
+	rank := func(s *Status) []uint64 {
+		if s.Leader == s.ID {
+			return []uint64{1, s.Term, s.LastIndex}
+		}
+		return []uint64{0, s.Term, s.LastIndex}
+	}
+	for _, addr := range order {
+		switch s := nodes[addr].status; {
+		case s == nil:
+		case best == nil, best.Cluster == uuid.Nil && s.Cluster != uuid.Nil,
+			s.Cluster == best.Cluster && slices.Compare(rank(s), rank(best)) > 0:
+			best = s
+		}
+	}
+	return best
+}
+
+func report(view *Status, order []string, nodes map[string]heard) *Report {
+	r := &Report{View: view, Members: []Row{}, Problems: []string{}}
+	if view.Cluster != uuid.Nil {
+		r.Cluster = view.Cluster.String()
+	}
+	if view.Leader == view.ID {
+		r.Leader = view.ID
+	} else {
+		r.complain("no leader answers")
+	}
+	for _, member := range view.Members {
+		r.Members = append(r.Members, r.row(member, nodes[member.Addr]))
+	}
+	for i, addr := range order {
+		s := nodes[addr].status
+		switch {
+		case s == nil || slices.Contains(order[:i], addr):
+		case slices.ContainsFunc(view.Members, func(m Member) bool { return m.Addr == addr || (m.ID == s.ID && s.Cluster == view.Cluster) }):
+		case s.Cluster != view.Cluster && s.Cluster != uuid.Nil:
+			r.complain("node %q at %s is of another cluster, %s", s.ID, addr, s.Cluster)
+		default:
+			r.complain("node %q at %s is not a member: %s", s.ID, addr, s.NotReady)
+		}
+	}
+	for _, table := range view.Tables {
+		if table.Limit > 0 && table.Used >= table.Limit {
+			r.complain("full: %s, at %d of %d", table.Name, table.Used, table.Limit)
+		}
+	}
+	if ahead := view.LogTime.Sub(view.Clock); ahead > toleratedSkew {
+		r.complain("the log's time is %v ahead of the clock of node %q", ahead.Round(time.Second), view.ID)
+	}
+	return r
+}
+
+func (r *Report) row(member Member, node heard) Row {
+	row, s := Row{Member: member, Role: "non-voter"}, node.status
+	if member.ID == r.Leader {
+		row.Role = "leader"
+	} else if member.Voter {
+		row.Role = "voter"
+	}
+	switch {
+	case s == nil && node.err != nil:
+		row.Error = node.err.Error()
+	case s == nil:
+		row.Error = "it joined while the others were being asked"
+	case s.ID != member.ID:
+		row.Error = fmt.Sprintf("the node at its address is %q", s.ID)
+	case s.Cluster != r.View.Cluster && s.Stage != storage.New:
+		row.Error = fmt.Sprintf("the node at its address is of another cluster, %s", s.Cluster)
+	}
+	if row.Error != "" {
+		r.complain("node %q does not answer: %s", member.ID, row.Error)
+		return row
+	}
+	row.Status, row.Lag = s, r.View.Reached-min(s.Reached, r.View.Reached)
+	if s.NotReady != "" {
+		r.complain("node %q: %s", s.ID, s.NotReady)
+	}
+	if s.DivergedAt != 0 {
+		r.complain("node %q has diverged, by entry %d", s.ID, s.DivergedAt)
+	} else if s.Applied == r.View.Applied && s.Hash != r.View.Hash {
+		r.complain("nodes %q and %q have diverged, by entry %d", s.ID, r.View.ID, s.Applied)
+	}
+	return row
+}
+
+func (r *Report) complain(format string, args ...any) {
+	r.Problems = append(r.Problems, fmt.Sprintf(format, args...))
+}

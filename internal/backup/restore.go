@@ -1,0 +1,81 @@
+package backup
+
+import (
+	"bufio"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/storage"
+)
+
+// Restore puts a backup into an empty directory. confirm sees it once all of it
+// has been checked. If either fails, the directory is left as it was.
+func Restore(t Target, r io.Reader, confirm func(Summary) error) (err error) {
+	source := bufio.NewReader(r)
+	h, err := readHeader(source)
+	if err != nil {
+		return err
+	}
+	created := slices.DeleteFunc(
+		[]string{filepath.Join(t.Dir, storage.BoltFile), filepath.Join(t.Dir, storage.SnapshotDir), t.Dir},
+		func(path string) bool { return !missing(path) })
+	disk, err := t.open()
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err = errors.Join(err, disk.Close()); err != nil {
+			for _, path := range created {
+				_ = os.Remove(path) // the user's stores may have made it needless
+			}
+		}
+	}()
+	if err := checkEmpty(disk); err != nil {
+		return disk.Blame(err)
+	}
+	identity, err := t.heir(h.Cluster, h.Ancestors)
+	if err != nil {
+		return err
+	}
+
+	sink, err := disk.Snapshots.Create(raft.SnapshotVersionMax, h.Index, h.Term, t.alone(), h.Index, addresses{})
+	if err != nil {
+		return disk.Blame(err)
+	}
+	summary, err := h.readSnapshot(source, sink)
+	if err == nil {
+		err = confirm(summary)
+	}
+	if err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	// The identity goes last: a node refuses to start on a snapshot without one.
+	if err := sink.Close(); err != nil {
+		return disk.Blame(err)
+	}
+	_ = disk.Stable.SetUint64([]byte(termKey), h.Term) // a failure blows the fuse
+	_ = disk.SaveIdentity(identity)
+	return disk.Err()
+}
+
+func checkEmpty(disk *storage.Disk) error {
+	identity, err := disk.LoadIdentity()
+	if err != nil {
+		return err
+	}
+	empty, err := disk.IsEmpty()
+	if err == nil && (!empty || identity != nil) {
+		err = errors.New("it is not empty, and a restore overwrites nothing; move it aside, or name another")
+	}
+	return err
+}
+
+// addresses is as much of a transport as a snapshot store uses.
+type addresses struct{ raft.Transport }
+
+func (addresses) EncodePeer(_ raft.ServerID, addr raft.ServerAddress) []byte { return []byte(addr) }

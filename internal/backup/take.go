@@ -1,0 +1,51 @@
+package backup
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/member"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// Take writes a backup that has every command acked before the call. On a node
+// that does not lead it writes nothing, and the error matches raft.ErrNotLeader.
+func Take(ctx context.Context, m *member.Member, server *leader.Server, w io.Writer) error {
+	began := time.Now().UTC()
+	// A record that changes nothing. Unlike raft's own barrier it puts the cluster's
+	// id into a state that is still empty, and by that id a restore is noticed.
+	if _, err := server.Order(ctx, &wire.Finished{}); err != nil {
+		return err
+	}
+	taking := m.Raft.Snapshot()
+	if err := future.Await(ctx, taking); err != nil {
+		return fmt.Errorf("cannot take a snapshot: %w", err)
+	}
+	meta, snapshot, err := taking.Open()
+	if err != nil {
+		return fmt.Errorf("cannot open the snapshot: %w", err)
+	}
+	defer func() { _ = snapshot.Close() }()
+	lineage := m.Identity().Lineage
+	h := header{Cluster: lineage.Cluster, Ancestors: lineage.Ancestors, Index: meta.Index, Term: meta.Term, Time: began}
+	return write(w, h, Until(ctx, snapshot))
+}
+
+// Until returns a reader that fails once ctx has ended.
+func Until(ctx context.Context, r io.Reader) io.Reader { return until{ctx, r} }
+
+type until struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (u until) Read(p []byte) (int, error) {
+	if err := u.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return u.r.Read(p)
+}
