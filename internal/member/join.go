@@ -37,6 +37,11 @@ func (m *Member) askLeader(op string) (answer, error) {
 func (m *Member) join() error {
 	a, err := m.askLeader(opAdmit)
 	if err != nil {
+		// It has no data yet, so it is free to leave a cluster that was given up.
+		peers, _ := m.survey(m.ctx, m.Peers, nil)
+		if heir, found := m.heirAmong(peers); found {
+			return m.adopt(heir.Lineage)
+		}
 		return err
 	}
 	if err := m.setTimeouts(never, never); err != nil {
