@@ -18,20 +18,25 @@ const (
 	maxPoints = 512
 	// idleSteps follow the last command, to deliver what it emitted.
 	idleSteps = 8
+	// longestIdle bounds the jump to a timer, which may be set for never.
+	longestIdle = 365 * 24 * time.Hour
 )
 
 // CheckService checks a service alone, with no cluster. It runs the commands,
-// a second apart by the log's time, and returns an error unless it gets the same
-// replies, emissions and final state
+// a second apart by the log's time, from a session that has subscribed. Then it
+// jumps to the next timer a few times, and halfway through those it closes the
+// session and opens another. It returns an error unless it gets the same replies,
+// answers to Config.Queries, offers, timers, events, effects and final state
 //
 //   - each time that it runs them again, on a new service;
 //   - from a snapshot taken at any point, restored into a new service;
 //   - from that snapshot, restored into a service that has run them all;
 //   - from a view taken at that point, and written only after the last command.
 //
-// Past 500 commands, it spreads 512 points evenly. It uses only the Service and
-// State of cfg. Without State, a field that a snapshot forgets is noticed only
-// if a later reply, emission or snapshot depends on it.
+// Past 500 commands, it spreads 512 points evenly. It also runs them with no
+// queries, which must change nothing. It uses only the Service, State and Queries
+// of cfg. Without State, a field that a snapshot forgets is noticed only if a
+// later reply, emission or snapshot depends on it.
 func CheckService(cfg Config, commands ...[]byte) error {
 	err := cfg.check()
 	if err == nil && len(commands) == 0 {
@@ -50,6 +55,7 @@ func CheckService(cfg Config, commands ...[]byte) error {
 type trial struct {
 	Config
 	commands [][]byte
+	unasked  bool // leaves the queries out
 
 	// What the first run did.
 	results []result // by step
@@ -57,8 +63,9 @@ type trial struct {
 }
 
 type result struct {
-	reply string
-	hash  uint64 // of all replies and emissions so far
+	reply   string
+	answers string
+	hash    uint64 // of all replies and emissions so far
 }
 
 type ending struct {
@@ -84,6 +91,11 @@ func (t *trial) run() error {
 			return fmt.Errorf("the service is not deterministic: in a second run, %w", err)
 		}
 	}
+	t.unasked = true
+	if err := t.whole(t.fresh(), nil); err != nil {
+		return fmt.Errorf("a query changes the state: in a run without them, %w", err)
+	}
+	t.unasked = false
 	prompt, err := t.points(false)
 	if err != nil {
 		return err
@@ -127,6 +139,8 @@ func (t *trial) play(m *solo.Machine, service raftonce.Service, first int, befor
 			t.results = append(t.results, got)
 		case got.reply != t.results[i].reply:
 			return fmt.Errorf("%s got %.200s, and the first time %.200s", t.name(i), got.reply, t.results[i].reply)
+		case got.answers != t.results[i].answers && !t.unasked:
+			return fmt.Errorf("after %s, the queries got %.200s, and the first time %.200s", t.name(i), got.answers, t.results[i].answers)
 		case got.hash != t.results[i].hash:
 			return fmt.Errorf("the service emitted, or answered a delivery, differently at %s", t.name(i))
 		}
@@ -155,17 +169,38 @@ func (t *trial) name(step int) string {
 }
 
 func (t *trial) step(m *solo.Machine, i int) (r result, _ error) {
-	if err := m.Step(time.Second); err != nil {
+	pause := time.Second
+	if p := m.Progress(); i >= len(t.commands) && p.Timers > 0 && p.Due > p.Now {
+		pause = min(time.Duration(p.Due-p.Now), longestIdle)
+	}
+	if err := m.Step(pause); err != nil {
 		return r, err
 	}
 	if i < len(t.commands) {
-		reply, err := m.Submit(t.commands[i])
-		if r.reply = fmt.Sprintf("%q", reply); err != nil {
-			r.reply = fmt.Sprintf("the error %q", err)
+		r.reply = describe(m.Submit(t.commands[i]))
+	} else if i == len(t.commands)+idleSteps/2 {
+		if err := m.Reopen(); err != nil {
+			return r, err
+		}
+	}
+	if !t.unasked {
+		for _, query := range t.Queries {
+			reply, err := m.Ask(query)
+			if errors.Is(err, raftonce.ErrNoQuerier) {
+				return r, fmt.Errorf("Config.Queries is set: %w", err)
+			}
+			r.answers += "[" + describe(reply, err) + "]"
 		}
 	}
 	r.hash = m.Progress().Hash
 	return r, m.Err()
+}
+
+func describe(reply []byte, err error) string {
+	if err != nil {
+		return fmt.Sprintf("the error %q", err)
+	}
+	return fmt.Sprintf("%q", reply)
 }
 
 func (t *trial) ending(m *solo.Machine, service raftonce.Service) (e ending, _ error) {

@@ -30,6 +30,10 @@ type Config struct {
 	// equal replicas. Without it, two services are equal if their snapshots have
 	// the same bytes, or restore to values that are equal by reflect.DeepEqual.
 	State func(raftonce.Service) string
+
+	// Queries are what [CheckService] asks after each command. A [Run] takes its
+	// own from [Schedule].Query.
+	Queries [][]byte
 }
 
 func (cfg Config) check() error {

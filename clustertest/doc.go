@@ -6,8 +6,8 @@
 //   - [CheckService] checks that it is deterministic, and that its snapshots hold
 //     all of its state.
 //   - [Start] gives a test a [Cluster] on real raft, real Bolt files and loopback
-//     sockets, in which it can kill, freeze and cut off nodes, and delay, drop or
-//     repeat their messages.
+//     sockets, in which it can kill, freeze, cut off, wipe, add and remove nodes,
+//     and delay, drop or repeat their messages.
 //   - [Run] inflicts a random schedule of those faults under load, and checks the
 //     library's promises.
 package clustertest

@@ -1,6 +1,7 @@
 package clustertest
 
 import (
+	"bytes"
 	"fmt"
 	"time"
 
@@ -15,6 +16,8 @@ const maxRounds = 10_000
 // the default limits, but with no raft, goroutine or file, and with a clock that
 // moves only when told to. Between calls, the test may look at the service
 // freely. A Driver is not safe for concurrent use.
+//
+// It has one session at a time, which subscribes to events as soon as it is open.
 type Driver struct {
 	machine *solo.Machine
 }
@@ -52,6 +55,24 @@ func (d *Driver) Advance(by time.Duration) error {
 	}
 	return fmt.Errorf("clustertest: the service is still emitting after %d entries", maxRounds)
 }
+
+// Query returns what [raftonce.Client.Query] would.
+func (d *Driver) Query(query []byte) ([]byte, error) { return d.machine.Ask(query) }
+
+// Events returns the events sent to the driver's session since the last call.
+func (d *Driver) Events() [][]byte { return d.machine.CollectEvents() }
+
+// Effects returns the effects emitted since the last call.
+func (d *Driver) Effects() (effects []raftonce.Effect) {
+	for _, e := range d.machine.CollectEffects() {
+		effects = append(effects, raftonce.Effect{ID: e.ID(), Emitted: time.Unix(0, e.Emitted).UTC(), Service: e.Service, Body: bytes.Clone(e.Body)})
+	}
+	return effects
+}
+
+// Reopen closes the driver's session and opens another, and a
+// [raftonce.SessionObserver] hears of both. Events not yet collected are dropped.
+func (d *Driver) Reopen() error { return d.machine.Reopen() }
 
 // Now is what [raftonce.Context.Now] returns.
 func (d *Driver) Now() time.Time { return d.machine.Now() }

@@ -12,8 +12,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/load"
+	"github.com/raftonce/raftonce/clustertest/internal/probe"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
 	"github.com/raftonce/raftonce/clustertest/internal/schedule"
 )
@@ -34,6 +34,9 @@ type Schedule struct {
 
 	// Command returns a command for Config.Service, and is required with one.
 	Command func(*rand.Rand) []byte
+	// Query, if set, returns a query for Config.Service, which must then be a
+	// raftonce.Querier. One that changes the state makes the replicas differ.
+	Query func(*rand.Rand) []byte
 
 	// Process, if set, gives each node a process of its own, which is killed with
 	// SIGKILL and frozen with SIGSTOP. It returns a new command for a program that
@@ -57,6 +60,9 @@ type Report struct {
 	NotApplied    int            // calls that ended with raftonce.ErrNotApplied
 	Unknown       int            // calls that ended with raftonce.ErrUnknownOutcome
 	Violations    int
+	// Checked counts, by kind, what else the kit's own load has done and checked:
+	// queries, timers, events and so on.
+	Checked map[string]int
 }
 
 // String returns the report as one line.
@@ -78,17 +84,23 @@ func (r Report) String() string {
 //     reply that its caller got, in its session's order, with no holes;
 //   - each key ran once, and each offer arrived once and in order;
 //   - every error is of exactly one class, and that class is true;
+//   - timers, events, effects, session notices, cursors and deadlines keep their
+//     promises;
 //   - no term had two leaders, and the replicas are identical;
-//   - the history is linearizable.
+//   - the history, with its queries, is linearizable.
 //
 // It stops at the first round with a violation. The error then has the seed, and
 // names a directory that is kept, with the log, the nodes' files and, if need
 // be, Porcupine's picture. If ctx ends, the round is cut short and checked.
 //
-// The service runs inside one of the kit's, which is what Configure sees. That
-// puts 9 bytes before each command, which a raftonce.Config.Check sees too, and
-// up to 21 before each reply. Sessions last 1.5 seconds and keys a minute,
-// unless Configure says otherwise.
+// The faults include wiped disks, and one node more or less, so Config.Service
+// may be called with one more ID than Config.Nodes has.
+//
+// The service runs inside one of the kit's, in a group with another, and that is
+// what Configure sees. The kit puts 9 bytes before each command, which a
+// raftonce.Config.Check sees too, and up to 21 before each reply. The service's
+// effects are dropped, sessions last 1.5 seconds and keys a minute, unless
+// Configure says otherwise.
 func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 	report := Report{Seed: cmp.Or(s.Seed, rand.Uint64N(1e9)+1), Faults: map[string]int{}}
 	if cfg.Service == nil && s.Command == nil {
@@ -135,16 +147,21 @@ func (s Schedule) run(ctx context.Context, cfg Config, dir string, report *Repor
 	}()
 
 	began := time.Now()
-	l := &load.Load{History: load.NewHistory(), Config: r.ClientConfig, Command: s.Command, Rate: cmp.Or(s.Rate, 2000), Patience: rig.Patience}
+	l := &load.Load{History: load.NewHistory(), Config: r.ClientConfig, Command: s.Command, Query: s.Query, Rate: cmp.Or(s.Rate, 2000), Patience: rig.Patience}
+	probing := probe.NewLoad(r.ClientConfig, dir)
 	update := func() {
-		t := l.Totals
+		t, p := l.Totals, probing.Totals
+		report.Checked = map[string]int{
+			"queries": t.Queries, "cursors": p.Items, "passed deadlines": p.Late, "timers": p.Timers,
+			"events": p.Events, "effects": p.Effects, "sessions": p.Sessions,
+		}
 		report.Elapsed, report.LeaderChanges = time.Since(began), r.Journal.LeaderChanges()
 		report.Commands, report.Offers, report.Replays, report.NotApplied, report.Unknown = t.Commands, t.Offers, t.Replays, t.NotApplied, t.Unknown
 	}
 	progress := func() {
 		if update(); s.Progress != nil {
 			own := *report
-			own.Faults = maps.Clone(own.Faults)
+			own.Faults, own.Checked = maps.Clone(own.Faults), maps.Clone(own.Checked)
 			s.Progress(own)
 		}
 	}
@@ -153,7 +170,7 @@ func (s Schedule) run(ctx context.Context, cfg Config, dir string, report *Repor
 		return err
 	}
 	violations := schedule.Run(ctx, schedule.Config{
-		Rig: r, Load: l, Seed: report.Seed, Duration: cmp.Or(s.Duration, 5*time.Second),
+		Rig: r, Load: l, Probe: probing, Seed: report.Seed, Duration: cmp.Or(s.Duration, 5*time.Second),
 		Picture:   filepath.Join(dir, "history.html"),
 		Inflicted: func(name string) { report.Faults[name]++ },
 		Checked:   progress,
@@ -170,31 +187,4 @@ func ServeNode(cfg Config) error {
 		return fmt.Errorf("clustertest: %w", err)
 	}
 	return nil
-}
-
-// witnessed returns the configuration under which a schedule runs cfg.
-func (cfg Config) witnessed() Config {
-	outer := cfg
-	outer.Service = func(id string) raftonce.Service {
-		if cfg.Service == nil {
-			return load.NewWitness(new(load.Chain))
-		}
-		if service := cfg.Service(id); service != nil {
-			return load.NewWitness(service)
-		}
-		return nil // which raftonce.Start refuses
-	}
-	outer.Configure = func(c *raftonce.Config) {
-		c.SessionTTL, c.Limits.KeyRetention = schedule.SessionTTL, schedule.KeyRetention
-		if cfg.Configure != nil {
-			cfg.Configure(c)
-		}
-	}
-	if cfg.State != nil {
-		outer.State = func(s raftonce.Service) string {
-			w := s.(*load.Witness)
-			return cfg.State(w.Service) + "; " + w.String()
-		}
-	}
-	return outer
 }

@@ -15,23 +15,27 @@ import (
 func TestSeededScheduleFindsNoViolation(t *testing.T) {
 	t.Parallel()
 	report, err := clustertest.Run(t.Context(), clustertest.Config{}, clustertest.Schedule{Seed: 1, Duration: 10 * time.Second, Rate: 1000})
-	if t.Log(report, report.Faults); err != nil {
+	if t.Log(report, report.Faults, report.Checked); err != nil {
 		t.Fatal(err)
 	}
-	if len(report.Faults) == 0 || report.Offers < 2 || report.NotApplied == 0 {
+	if len(report.Faults) == 0 || report.Offers < 2 || report.NotApplied == 0 || report.Checked["queries"] == 0 ||
+		report.Checked["cursors"] == 0 || report.Checked["events"] == 0 || report.Checked["timers"] < 2 || report.Checked["effects"] < 2 {
 		t.Error("the run did too little to show anything")
 	}
 }
 
+func empty(*rand.Rand) []byte { return nil }
+
 // runFlawed returns the error of a run, and the directory that it kept.
-func runFlawed(t *testing.T, cfg clustertest.Config, command func(*rand.Rand) []byte) (string, error) {
+func runFlawed(t *testing.T, cfg clustertest.Config, s clustertest.Schedule) (string, error) {
 	t.Helper()
 	dir := t.TempDir()
 	for _, variable := range []string{"TMPDIR", "TMP"} {
 		t.Setenv(variable, dir)
 	}
 	// It stops at the first violation, so this bound costs nothing.
-	report, err := clustertest.Run(t.Context(), cfg, clustertest.Schedule{Seed: 2, Duration: 2 * time.Minute, Rate: 300, Command: command})
+	s.Seed, s.Duration, s.Rate = 2, 2*time.Minute, 300
+	report, err := clustertest.Run(t.Context(), cfg, s)
 	if report.Violations == 0 {
 		t.Errorf("no violation was counted: %v", report)
 	}
@@ -39,12 +43,12 @@ func runFlawed(t *testing.T, cfg clustertest.Config, command func(*rand.Rand) []
 }
 
 func TestScheduleCatchesMapOrderAndKeepsTheEvidence(t *testing.T) {
-	dir, err := runFlawed(t, of(func() raftonce.Service { return mapOrder{newSet()} }), func(r *rand.Rand) []byte {
+	dir, err := runFlawed(t, of(func() raftonce.Service { return mapOrder{newSet()} }), clustertest.Schedule{Command: func(r *rand.Rand) []byte {
 		if r.IntN(10) == 0 {
 			return []byte("list")
 		}
 		return []byte(strconv.Itoa(r.IntN(50)))
-	})
+	}})
 	mentions(t, err, "seed 2", "replicas differ from entry", dir)
 	logs, _ := filepath.Glob(filepath.Join(dir, "*", "log.txt"))
 	if len(logs) != 1 {
@@ -56,7 +60,7 @@ func TestScheduleCatchesMapOrderAndKeepsTheEvidence(t *testing.T) {
 }
 
 func TestScheduleCatchesASnapshotThatForgetsAField(t *testing.T) {
-	_, err := runFlawed(t, of(func() raftonce.Service { return &forgetful{set: newSet()} }), func(*rand.Rand) []byte { return nil })
+	_, err := runFlawed(t, of(func() raftonce.Service { return &forgetful{set: newSet()} }), clustertest.Schedule{Command: empty})
 	mentions(t, err, "replicas differ from entry")
 }
 
@@ -73,4 +77,16 @@ func TestRunRefusesBadInputByName(t *testing.T) {
 		_, err := clustertest.Run(t.Context(), test.cfg, test.s)
 		mentions(t, err, want)
 	}
+}
+
+func TestScheduleCatchesAQueryThatWrites(t *testing.T) {
+	_, err := runFlawed(t, of(func() raftonce.Service { return new(nosy) }), clustertest.Schedule{Command: empty, Query: empty})
+	mentions(t, err, "replicas differ")
+}
+
+// nosy is a list that keeps its queries too.
+type nosy struct{ list }
+
+func (n *nosy) Query(_ *raftonce.QueryContext, query []byte) ([]byte, error) {
+	return n.Apply(nil, query)
 }

@@ -41,6 +41,12 @@ func exit(stderr io.Writer, err error) int {
 	return 1
 }
 
+func printCounts(w io.Writer, label string, counts map[string]int) {
+	for _, kind := range slices.Sorted(maps.Keys(counts)) {
+		fmt.Fprintf(w, "%8d %s: %s\n", counts[kind], label, kind)
+	}
+}
+
 // soak returns the exit status.
 func soak(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	var (
@@ -80,9 +86,8 @@ func soak(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	s.Progress = func(r clustertest.Report) { fmt.Fprintln(stderr, r) }
 	report, err := clustertest.Run(ctx, cfg, s)
-	for _, kind := range slices.Sorted(maps.Keys(report.Faults)) {
-		fmt.Fprintf(stdout, "%8d %s\n", report.Faults[kind], kind)
-	}
+	printCounts(stdout, "fault", report.Faults)
+	printCounts(stdout, "checked", report.Checked)
 	if report.Elapsed > 0 {
 		fmt.Fprintln(stdout, report)
 	}

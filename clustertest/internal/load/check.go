@@ -40,6 +40,7 @@ func (h *History) check(ledger []line, picture string) []error {
 		return cmd.applied != nil || !cmd.mayApply() || cmd.age > doubtRounds
 	})
 	h.calls = slices.DeleteFunc(h.calls, func(c *call) bool { return h.commands[c.id] == nil })
+	h.readings = nil
 	return found
 }
 

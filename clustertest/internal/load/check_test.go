@@ -76,6 +76,12 @@ func TestEachViolationIsReported(t *testing.T) {
 		"applied out of order":              func(s *story) { a, b := s.call(""), s.call(""); s.ack(b); s.ack(a) },
 		"arrived twice":                     func(s *story) { c := s.call(""); s.ack(c); s.deliver(c); s.deliver(c) },
 		"lost or overtaken":                 func(s *story) { a, b := s.call(""), s.call(""); s.ack(a); s.ack(b); s.deliver(b) },
+		"is not linearizable": func(s *story) {
+			c := s.call("")
+			s.ack(c)
+			s.call("") // lets time pass
+			s.noteReading(reading{register: c.id % registers, start: s.now(), end: s.now()})
+		},
 		"not linearizable": func(s *story) {
 			early := s.call("a")
 			s.finish(early, nil, nil)

@@ -47,6 +47,7 @@ type History struct {
 	sessions int
 	commands map[uint64]*command
 	calls    []*call // in each session's order
+	readings []reading
 
 	// Only the checks use these, and no caller runs meanwhile.
 	position  uint64 // lines of the ledger that have been checked
@@ -59,6 +60,7 @@ type History struct {
 type Totals struct {
 	Commands   int // applied
 	Offers     int // delivered
+	Queries    int // answered
 	Replays    int // acks for a key beyond the first
 	NotApplied int // calls
 	Unknown    int // calls that ended so

@@ -16,13 +16,24 @@ const searchTimeout = time.Minute
 // swap is an operation's input. Its output is the ID that it found.
 type swap struct{ id uint64 }
 
+// peek is the input of a query, which changes nothing.
+type peek struct{}
+
 // model is one register, which starts at first.
 func model(first uint64) porcupine.Model {
 	return porcupine.Model{
 		Init: func() any { return first },
-		Step: func(state, input, output any) (bool, any) { return state == output, input.(swap).id },
+		Step: func(state, input, output any) (bool, any) {
+			if s, swaps := input.(swap); swaps {
+				return state == output, s.id
+			}
+			return state == output, state
+		},
 		DescribeOperation: func(input, output any) string {
-			return fmt.Sprintf("command %d after %d", input.(swap).id, output)
+			if s, swaps := input.(swap); swaps {
+				return fmt.Sprintf("command %d after %d", s.id, output)
+			}
+			return fmt.Sprint("query after ", output)
 		},
 	}
 }
@@ -35,6 +46,9 @@ func (h *History) checkLinearizable(picture string) (v violations) {
 		if op, happened := h.commands[id].operation(h.now()); happened {
 			histories[id%registers] = append(histories[id%registers], op)
 		}
+	}
+	for _, r := range h.readings {
+		histories[r.register] = append(histories[r.register], porcupine.Operation{Input: peek{}, Output: r.found, Call: int64(r.start), Return: int64(r.end)})
 	}
 	for i, history := range histories {
 		m := model(h.registers[i])

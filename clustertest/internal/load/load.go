@@ -26,10 +26,11 @@ type Load struct {
 	*History
 	Config   func(host string) raftonce.ClientConfig
 	Command  func(*rand.Rand) []byte
-	Rate     int // commands a second, from all callers
+	Query    func(*rand.Rand) []byte // may be nil
+	Rate     int                     // commands a second, from all callers
 	Patience time.Duration
 
-	mu     sync.Mutex // keeps the calls of Command apart
+	mu     sync.Mutex // keeps the calls of Command and Query apart
 	keyed  []*command // the latest of this round
 	keys   int
 	failed error
@@ -113,6 +114,8 @@ func (c *caller) run(ctx context.Context) {
 			defer close(collected)
 			c.collect(calls)
 		})
+		queries := rand.New(rand.NewPCG(c.rand.Uint64(), 0))
+		c.running.Go(func() { c.ask(ctx, client, queries) })
 		c.session(ctx, client, calls, pace.C)
 		close(calls)
 		lingers := ctx.Err() != nil // the last session shows that every command gets an answer

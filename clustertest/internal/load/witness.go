@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/probe"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 )
 
@@ -72,6 +73,9 @@ type head struct {
 
 // Apply takes the wrapping off a client's command.
 func (w *Witness) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
+	if probe.Owns(cmd) {
+		return nil, nil
+	}
 	if c.Origin().Kind != raftonce.FromSession {
 		if id, ours := bytes.CutPrefix(cmd, []byte(magic)); ours && len(id) == 8 {
 			w.ledger = append(w.ledger, line{ID: binary.BigEndian.Uint64(id), Delivery: true})

@@ -88,6 +88,8 @@ func (p *parent) send(n news) {
 func (p *parent) led(_ string, term uint64)           { p.send(news{Term: term}) }
 func (p *parent) hashed(_ string, index, hash uint64) { p.send(news{Index: index, Hash: hash}) }
 
+func (p *parent) diverged(_ string, index uint64) { p.send(news{DivergedAt: index}) }
+
 func (p *parent) answer(a answer, err error) {
 	if err != nil {
 		a.Err = err.Error()

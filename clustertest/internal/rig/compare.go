@@ -26,7 +26,7 @@ func (r *Rig) Compare() error {
 	}
 	err := Poll(c.advance)
 	// The journal knows where a difference began.
-	return cmp.Or(r.Journal.Difference(), c.difference, r.Diverged(), err)
+	return cmp.Or(r.Journal.Difference(), c.difference, r.Journal.Divergence(), err)
 }
 
 // Stopped says which nodes have stopped by themselves.
@@ -35,18 +35,6 @@ func (r *Rig) Stopped() (err error) {
 		if m := r.awake(id); m != nil {
 			_, stopped := m.status()
 			err = errors.Join(err, stopped)
-		}
-	}
-	return err
-}
-
-// Diverged says which nodes have found that they differ from their leader.
-func (r *Rig) Diverged() (err error) {
-	for _, id := range r.IDs() {
-		if m := r.awake(id); m != nil {
-			if s, _ := m.status(); s.DivergedAt != 0 {
-				err = errors.Join(err, fmt.Errorf("%s says that it had diverged by entry %d", id, s.DivergedAt))
-			}
 		}
 	}
 	return err

@@ -9,6 +9,7 @@ import (
 type reporter interface {
 	led(id string, term uint64)
 	hashed(id string, index, hash uint64)
+	diverged(id string, index uint64)
 }
 
 // How far back the journal remembers.
@@ -28,6 +29,7 @@ type Journal struct {
 	twoLeaders error
 	differsAt  uint64
 	difference error
+	divergence error
 }
 
 type claim struct {
@@ -71,6 +73,22 @@ func (j *Journal) hashed(id string, index, hash uint64) {
 		j.differsAt = index
 		j.difference = fmt.Errorf("replicas differ from entry %d on: %s and %s replied or emitted differently", index, first.id, id)
 	}
+}
+
+func (j *Journal) diverged(id string, index uint64) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.divergence == nil {
+		j.divergence = fmt.Errorf("the Status of %s says that it had diverged by entry %d", id, index)
+	}
+}
+
+// Divergence describes the first node that found itself to differ from its
+// leader, even if it has restarted since, or is nil.
+func (j *Journal) Divergence() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.divergence
 }
 
 // LeaderChanges counts the times that another node took the lead.

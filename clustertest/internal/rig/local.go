@@ -109,7 +109,6 @@ func (l *local) Started(machine *replica.Machine, crash func() error) {
 type status struct {
 	Leads       bool
 	Term, Index uint64
-	DivergedAt  uint64
 	Unready     string // what Node.Ready says, if anything
 }
 
@@ -118,7 +117,10 @@ func (l *local) status() (status, error) {
 		return status{}, fmt.Errorf("%s: %w", l.ID, err)
 	}
 	own := l.node.Status()
-	s := status{Leads: l.node.Raft().State() == raft.Leader, Term: own.Term, Index: own.Applied, DivergedAt: own.DivergedAt}
+	if own.DivergedAt != 0 {
+		l.reporter.diverged(l.ID, own.DivergedAt)
+	}
+	s := status{Leads: l.node.Raft().State() == raft.Leader, Term: own.Term, Index: own.Applied}
 	if err := l.node.Ready(); err != nil {
 		s.Unready = err.Error()
 	}

@@ -44,6 +44,7 @@ const (
 // news is what a child sends: a call of a reporter, or the answer to an order.
 type news struct {
 	Term, Index, Hash uint64
+	DivergedAt        uint64
 	Answer            *answer
 }
 
@@ -123,6 +124,8 @@ func (p *process) readNews(from *os.File, to reporter) {
 			return
 		case n.Answer != nil:
 			p.answers <- *n.Answer
+		case n.DivergedAt != 0:
+			to.diverged(p.id, n.DivergedAt)
 		case n.Term != 0:
 			to.led(p.id, n.Term)
 		default:

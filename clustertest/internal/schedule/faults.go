@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftonce/raftonce/clustertest/internal/load"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/clustertest/internal/probe"
 )
 
 // errSkipped means that a fault could not be inflicted just now.
@@ -33,11 +34,14 @@ const (
 
 var faults = []fault{
 	{"kill", 12, true, outage, (*run).kill},
-	{"stop", 3, true, outage, (*run).stop},
+	{"stop", 5, true, outage, (*run).stop},
 	{"kill all", 1, true, outage / 8, (*run).killAll},
 	{"freeze", 8, true, outage, (*run).freeze},
 	{"partition", 8, true, outage, (*run).partition},
 	{"one-way cut", 8, true, outage, (*run).cutOneWay},
+	{"wipe", 4, true, outage / 4, (*run).wipe},
+	{"add node", 2, false, 0, (*run).grow},
+	{"remove node", 5, false, 0, (*run).shrink},
 	{"client cut", 3, false, clientOutage, (*run).cutClient},
 	{"snapshot", 10, false, 0, (*run).snapshot},
 	{"transfer", 24, false, 0, (*run).transfer},
@@ -54,6 +58,9 @@ func (r *run) stop(node string) (func() error, error) {
 }
 
 func (r *run) killAll(string) (func() error, error) {
+	if r.joiner != "" {
+		return nil, errSkipped
+	}
 	nodes := r.awake()
 	each := func(do func(string) error) (err error) {
 		for _, node := range nodes {
@@ -72,7 +79,9 @@ func (r *run) freeze(node string) (func() error, error) {
 func (r *run) partition(node string) (func() error, error) {
 	side := []string{node}
 	for range r.detail.IntN(max(len(r.Rig.IDs())/2, 1)) {
-		side = append(side, pick(r.detail, r.Rig.IDs()))
+		if r.joiner == "" {
+			side = append(side, pick(r.detail, r.Rig.IDs()))
+		}
 	}
 	return r.cut(r.Rig.Border(side...))
 }
@@ -89,7 +98,7 @@ func (r *run) cutOneWay(node string) (func() error, error) {
 
 // cutClient keeps a client's commands, or its acks, from getting through.
 func (r *run) cutClient(string) (func() error, error) {
-	host, mute := pick(r.detail, load.Hosts), r.detail.IntN(2) == 0
+	host, mute := pick(r.detail, slices.Concat(load.Hosts, probe.Hosts)), r.detail.IntN(2) == 0
 	var links []network.Link
 	for _, node := range r.Rig.IDs() {
 		if mute {

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/clustertest/internal/load"
+	"github.com/raftonce/raftonce/clustertest/internal/probe"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
 )
 
@@ -28,6 +29,7 @@ const (
 type Config struct {
 	Rig      *rig.Rig // started
 	Load     *load.Load
+	Probe    *probe.Load
 	Seed     uint64
 	Duration time.Duration
 	Picture  string // where Porcupine may write
@@ -43,6 +45,8 @@ type run struct {
 	// keeps its sequence of faults. detail is seeded from it for each.
 	plan, detail *rand.Rand
 	active       []active // soonest first
+	size         int      // of the cluster at the start
+	joiner       string   // was wiped or added, and has not been ready since
 }
 
 type active struct {
@@ -53,7 +57,7 @@ type active struct {
 
 // Run runs rounds until the time is up, ctx ends, or one has violations.
 func Run(ctx context.Context, cfg Config) (violations []error) {
-	r := &run{Config: cfg}
+	r := &run{Config: cfg, size: len(cfg.Rig.IDs())}
 	seeds := rand.New(rand.NewPCG(cfg.Seed, 0))
 	length := min(roundTime, roundCommands*time.Second/time.Duration(cfg.Load.Rate))
 	for end := time.Now().Add(cfg.Duration); ; {
@@ -71,6 +75,7 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 	ctx, stop := context.WithTimeout(ctx, length)
 	defer stop()
 	wait := r.Load.Start(ctx, r.plan.Uint64())
+	waitForProbe := r.Probe.Start(ctx, r.plan.Uint64())
 	var err error
 	for err == nil && ctx.Err() == nil && r.Rig.Journal.TwoLeaders() == nil && r.Rig.Journal.Difference() == nil {
 		err = r.step(ctx)
@@ -80,17 +85,21 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 		r.Rig.Log.Printf("the round ends early: %v", err)
 	}
 	err = errors.Join(err, r.undo(time.Now().Add(time.Hour)), r.Rig.Stopped())
+	if err == nil && r.joiner != "" {
+		err = r.Rig.AwaitReady(r.joiner)
+	}
 	if err != nil {
 		r.Load.Patience = 0 // there may be no quorum to answer the callers
-		_ = wait()
+		_, _ = wait(), waitForProbe(0)
 		return []error{err}
 	}
 
-	violations := []error{wait()}
+	violations := []error{errors.Join(wait(), waitForProbe(r.Load.Patience))}
 	if violations[0] == nil {
-		violations = append(r.Load.Audit(r.plan, r.Picture), r.Rig.Compare())
+		violations = slices.Concat(r.Load.Audit(r.plan, r.Picture), r.Probe.Audit(r.Load.Patience))
+		violations = append(violations, r.Rig.Compare())
 	}
-	return slices.DeleteFunc(append(violations, r.Rig.Journal.TwoLeaders()), func(err error) bool { return err == nil })
+	return slices.DeleteFunc(append(violations, r.Rig.Journal.TwoLeaders(), r.Rig.Journal.Divergence()), func(err error) bool { return err == nil })
 }
 
 // step tries one fault, pauses, and ends the faults whose time is up.
@@ -130,14 +139,18 @@ func (r *run) inflict(f fault) error {
 	until := time.Now().Add(time.Duration(share * share * float64(f.longest)))
 	overlaps, hitsLeader := r.detail.IntN(12) == 0, r.detail.IntN(3) == 0
 
+	r.noteJoined()
 	nodes, leader := r.awake(), r.Rig.Leading()
-	troubled := leader == "" || slices.ContainsFunc(r.active, func(a active) bool { return a.heavy })
-	if len(nodes) == 0 || (f.heavy && troubled && !overlaps) {
+	troubled := leader == "" || r.outage()
+	if len(nodes) == 0 || (f.heavy && troubled && (!overlaps || r.joiner != "")) {
 		return errSkipped
 	}
 	node := pick(r.detail, nodes)
 	if hitsLeader && leader != "" {
 		node = leader
+	}
+	if f.heavy && r.joiner != "" && !r.canSpare(2) {
+		node = r.joiner
 	}
 	undo, err := f.inflict(r, node)
 	if err == nil && undo != nil {

@@ -21,32 +21,47 @@ import (
 )
 
 // settings has a cluster's default sizes. No entry ticks, so nothing expires.
-// Nothing finishes effects either, so their backlog must not hold up the rest.
+// A test need not collect effects or events, so neither has a bound to speak of.
 var settings = wire.Settings{
 	SessionTTL: time.Hour, MaxSessions: 1, WindowCommands: 1, WindowBytes: 8 << 20,
-	MaxMessageBytes: 1 << 20, MaxTimers: 1 << 22, MaxEventBytes: 8 << 20, MaxBacklogBytes: math.MaxInt / 4,
+	MaxMessageBytes: 1 << 20, MaxTimers: 1 << 22, MaxEventBytes: math.MaxInt / 4, MaxBacklogBytes: math.MaxInt / 4,
 }
 
 // Machine is one replica with one session. It is not safe for concurrent use.
 type Machine struct {
 	*replica.Machine
-	session wire.Session
-	last    uint64 // the session's sequence number
-	log     firstLine
+	at  Bookmark
+	log firstLine
 }
 
 // New returns a machine whose clock says now.
 func New(service fsm.Service, now time.Time) *Machine {
 	m := blank(service)
-	result, err := m.append(wire.Entry{Wall: now.UnixNano(), Records: []wire.Record{&settings, &wire.Open{ID: m.session.ID}}})
-	if err == nil { // otherwise every later entry fails too
-		m.session.Epoch = result.Verdicts[1].Grant.Epoch
+	// After an error, every later entry fails too.
+	if _, err := m.append(wire.Entry{Wall: now.UnixNano(), Records: []wire.Record{&settings}}); err == nil {
+		_ = m.open()
 	}
 	return m
 }
 
+// open opens a session, and subscribes it.
+func (m *Machine) open() error {
+	// Epochs count up, and only this session takes them.
+	m.at = Bookmark{session: wire.Session{ID: [16]byte{1}, Epoch: m.Progress().LastEpoch + 1}, effects: m.at.effects}
+	_, err := m.record(&wire.Open{ID: m.at.session.ID}, m.next(wire.Command{Op: wire.Subscribe}))
+	return err
+}
+
+// Reopen closes the session, and opens another.
+func (m *Machine) Reopen() error {
+	if _, err := m.record(&wire.Close{Session: m.at.session}); err != nil {
+		return err
+	}
+	return m.open()
+}
+
 func blank(service fsm.Service) *Machine {
-	m := &Machine{session: wire.Session{ID: [16]byte{1}}}
+	m := new(Machine)
 	m.Machine = fsm.New(service, slog.New(slog.NewTextHandler(&m.log, nil))).(*replica.Machine)
 	return m
 }
@@ -54,16 +69,18 @@ func blank(service fsm.Service) *Machine {
 // Bookmark is what the machine's client knows at one entry.
 type Bookmark struct {
 	session wire.Session
-	last    uint64
+	last    uint64 // the sequence number
+	events  wire.EventFloor
+	effects uint64 // those through this number have been collected
 }
 
 // Bookmark returns what [Resume] needs besides a snapshot taken now.
-func (m *Machine) Bookmark() Bookmark { return Bookmark{m.session, m.last} }
+func (m *Machine) Bookmark() Bookmark { return m.at }
 
 // Resume returns a machine that goes on from a snapshot.
 func Resume(service fsm.Service, snapshot []byte, at Bookmark) (*Machine, error) {
 	m := blank(service)
-	m.session, m.last = at.session, at.last
+	m.at = at
 	return m, m.Restore(io.NopCloser(bytes.NewReader(snapshot)))
 }
 
@@ -92,6 +109,19 @@ func (m *Machine) append(e wire.Entry) (*replica.Result, error) {
 	return response.(*replica.Result), nil
 }
 
+// record runs an entry at the log's time.
+func (m *Machine) record(records ...wire.Record) (*replica.Result, error) {
+	return m.append(wire.Entry{Wall: m.Progress().Now, Records: records})
+}
+
+// next numbers a command.
+func (m *Machine) next(cmd wire.Command) *wire.Submit {
+	batch := wire.Batch{Floor: m.at.last, Events: m.at.events, First: m.at.last + 1}
+	batch.Commands.Add(cmd.Encode())
+	m.at.last++
+	return &wire.Submit{Session: m.at.session, Batch: batch}
+}
+
 // Now is the log's time.
 func (m *Machine) Now() time.Time { return time.Unix(0, m.Progress().Now).UTC() }
 
@@ -100,14 +130,45 @@ func (m *Machine) Submit(cmd []byte) ([]byte, error) {
 	if len(cmd) > settings.MaxMessageBytes {
 		return nil, ack.NotApplied(outcome.TooLarge("a command", len(cmd), settings.MaxMessageBytes))
 	}
-	batch := wire.Batch{Floor: m.last, First: m.last + 1}
-	batch.Commands.Add((&wire.Command{Body: cmd}).Encode())
-	result, err := m.append(wire.Entry{Wall: m.Progress().Now, Records: []wire.Record{&wire.Submit{Session: m.session, Batch: batch}}})
+	result, err := m.record(m.next(wire.Command{Body: cmd}), &wire.Finished{Through: m.at.effects})
 	if err != nil {
 		return nil, ack.Unknown(err)
 	}
-	m.last++
-	reply, err := wire.DecodeReply(result.Verdicts[0].Acks.Replies[0])
+	return resultOf(result.Verdicts[0].Acks.Replies[0])
+}
+
+// Ask answers a query as a leader would.
+func (m *Machine) Ask(query []byte) ([]byte, error) {
+	encoded, err := m.Query(m.at.session.Epoch, query)
+	if err != nil {
+		return nil, ack.NotApplied(err)
+	}
+	return resultOf(encoded)
+}
+
+// CollectEvents returns the session's events since the last call.
+func (m *Machine) CollectEvents() (all [][]byte) {
+	for {
+		frame := m.Events(m.at.session.Epoch, m.at.events)
+		if frame == nil || len(frame.Events) == 0 {
+			return all
+		}
+		for _, event := range frame.Events {
+			all = append(all, bytes.Clone(event))
+		}
+		m.at.events = wire.EventFloor{Subscription: frame.Subscription, Floor: frame.First + uint64(len(frame.Events)) - 1}
+	}
+}
+
+// CollectEffects returns the effects since the last call. They must not be modified.
+func (m *Machine) CollectEffects() []*wire.EffectItem {
+	effects := m.Effects(m.at.effects, math.MaxInt)
+	m.at.effects += uint64(len(effects))
+	return effects
+}
+
+func resultOf(encoded []byte) ([]byte, error) {
+	reply, err := wire.DecodeReply(encoded)
 	if err != nil {
 		return nil, ack.Unknown(err)
 	}

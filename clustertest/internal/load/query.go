@@ -1,0 +1,81 @@
+package load
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/raftonce/raftonce"
+)
+
+// queryBeat is the pause between a session's queries.
+const queryBeat = 20 * time.Millisecond
+
+// A reading is a query that was answered.
+type reading struct {
+	register, found uint64
+	start, end      time.Duration
+}
+
+// Query answers with what is in a register, and then with its service's answer
+// if that was asked for.
+func (w *Witness) Query(c *raftonce.QueryContext, query []byte) ([]byte, error) {
+	if len(query) < headerBytes {
+		return nil, errors.New("this query is not from the schedule")
+	}
+	var (
+		found = w.head.Registers[binary.BigEndian.Uint64(query[1:])%registers]
+		reply []byte
+		err   error
+	)
+	if query[0] == opRun {
+		reply, err = w.Inner.Query(c, query[headerBytes:])
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%d:%w", found, err)
+	}
+	return fmt.Appendf(nil, "%d:%s", found, reply), nil
+}
+
+func (l *Load) nextQuery(r *rand.Rand, register uint64) []byte {
+	if l.Query == nil {
+		return request(opRead, register, nil)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return request(opRun, register, l.Query(r))
+}
+
+// ask queries, one at a time, until ctx or the session ends.
+func (l *Load) ask(ctx context.Context, client *raftonce.Client, r *rand.Rand) {
+	for {
+		select {
+		case <-time.After(queryBeat):
+		case <-client.Done():
+			return
+		case <-ctx.Done():
+			return
+		}
+		read := reading{register: r.Uint64N(registers), start: l.now()}
+		reply, err := client.Query(ctx, l.nextQuery(r, read.register))
+		found, unreadable := (&call{reply: reply, err: err}).previous()
+		switch {
+		case ctx.Err() != nil || errors.Is(err, raftonce.ErrClosed) || errors.Is(err, raftonce.ErrSessionExpired):
+		case unreadable != nil:
+			l.fail(errors.Join(fmt.Errorf("a query got %.80q", reply), err))
+		default:
+			read.found, read.end = found, l.now()
+			l.noteReading(read)
+		}
+	}
+}
+
+func (h *History) noteReading(read reading) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.readings = append(h.readings, read)
+	h.Totals.Queries++
+}
