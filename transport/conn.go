@@ -31,21 +31,33 @@ const (
 // another writes.
 type Conn struct {
 	net.Conn
-	r *bufio.Reader
+	r        *bufio.Reader
+	onSpeech func() // if not nil, the reader calls it after its first frame or bytes
 }
 
 // NewConn frames a connection on which no handshake is wanted.
 func NewConn(c net.Conn) *Conn { return &Conn{Conn: c, r: bufio.NewReader(c)} }
 
 // Read reads the bytes that follow the last frame.
-func (c *Conn) Read(p []byte) (int, error) { return c.r.Read(p) }
+func (c *Conn) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.heard()
+	return n, err
+}
+
+func (c *Conn) heard() {
+	if c.onSpeech != nil {
+		c.onSpeech()
+		c.onSpeech = nil
+	}
+}
 
 // ReadFrame returns the next frame, of at most limit bytes, in memory of its own.
 func (c *Conn) ReadFrame(limit int) ([]byte, error) {
 	header, err := c.r.Peek(frameHeader)
 	if err != nil {
-		if len(header) > 0 && errors.Is(err, io.EOF) {
-			err = io.ErrUnexpectedEOF
+		if len(header) > 0 {
+			err = cutOff(err)
 		}
 		return nil, err
 	}
@@ -54,6 +66,10 @@ func (c *Conn) ReadFrame(limit int) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrFrameTooLarge, claimed, limit)
 	}
 	_, _ = c.r.Discard(frameHeader) // they were just peeked
+	// Four bytes alone must not cost a buffer.
+	if _, err := c.r.Peek(min(int(claimed), c.r.Size())); err != nil {
+		return nil, cutOff(err)
+	}
 
 	var frame []byte
 	for size := int(claimed); len(frame) < size; {
@@ -61,13 +77,19 @@ func (c *Conn) ReadFrame(limit int) ([]byte, error) {
 		more := min(size-have, max(firstRead, 3*have))
 		frame = slices.Grow(frame, more)[:have+more]
 		if _, err := io.ReadFull(c.r, frame[have:]); err != nil {
-			if errors.Is(err, io.EOF) {
-				err = io.ErrUnexpectedEOF
-			}
-			return nil, err
+			return nil, cutOff(err)
 		}
 	}
+	c.heard()
 	return frame, nil
+}
+
+// cutOff is for an error within a frame, where the end of the stream is no clean one.
+func cutOff(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
 }
 
 // AppendFrame appends to buf a frame of whatever content appends.

@@ -1,7 +1,6 @@
 package transport
 
 import (
-	"container/list"
 	"crypto/tls"
 	"errors"
 	"log/slog"
@@ -9,10 +8,6 @@ import (
 	"sync"
 	"time"
 )
-
-// maxStrangers bounds the connections that have not finished their handshake.
-// Past it the oldest is dropped, so idle ones cannot lock out a real client.
-const maxStrangers = 1024
 
 // Greeter judges the hello of a new connection. It returns the hello to answer
 // with and the function that will serve the connection, which is closed when
@@ -29,9 +24,11 @@ type Port struct {
 	running  sync.WaitGroup
 	closed   chan struct{}
 
-	mu        sync.Mutex
-	conns     map[net.Conn]struct{} // nil once closed
-	strangers list.List             // of net.Conn, oldest first
+	strangers lobby // have not finished their handshake
+	mute      lobby // have sent no frame since
+
+	mu    sync.Mutex
+	conns map[net.Conn]struct{} // nil once closed
 }
 
 // Serve starts accepting on l, which the port now owns. With a config, it
@@ -68,17 +65,12 @@ func (p *Port) admit(raw net.Conn) {
 		_ = raw.Close()
 		return
 	}
-	if p.strangers.Len() >= maxStrangers {
-		_ = p.strangers.Remove(p.strangers.Front()).(net.Conn).Close()
-	}
 	p.conns[raw] = struct{}{}
-	stranger := p.strangers.PushBack(raw)
+	leave := p.strangers.enter(raw)
 
 	p.running.Go(func() {
 		serve, err := p.handshake(raw)
-		p.mu.Lock()
-		p.strangers.Remove(stranger)
-		p.mu.Unlock()
+		leave()
 		if err == nil {
 			serve()
 		} else {
@@ -91,12 +83,15 @@ func (p *Port) admit(raw net.Conn) {
 	})
 }
 
-func (p *Port) handshake(raw net.Conn) (serve func(), err error) {
+func (p *Port) handshake(raw net.Conn) (func(), error) {
 	if err := raw.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
 		return nil, err
 	}
 	c, err := secureServer(NewConn(raw), p.tls)
-	var hello []byte
+	var (
+		hello []byte
+		serve func()
+	)
 	if err == nil {
 		hello, err = c.readGreeting()
 	}
@@ -112,7 +107,12 @@ func (p *Port) handshake(raw net.Conn) (serve func(), err error) {
 	if err := c.sendGreeting(accepted, hello); err != nil {
 		return nil, err
 	}
-	return serve, raw.SetDeadline(time.Time{})
+	return func() {
+		leave := p.mute.enter(raw)
+		defer leave()
+		c.onSpeech = leave
+		serve()
+	}, raw.SetDeadline(time.Time{})
 }
 
 // Close closes the listener and every connection, and waits until each serve

@@ -84,6 +84,29 @@ func TestIdleStrangersAreBoundedAndLockNobodyOut(t *testing.T) {
 	})
 }
 
+func TestStrangersThatStopAfterTheHandshakeAreBoundedToo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const excess = 10
+		l, _ := servePipes(t, echo)
+		early := l.dial(t)
+		expectEcho(t, early)
+		var strangers []net.Conn
+		for range transport.MaxStrangers + excess {
+			c := l.dial(t)
+			check(t, c.WriteFrames([]byte{0, 0, 0, 2, 'h'}))
+			strangers = append(strangers, c)
+		}
+		synctest.Wait()
+		for i, c := range strangers {
+			if got := dropped(c); got != (i < excess) {
+				t.Fatalf("stranger %d is dropped: %t; want only the oldest %d dropped", i, got, excess)
+			}
+		}
+		expectEcho(t, l.dial(t))
+		expectEcho(t, early)
+	})
+}
+
 func TestAStrangerTimesOutAndAQuietClientDoesNot(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		l, _ := servePipes(t, echo)
