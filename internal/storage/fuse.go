@@ -53,22 +53,30 @@ func (d *Disk) Err() error {
 	if err == nil {
 		return nil
 	}
-	return d.Blame(fmt.Errorf("cannot write: %w; free some space or mend the disk, and start the node again", *err))
+	return d.Blame(cannotWrite(*err))
 }
 
+func cannotWrite(cause error) error { return fmt.Errorf("cannot write: %w; %s", cause, mendDisk) }
+
 type fusedLog struct {
-	*raft.LogCache
+	raft.LogStore
 	fuse *fuse
 }
 
 func (s fusedLog) StoreLog(l *raft.Log) error { return s.StoreLogs([]*raft.Log{l}) }
 
 func (s fusedLog) StoreLogs(logs []*raft.Log) error {
-	return s.fuse.write(func() error { return s.LogCache.StoreLogs(logs) })
+	return s.fuse.write(func() error { return s.LogStore.StoreLogs(logs) })
 }
 
 func (s fusedLog) DeleteRange(first, last uint64) error {
-	return s.fuse.write(func() error { return s.LogCache.DeleteRange(first, last) })
+	return s.fuse.write(func() error { return s.LogStore.DeleteRange(first, last) })
+}
+
+// IsMonotonic tells raft whether the store beneath can hold a log with a gap.
+func (s fusedLog) IsMonotonic() bool {
+	store, ok := s.LogStore.(raft.MonotonicLogStore)
+	return ok && store.IsMonotonic()
 }
 
 type fusedStable struct {

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/google/uuid"
 
@@ -27,6 +28,8 @@ const (
 	CaughtUp   Stage = "caught-up"   // it holds its admission, and asks for a vote
 	Member     Stage = "member"
 )
+
+var stages = []Stage{New, Founding, Joining, CatchingUp, CaughtUp, Member}
 
 // Identity is who a node is.
 type Identity struct {
@@ -78,14 +81,28 @@ func (d *Disk) LoadIdentity() (*Identity, error) {
 	if (err == nil && len(stored) == 0) || (err != nil && err.Error() == "not found") {
 		return nil, nil
 	}
-	identity := new(Identity)
-	if err == nil {
-		err = json.Unmarshal(stored, identity)
-	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the node's identity: %w; %s", err, WayOut)
+		return nil, fmt.Errorf("cannot read the node's identity: %w", err)
 	}
-	return identity, wire.CheckFormat(identity.Format)
+	identity, err := decodeIdentity(stored)
+	if err != nil && !errors.Is(err, wire.ErrFormat) {
+		err = fmt.Errorf("the node's identity is corrupt: %w; %s", err, WayOut)
+	}
+	return identity, err
+}
+
+func decodeIdentity(stored []byte) (*Identity, error) {
+	identity := new(Identity)
+	// Unmarshal goes on past a field of another type, as a later format may have.
+	switch err := json.Unmarshal(stored, identity); {
+	case identity.Format > wire.Format:
+		return nil, wire.CheckFormat(identity.Format)
+	case err != nil:
+		return nil, err
+	case identity.Format < 1 || !slices.Contains(stages, identity.Stage):
+		return nil, fmt.Errorf("it has format %d and stage %q", identity.Format, identity.Stage)
+	}
+	return identity, nil
 }
 
 // SaveIdentity returns when the identity is on disk.
@@ -121,7 +138,13 @@ func (d *Disk) identify(id string) (none Identity, _ error) {
 		return none, fmt.Errorf("it has a log or a snapshot, but no record of whose they are; %s", WayOut)
 	case stored == nil:
 		identity, err := NewIdentity(id)
-		return identity, errors.Join(err, d.SaveIdentity(identity))
+		if err != nil {
+			return none, err
+		}
+		if err := d.SaveIdentity(identity); err != nil {
+			return none, cannotWrite(err)
+		}
+		return identity, nil
 	case stored.ID != id:
 		return none, fmt.Errorf("it belongs to node %q; start it with that ID, or use an empty directory", stored.ID)
 	case empty && (stored.Stage == Member || stored.Stage == CaughtUp):

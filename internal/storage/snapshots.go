@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // SnapshotDir is where raft's file store keeps a directory for each snapshot,
@@ -24,6 +26,10 @@ func openSnapshots(dir string, log hclog.Logger) (raft.SnapshotStore, error) {
 	readable, err := store.List()
 	if err != nil {
 		return nil, err
+	}
+	// The description has no checksum, and raft would go on from a wrong index.
+	if len(readable) > 0 && !strings.HasPrefix(readable[0].ID, fmt.Sprintf("%d-%d-", readable[0].Term, readable[0].Index)) {
+		return nil, fmt.Errorf("snapshot %q is corrupt; %s", filepath.Join(dir, SnapshotDir, readable[0].ID), WayOut)
 	}
 	entries, err := os.ReadDir(filepath.Join(dir, SnapshotDir))
 	for _, entry := range entries {
@@ -85,6 +91,9 @@ func (d *Disk) SnapshotSize() int64 { return d.snapshotSize.Load() }
 
 // Unusable explains why raft could not start on the stores.
 func (d *Disk) Unusable(cause error) error {
+	if errors.Is(cause, wire.ErrFormat) {
+		return d.Blame(cause) // the directory is sound, and must not be emptied
+	}
 	if newest, err := d.Newest(); err == nil && newest.ID != "" {
 		_, content, err := d.Snapshots.Open(newest.ID)
 		if err != nil {

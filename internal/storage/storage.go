@@ -8,28 +8,23 @@ import (
 	"os"
 	"path/filepath"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
-	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 const (
 	// BoltFile holds the log, raft's votes and the identity.
 	BoltFile = "raft.db"
 
-	// lockTimeout is how long Bolt waits for a file that another process holds.
-	// Without one it waits for ever.
-	lockTimeout = time.Second
 	// cachedEntries spares the leader reading back what it has just written.
 	cachedEntries = 32
 	keptSnapshots = 2
 
 	// WayOut ends an error about a directory that cannot be used.
-	WayOut = "if the other members are sound, empty the directory, and the node will rejoin; if not, restore a backup"
+	WayOut   = "if the other members are sound, empty the directory, and the node will rejoin; if not, restore a backup"
+	mendDisk = "free some space or mend the disk, and start the node again"
 )
 
 // Stores is what raft keeps on disk.
@@ -80,34 +75,12 @@ func (d *Disk) open(log hclog.Logger) (err error) {
 	}
 	d.Snapshots = newestOnly{d.Snapshots, &d.snapshotSize}
 	d.Stable = fusedStable{d.Stable, d.fuse}
-	cache, err := raft.NewLogCache(cachedEntries, d.Log)
-	if err != nil {
+	// The fuse goes beneath the cache, which keeps only the text of an error.
+	if d.Log, err = raft.NewLogCache(cachedEntries, fusedLog{d.Log, d.fuse}); err != nil {
 		return err
 	}
-	d.Log = fusedLog{cache, d.fuse}
 	d.Snapshots, err = tidy(d.Snapshots, d.Log)
 	return err
-}
-
-func openBolt(path string) (store *raftboltdb.BoltStore, err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("%s is corrupt (%v); %s", BoltFile, p, WayOut)
-		}
-	}()
-	store, err = raftboltdb.New(raftboltdb.Options{
-		Path: path,
-		// The free list is rebuilt on opening. Writing it with every entry halves
-		// the speed after a large compaction. Entries are still synced.
-		BoltOptions: &bbolt.Options{Timeout: lockTimeout, NoFreelistSync: true, FreelistType: bbolt.FreelistMapType},
-	})
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		err = errors.New("it is in use by another node; stop that one, or use another directory")
-	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrChecksum):
-		err = fmt.Errorf("%s is corrupt (%w); %s", BoltFile, err, WayOut)
-	}
-	return store, err
 }
 
 // Blame puts the directory's name on an error.

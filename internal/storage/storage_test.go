@@ -1,0 +1,134 @@
+package storage
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+func noError(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+const storedEntries = 200
+
+// soundBolt returns a file whose log spans many pages.
+func soundBolt(t *testing.T) []byte {
+	path := filepath.Join(t.TempDir(), BoltFile)
+	store, err := openBolt(path)
+	noError(t, err)
+	var entries []*raft.Log
+	for index := range uint64(storedEntries) {
+		entries = append(entries, &raft.Log{Index: index + 1, Term: 1, Data: make([]byte, 100)})
+	}
+	noError(t, errors.Join(store.StoreLogs(entries), store.Close()))
+	content, err := os.ReadFile(path)
+	noError(t, err)
+	return content
+}
+
+func TestDamagedBoltFileIsAnErrorAndNotACrash(t *testing.T) {
+	t.Parallel()
+	sound, page := soundBolt(t), os.Getpagesize()
+	key := func(index uint64) []byte { return binary.BigEndian.AppendUint64(nil, index) }
+	for name, damaged := range map[string][]byte{
+		"cut within its first page": sound[:100],
+		"cut after its first pages": sound[:3*page],
+		"text":                      bytes.Repeat([]byte("not bolt"), len(sound)/8),
+		"pages zeroed":              append(bytes.Clone(sound[:2*page]), make([]byte, len(sound)-2*page)...),
+		"a key changed":             bytes.ReplaceAll(sound, append(key(130), 0x86), append(key(2), 0x86)),
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := filepath.Join(t.TempDir(), BoltFile)
+			noError(t, os.WriteFile(path, damaged, 0o600))
+			if _, err := openBolt(path); err == nil || !strings.Contains(err.Error(), BoltFile+" is corrupt") {
+				t.Fatalf("got the error %v", err)
+			}
+
+			// The failure has left no lock on the file.
+			noError(t, os.WriteFile(path, sound, 0o600))
+			store, err := openBolt(path)
+			noError(t, err)
+			noError(t, errors.Join(store.GetLog(storedEntries, new(raft.Log)), store.Close()))
+		})
+	}
+}
+
+type unwritableTerm struct{ *raft.InmemStore }
+
+func (unwritableTerm) SetUint64([]byte, uint64) error { return syscall.ENOSPC }
+
+func TestFailedTermCutsTheNodeOffAndFailsEveryLaterWrite(t *testing.T) {
+	t.Parallel()
+	store := unwritableTerm{raft.NewInmemStore()}
+	disk, err := Open(t.TempDir(), Stores{Log: store, Stable: store}, hclog.NewNullLogger())
+	noError(t, err)
+	cuts := 0
+	disk.OnFailure(func() { cuts++ })
+
+	noError(t, disk.Stable.SetUint64([]byte("CurrentTerm"), 2)) // raft would panic at an error
+	if cuts != 1 || !errors.Is(disk.Err(), syscall.ENOSPC) {
+		t.Fatalf("the node was cut off %d times, with the error %v", cuts, disk.Err())
+	}
+	for _, err := range []error{disk.Log.StoreLog(&raft.Log{Index: 1}), disk.Log.DeleteRange(1, 1), disk.Stable.Set([]byte("k"), nil)} {
+		if err == nil || !strings.Contains(err.Error(), syscall.ENOSPC.Error()) {
+			t.Errorf("a later write returned %v", err)
+		}
+	}
+}
+
+type gapless struct{ *raft.InmemStore }
+
+func (gapless) IsMonotonic() bool { return true }
+
+func TestRaftLearnsWhetherAGivenLogTakesGaps(t *testing.T) {
+	t.Parallel()
+	for want, log := range map[bool]raft.LogStore{true: gapless{raft.NewInmemStore()}, false: raft.NewInmemStore()} {
+		disk, err := Open(t.TempDir(), Stores{Log: log, Stable: raft.NewInmemStore()}, hclog.NewNullLogger())
+		noError(t, err)
+		if store, ok := disk.Log.(raft.MonotonicLogStore); (ok && store.IsMonotonic()) != want {
+			t.Errorf("a %T is not shown to raft as it is", log)
+		}
+	}
+}
+
+func FuzzIdentity(f *testing.F) {
+	fresh, err := NewIdentity("n1")
+	noError(f, err)
+	full := fresh
+	full.Stage, full.Admission, full.Successors = Member, Admission{2, 7}, map[string]uint64{"n2": 9}
+	full.Cluster, full.Founders = fresh.Incarnation, []Founder{{"n1", "localhost:7000", fresh.Incarnation}}
+	for _, seed := range []any{fresh, full, nil, map[string]any{"format": 2, "id": 1}, map[string]any{"format": 1, "stage": "x"}} {
+		encoded, err := json.Marshal(seed)
+		noError(f, err)
+		f.Add(encoded)
+	}
+	f.Fuzz(func(t *testing.T, stored []byte) {
+		identity, err := decodeIdentity(stored)
+		if err != nil {
+			return
+		}
+		noError(t, wire.CheckFormat(identity.Format))
+		first, err := json.Marshal(identity)
+		noError(t, err)
+		again, err := decodeIdentity(first)
+		noError(t, err)
+		if second, _ := json.Marshal(again); !bytes.Equal(first, second) {
+			t.Fatalf("%s is read as %s", first, second)
+		}
+	})
+}
