@@ -13,21 +13,23 @@ const metricsInterval = time.Second
 
 // reporter sends a node's metrics to the sink that raft's own go to.
 type reporter struct {
-	node     *Node
-	labels   []metrics.Label
-	counted  replica.Progress
-	restores uint64
+	node    *Node
+	labels  []metrics.Label
+	counted replica.Progress
+	jumps   uint64
 }
 
 func newReporter(n *Node) *reporter {
-	return &reporter{node: n, labels: []metrics.Label{{Name: "node", Value: n.id}}, restores: n.machine.Restores(), counted: n.machine.Progress()}
+	r := &reporter{node: n, labels: []metrics.Label{{Name: "node", Value: n.id}}}
+	r.counted, r.jumps = n.machine.ProgressAndJumps()
+	return r
 }
 
-func (r *reporter) report() {
-	machine := r.node.machine
-	p, status := machine.Progress(), r.node.Status()
-	if restores := machine.Restores(); restores != r.restores {
-		r.restores, r.counted = restores, p // a snapshot's counts were not this node's work
+func (r *reporter) report(running bool) {
+	p, jumps := r.node.machine.ProgressAndJumps()
+	status := r.node.Status()
+	if jumps != r.jumps {
+		r.jumps, r.counted = jumps, p // a snapshot's counts were not this node's work
 	}
 	for name, counts := range map[string][2]uint64{
 		"commands":         {p.Commands, r.counted.Commands},
@@ -51,8 +53,8 @@ func (r *reporter) report() {
 		"backlog_bytes":  p.Backlog,
 		"snapshot_bytes": int(status.SnapshotBytes),
 		"diverged_at":    int(status.DivergedAt),
-		"ready":          oneIf(r.node.Ready() == nil),
-		"leader":         oneIf(r.node.raft.State() == raft.Leader),
+		"ready":          oneIf(running && r.node.Ready() == nil),
+		"leader":         oneIf(running && r.node.raft.State() == raft.Leader),
 	} {
 		metrics.SetGaugeWithLabels([]string{"raftonce", name}, float32(value), r.labels)
 	}

@@ -58,7 +58,8 @@ func (n *Node) release() (err error) {
 // stops it.
 func (n *Node) supervise() {
 	defer close(n.done)
-	n.err = n.awaitEnd()
+	reporter := newReporter(n)
+	n.err = n.awaitEnd(reporter)
 	if !errors.Is(n.err, ErrClosed) && n.machine.Err() == nil {
 		n.log.Error("this node has stopped", "error", n.err)
 	}
@@ -68,10 +69,11 @@ func (n *Node) supervise() {
 	if errors.Is(n.err, errClosed) && n.member != nil {
 		n.member.HandOver()
 	}
+	reporter.report(false) // or the gauges would go on saying that it is ready
 	n.closeErr = n.release()
 }
 
-func (n *Node) awaitEnd() error {
+func (n *Node) awaitEnd(reporter *reporter) error {
 	var (
 		fatal      <-chan error
 		diskFailed <-chan struct{}
@@ -79,13 +81,13 @@ func (n *Node) awaitEnd() error {
 	if n.member != nil {
 		fatal, diskFailed = n.member.Fatal(), n.member.Disk.Failed()
 	}
-	reporter, ticker := newReporter(n), time.NewTicker(metricsInterval)
+	ticker := time.NewTicker(metricsInterval)
 	defer ticker.Stop()
 	for {
 		var cause error
 		select {
 		case <-ticker.C:
-			reporter.report()
+			reporter.report(true)
 			continue
 		case why := <-n.closing:
 			return why

@@ -60,6 +60,7 @@ type Machine struct {
 	// who only wants to look.
 	outside  sync.Mutex
 	progress Progress
+	jumps    uint64 // the restores that progress reflects
 	err      error
 }
 
@@ -112,7 +113,7 @@ func (m *Machine) change(f func() error) error {
 	}
 	m.outside.Lock()
 	defer m.outside.Unlock()
-	m.progress = m.state.progress()
+	m.progress, m.jumps = m.state.progress(), m.restores.Load()
 	return nil
 }
 
@@ -151,6 +152,14 @@ func (m *Machine) Progress() Progress {
 	m.outside.Lock()
 	defer m.outside.Unlock()
 	return m.progress
+}
+
+// ProgressAndJumps also says how often a snapshot has replaced the counts. Restores
+// would not do for that: it rises before they are replaced.
+func (m *Machine) ProgressAndJumps() (Progress, uint64) {
+	m.outside.Lock()
+	defer m.outside.Unlock()
+	return m.progress, m.jumps
 }
 
 // Failed is closed when the machine has stopped.
