@@ -75,8 +75,37 @@ func (r *Rig) Transfer(to string) error {
 	if from == to {
 		return nil
 	}
+	if r.stillStalled(m, to) {
+		_, err := m.barrier() // gives it something to catch up with
+		return errors.Join(fmt.Errorf("%s has not caught up since a transfer to it failed", to), err)
+	}
 	r.Log.Printf("transfer from %s to %s", from, to)
-	return m.transfer(to)
+	err := m.transfer(to)
+	if err != nil {
+		s, _ := m.status()
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.stalled[to] = s
+	}
+	return err
+}
+
+// stillStalled reports whether a transfer to a node has failed in this term, and
+// nothing new has reached the node since. Another could then leave two of raft's
+// goroutines blocked for good (hashicorp/raft#696), and fail a test for leaks.
+func (r *Rig) stillStalled(leader member, id string) bool {
+	r.mu.Lock()
+	then := r.stalled[id]
+	r.mu.Unlock()
+	if now, _ := leader.status(); now.Term != then.Term {
+		return false
+	}
+	m := r.awake(id)
+	if m == nil {
+		return true
+	}
+	s, _ := m.status()
+	return s.LastIndex <= then.LastIndex
 }
 
 // MakeLeader hands the lead on until a node has it.

@@ -109,6 +109,7 @@ func (l *local) Started(machine *replica.Machine, crash func() error) {
 type status struct {
 	Leads       bool
 	Term, Index uint64
+	LastIndex   uint64 // of its log
 	Unready     string // what Node.Ready says, if anything
 }
 
@@ -120,7 +121,7 @@ func (l *local) status() (status, error) {
 	if own.DivergedAt != 0 {
 		l.reporter.diverged(l.ID, own.DivergedAt)
 	}
-	s := status{Leads: l.node.Raft().State() == raft.Leader, Term: own.Term, Index: own.Applied}
+	s := status{Leads: l.node.Raft().State() == raft.Leader, Term: own.Term, Index: own.Applied, LastIndex: l.node.Raft().LastIndex()}
 	if err := l.node.Ready(); err != nil {
 		s.Unready = err.Error()
 	}

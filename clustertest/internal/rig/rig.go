@@ -57,13 +57,14 @@ type Rig struct {
 	ids     []string                    // of the cluster's nodes, up or down
 	sockets map[string]*net.TCPListener // of every node that there has been
 	members map[string]member           // those that are up
+	stalled map[string]status           // the leader's, when a transfer to that node last failed
 }
 
 // New reserves the nodes' addresses, and starts none.
 func New(cfg Config) (*Rig, error) {
 	r := &Rig{
 		Net: network.New(), Log: new(Log), Journal: newJournal(), cfg: cfg,
-		sockets: map[string]*net.TCPListener{}, members: map[string]member{},
+		sockets: map[string]*net.TCPListener{}, members: map[string]member{}, stalled: map[string]status{},
 	}
 	r.Net.Change(func(s *network.State) { s.Suspended = cfg.Command != nil })
 	for range cfg.Nodes {
