@@ -34,7 +34,12 @@ func (t *Transport) relay() {
 				rpc.Respond(nil, err)
 				continue
 			}
-			if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
+			switch req := rpc.Command.(type) {
+			case *raft.RequestVoteRequest:
+				vouch(t.node.Load(), &req.RPCHeader, req.LastLogIndex)
+			case *raft.RequestPreVoteRequest:
+				vouch(t.node.Load(), &req.RPCHeader, req.LastLogIndex)
+			case *raft.AppendEntriesRequest:
 				t.committed.Store(max(t.committed.Load(), req.LeaderCommitIndex))
 				if r := t.node.Load(); r != nil {
 					skipApplied(req, r.AppliedIndex())
