@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+)
+
+const (
+	quick = 30 * time.Second
+	slow  = time.Hour
+)
+
+// command is one thing that the tool does.
+type command struct {
+	name    string
+	args    string        // one word each, in brackets if optional
+	timeout time.Duration // the default; 0 for a command that needs no running node
+	flags   string        // beyond those that all have, or all with a timeout
+	summary string
+	detail  string
+	run     func(*tool, context.Context, []string) error
+}
+
+var commands = []*command{
+	{"status", "", quick, "", "show every member, and what is wrong",
+		"It needs no leader. The exit code is 3 if it lists a problem.", (*tool).status},
+	{"members list", "", quick, "", "list the members", "It needs no leader.", (*tool).listMembers},
+	{"members add", "ID ADDR", slow, "", "take back a node that was removed and still has its data",
+		"The node must be running, and gets its vote once it has caught up.\nA node with an empty directory needs no adding: it joins by itself.", (*tool).addMember},
+	{"members remove", "ID", quick, "", "take a member out of the cluster",
+		"A leader hands over first. It is refused if the voters left up would be no quorum.", (*tool).removeMember},
+	{"transfer", "[ID]", quick, "", "make another voter the leader", "With no ID, any that has caught up.", (*tool).transfer},
+	{"sessions list", "", quick, "limit", "list sessions, and names that have no holder", "", (*tool).listSessions},
+	{"sessions end", "EPOCH", quick, "yes", "end a session",
+		"Its client is told, and does not learn the outcome of commands in flight. Its name and cursor stay.", (*tool).endSession},
+	{"sessions delete-name", "NAME", quick, "yes", "delete a name and its cursor", "The session that holds it ends.", (*tool).deleteName},
+	{"effects list", "", quick, "limit", "list the effects that wait, oldest first", "", (*tool).listEffects},
+	{"effects skip", "ID", quick, "yes", "give up on the oldest effect", "Only the oldest can be skipped.", (*tool).skipEffect},
+	{"snapshot", "", slow, "", "have a node take a snapshot", "The node is the first of -addr that answers.", (*tool).snapshot},
+	{"backup", "FILE", slow, "yes", "back up the cluster",
+		"FILE appears only when it is complete and has passed its check. - is standard output.", (*tool).backup},
+	{"check", "FILE", 0, "", "read all of a backup, and say what it holds", "- is standard input.", (*tool).check},
+	{"restore", "FILE", 0, "dir id advertise yes", "make a new cluster of one from a backup",
+		"Stop all old members first. -dir must be empty. Then start this node, and the others\nwith empty directories. - is standard input, and needs -yes.", (*tool).restore},
+	{"recover", "", 0, "dir advertise yes", "make a new cluster of one from a survivor",
+		"For a quorum that is gone for good. Stop all members first. Then start this node, and the\nothers with empty directories. If it is interrupted, run it again.", (*tool).recover},
+	{"inspect", "", 0, "dir from to", "print a stopped node's identity, snapshots and log",
+		"It changes nothing on disk. With -json, each line is an object.", (*tool).inspect},
+}
+
+func (c *command) takes(flagName string) bool {
+	own := strings.Fields(c.flags + " json")
+	if c.timeout > 0 {
+		own = append(own, "addr", "timeout", "tls-ca", "tls-cert", "tls-key", "tls-server-name")
+	}
+	return slices.Contains(own, flagName)
+}
+
+// findCommand returns the command that words start with, and the rest of them.
+func findCommand(words []string) (*command, []string) {
+	for _, c := range commands {
+		if name := strings.Fields(c.name); len(words) >= len(name) && slices.Equal(words[:len(name)], name) {
+			return c, words[len(name):]
+		}
+	}
+	if len(words) == 1 && slices.Contains([]string{"members", "sessions", "effects"}, words[0]) {
+		return findCommand([]string{words[0], "list"})
+	}
+	return nil, nil
+}
+
+// help describes c, or the whole tool if c is nil.
+func (t *tool) help(w io.Writer, c *command) {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	defer func() { _ = table.Flush() }()
+	if c == nil {
+		fmt.Fprint(table, "Usage: raftonce COMMAND [ARGUMENTS] [FLAGS]\n\nOn a running cluster, which -addr or RAFTONCE_ADDR names:\n")
+		for i, c := range commands {
+			if c.timeout == 0 && commands[i-1].timeout > 0 {
+				fmt.Fprint(table, "\nOn files, with the node stopped:\n")
+			}
+			fmt.Fprintf(table, "  %s %s\t%s\n", c.name, c.args, c.summary)
+		}
+		fmt.Fprint(table, "\n`raftonce COMMAND -help` says more. Flags may stand anywhere before a \"--\".\n"+
+			"Exit codes: 0 done, 1 failed, 2 bad usage, 3 status found problems, 4 not confirmed.\n")
+		return
+	}
+	fmt.Fprintf(table, "Usage: raftonce %s [FLAGS]\n\n%s\n\nFlags:\n", strings.TrimSpace(c.name+" "+c.args),
+		strings.TrimSpace(strings.ToUpper(c.summary[:1])+c.summary[1:]+". "+c.detail))
+	t.flags.VisitAll(func(f *flag.Flag) {
+		value, usage := flag.UnquoteUsage(f)
+		if f.Name == "timeout" {
+			usage += fmt.Sprintf(" (default %v)", c.timeout)
+		}
+		if c.takes(f.Name) {
+			fmt.Fprintf(table, "  -%s %s\t%s\n", f.Name, value, usage)
+		}
+	})
+}

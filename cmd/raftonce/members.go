@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/raftonce/raftonce/internal/address"
+)
+
+// done is the result of a command that has nothing else to tell.
+type done struct {
+	Done string `json:"done"`
+}
+
+// order runs one request, and says what it did.
+func (t *tool) order(ctx context.Context, result string, request func(context.Context) error) error {
+	ctx, cancel := t.within(ctx)
+	defer cancel()
+	if err := request(ctx); err != nil {
+		return err
+	}
+	return show(t, done{result}, result)
+}
+
+func (t *tool) listMembers(ctx context.Context, _ []string) error {
+	ctx, cancel := t.within(ctx)
+	defer cancel()
+	r, err := t.client.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	type line struct {
+		ID   string `json:"id"`
+		Addr string `json:"addr"`
+		Role string `json:"role"`
+	}
+	lines, rows := []line{}, [][]string{}
+	for _, m := range r.Members {
+		lines, rows = append(lines, line{m.ID, m.Addr, m.Role}), append(rows, []string{word(m.ID), word(m.Addr), m.Role})
+	}
+	return show(t, lines, table("ID ADDRESS ROLE", rows))
+}
+
+func (t *tool) addMember(ctx context.Context, args []string) error {
+	addr, err := address.Dial(args[1])
+	if err != nil {
+		return usageError(err.Error())
+	}
+	return t.order(ctx, word(args[0])+" is a voter", func(ctx context.Context) error { return t.client.Add(ctx, args[0], addr) })
+}
+
+func (t *tool) removeMember(ctx context.Context, args []string) error {
+	return t.order(ctx, "removed "+word(args[0]), func(ctx context.Context) error { return t.client.Remove(ctx, args[0]) })
+}
+
+func (t *tool) transfer(ctx context.Context, args []string) error {
+	ctx, cancel := t.within(ctx)
+	defer cancel()
+	leader, err := t.client.Transfer(ctx, strings.Join(args, ""))
+	if err != nil {
+		return err
+	}
+	return show(t, map[string]string{"leader": leader}, word(leader)+" leads")
+}
+
+func (t *tool) snapshot(ctx context.Context, _ []string) error {
+	ctx, cancel := t.within(ctx)
+	defer cancel()
+	s, err := t.client.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	return show(t, s, fmt.Sprintf("%s has a snapshot at entry %d, of %s", word(s.Node), s.Index, size(s.Bytes)))
+}

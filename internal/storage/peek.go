@@ -1,0 +1,37 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
+)
+
+// Peek opens the default log and stable store of a stopped node, read-only. The
+// result has no snapshot store.
+func Peek(dir string) (_ *Disk, err error) {
+	d := &Disk{Dir: dir, fuse: newFuse()}
+	defer func() {
+		if p := recover(); p != nil {
+			err = d.Blame(fmt.Errorf("%s is corrupt (%v)", BoltFile, p))
+		}
+	}()
+	d.bolt, err = raftboltdb.New(raftboltdb.Options{
+		Path:        filepath.Join(dir, BoltFile),
+		BoltOptions: &bbolt.Options{Timeout: lockTimeout, ReadOnly: true},
+	})
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, d.Blame(errors.New("it is in use; stop its node first"))
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, d.Blame(fmt.Errorf("it has no %s; name the Dir of a node that uses the default stores", BoltFile))
+	case err != nil:
+		return nil, d.Blame(fmt.Errorf("cannot read %s: %w", BoltFile, err))
+	}
+	d.Log, d.Stable = d.bolt, d.bolt
+	return d, nil
+}
