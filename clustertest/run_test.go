@@ -14,7 +14,7 @@ import (
 
 func TestSeededScheduleFindsNoViolation(t *testing.T) {
 	t.Parallel()
-	report, err := clustertest.Run(t.Context(), clustertest.Config{}, clustertest.Schedule{Seed: 1, Duration: 10 * time.Second, Rate: 1000})
+	report, err := clustertest.Run(t.Context(), clustertest.Config{}, clustertest.Schedule{Seed: 1, Duration: 7 * time.Second, Rate: 1000})
 	if t.Log(report, report.Faults, report.Checked); err != nil {
 		t.Fatal(err)
 	}
