@@ -92,7 +92,7 @@ func (t *tool) help(w io.Writer, c *command) {
 		return
 	}
 	fmt.Fprintf(table, "Usage: raftonce %s [FLAGS]\n\n%s\n\nFlags:\n", strings.TrimSpace(c.name+" "+c.args),
-		strings.TrimSpace(strings.ToUpper(c.summary[:1])+c.summary[1:]+". "+c.detail))
+		strings.TrimSpace(strings.ToUpper(c.summary[:1])+c.summary[1:]+".\n"+c.detail))
 	t.flags.VisitAll(func(f *flag.Flag) {
 		value, usage := flag.UnquoteUsage(f)
 		if f.Name == "timeout" {

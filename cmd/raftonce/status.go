@@ -45,6 +45,9 @@ func describe(r *admin.Report) string {
 	for _, problem := range r.Problems {
 		fmt.Fprintf(&b, "\nproblem: %s", strings.ReplaceAll(problem, "\n", "; "))
 	}
+	for _, warning := range r.Warnings {
+		fmt.Fprintf(&b, "\nwarning: %s", warning)
+	}
 	return strings.TrimSpace(b.String())
 }
 

@@ -25,6 +25,8 @@ type Report struct {
 	Leader   string   `json:"leader"`
 	Members  []Row    `json:"members"`
 	Problems []string `json:"problems"`
+	// Warnings are what an operator cannot mend, and so must not wait for.
+	Warnings []string `json:"warnings,omitempty"`
 	// View is the leader's, or else that of the node with the latest log.
 	View *Status `json:"-"`
 }
@@ -135,7 +137,7 @@ func report(view *Status, order []string, nodes map[string]heard) *Report {
 		}
 	}
 	if ahead := view.LogTime.Sub(view.Clock); ahead > toleratedSkew {
-		r.complain("the log's time is %v ahead of the clock of node %q", ahead.Round(time.Second), view.ID)
+		r.Warnings = append(r.Warnings, fmt.Sprintf("the log's time is %v ahead of the clock of node %q", ahead.Round(time.Second), view.ID))
 	}
 	return r
 }
