@@ -2,6 +2,8 @@ package raftonce_test
 
 import (
 	"maps"
+	"net"
+	"strings"
 	"testing"
 
 	"github.com/raftonce/raftonce"
@@ -122,4 +124,25 @@ func TestClientOfAClusterThatWasFoundedAnewIsToldSo(t *testing.T) {
 	_, err = client.Submit(bounded(t), []byte("y"))
 	wantOutcome(t, err, raftonce.ErrNotApplied)
 	wantItems(t, second.list, "z")
+}
+
+func TestAddressesStayNames(t *testing.T) {
+	t.Parallel()
+	peers, listeners := map[string]string{}, map[string]net.Listener{}
+	for _, id := range []string{"n1", "n2"} {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		listeners[id], peers[id] = listener, strings.Replace(listener.Addr().String(), "127.0.0.1", "localhost", 1)
+	}
+	var node *raftonce.Node
+	for id, listener := range listeners {
+		started, err := raftonce.Start(raftonce.Config{ID: id, Dir: t.TempDir(), Peers: peers, Listener: listener, Service: newList(), Logger: quiet})
+		must(t, err)
+		t.Cleanup(func() { must(t, started.Close()) })
+		node = started
+	}
+	submit(t, dial(t, peers["n2"]), "x", "1")
+	if got := votersOf(node); !maps.Equal(got, peers) {
+		t.Fatalf("the log has the addresses %v; want %v", got, peers)
+	}
 }

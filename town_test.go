@@ -26,6 +26,7 @@ type town struct {
 	root string
 	// timeout is raft's. With a long one, a new cluster still elects at once.
 	timeout time.Duration
+	clients []*raftonce.Client
 
 	mu      sync.Mutex
 	ports   map[string]string // by name
@@ -49,6 +50,17 @@ func (c *townConn) Close() error {
 	delete(c.town.open, c)
 	c.town.ended[c.route]++
 	return c.Conn.Close()
+}
+
+// townListener gives up its name before its port, which another test may get.
+type townListener struct {
+	net.Listener
+	unname func()
+}
+
+func (l townListener) Close() error {
+	l.unname()
+	return l.Listener.Close()
 }
 
 func newTown(t *testing.T) *town {
@@ -112,7 +124,9 @@ func (w *town) calls(from, to string) int {
 
 func (w *town) dial(addrs ...string) *raftonce.Client {
 	w.t.Helper()
-	return dialWith(w.t, raftonce.ClientConfig{Addrs: addrs, Dial: w.dialer("client")})
+	client := dialWith(w.t, raftonce.ClientConfig{Addrs: addrs, Dial: w.dialer("client")})
+	w.clients = append(w.clients, client)
+	return client
 }
 
 // resident is a node in a town.
@@ -129,6 +143,13 @@ func (w *town) start(id, dir string, peers map[string]string) *resident {
 	w.t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(w.t, err)
+	resolve := func(to string) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.ports[peers[id]] = to
+	}
+	resolve(listener.Addr().String())
+	listener = townListener{listener, sync.OnceFunc(func() { resolve("") })}
 	r := &resident{list: newList(), log: new(townLog), dir: filepath.Join(w.root, dir)}
 	r.Node, err = raftonce.Start(raftonce.Config{
 		ID: id, Dir: r.dir, Peers: peers, Service: r.list, SessionTTL: time.Hour,
@@ -138,19 +159,15 @@ func (w *town) start(id, dir string, peers map[string]string) *resident {
 		},
 	})
 	must(w.t, err)
-	resolve := func(to string) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.ports[r.Addr()] = to
-	}
-	resolve(listener.Addr().String())
 	r.stop = sync.OnceFunc(func() {
-		resolve("") // first, since another test may be given the port
 		if err := r.Close(); err != nil {
 			w.t.Error(err)
 		}
 	})
 	w.t.Cleanup(func() {
+		for _, client := range w.clients {
+			_ = client.Close() // while there is a leader to tell
+		}
 		if r.stop(); w.t.Failed() {
 			w.t.Log(r.log.String())
 		}

@@ -60,7 +60,7 @@ func (m *Member) discover() error {
 	}
 
 	self := m.Profile()
-	all := append(others, self)
+	all := append([]Profile{self}, others...)
 	slices.SortFunc(all, func(a, b Profile) int { return strings.Compare(a.ID, b.ID) })
 	var (
 		lineage      storage.Lineage
