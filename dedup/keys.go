@@ -26,6 +26,16 @@ type Keys struct {
 	bytes  int    // the sum of the keys' costs
 }
 
+// NewKeys returns the table whose All was that. It sizes its map once, which
+// keeps the time to read a snapshot in proportion to its size.
+func NewKeys(all []*Key) Keys {
+	t := Keys{byName: make(map[string]*Key, len(all)), order: all[:0]}
+	for _, key := range all {
+		t.Record(key)
+	}
+	return t
+}
+
 // Len is the number of keys.
 func (t *Keys) Len() int { return len(t.order) }
 

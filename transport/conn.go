@@ -32,7 +32,8 @@ const (
 type Conn struct {
 	net.Conn
 	r        *bufio.Reader
-	onSpeech func() // if not nil, the reader calls it after its first frame or bytes
+	onSpeech func()    // if not nil, the reader calls it after its first frame or bytes
+	deadline time.Time // as WriteFrames last set it
 }
 
 // NewConn frames a connection on which no handshake is wanted.
@@ -104,8 +105,12 @@ func AppendFrame(buf []byte, content func([]byte) []byte) []byte {
 // takes less than 256 KiB in 10 seconds.
 func (c *Conn) WriteFrames(frames []byte) error {
 	for stride := range slices.Chunk(frames, writeStride) {
-		if err := c.SetWriteDeadline(time.Now().Add(writeTimeout)); err != nil {
-			return err
+		// Moving a deadline costs about as much as a small write.
+		if now := time.Now(); c.deadline.Sub(now) < writeTimeout {
+			c.deadline = now.Add(writeTimeout + time.Second)
+			if err := c.SetWriteDeadline(c.deadline); err != nil {
+				return err
+			}
 		}
 		if _, err := c.Write(stride); err != nil {
 			return err

@@ -78,7 +78,8 @@ func (c *Conn) sendGreeting(verdict byte, content []byte) error {
 	err := c.WriteFrames(AppendFrame(append([]byte(magic), version), func(b []byte) []byte {
 		return append(append(b, verdict), content...)
 	}))
-	return errors.Join(err, c.SetWriteDeadline(time.Time{}))
+	c.deadline = time.Time{}
+	return errors.Join(err, c.SetWriteDeadline(c.deadline))
 }
 
 func (c *Conn) readGreeting() ([]byte, error) {

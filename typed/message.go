@@ -24,6 +24,9 @@ func (m Message[T]) Send(c *raftonce.Context, to raftonce.SessionID, event T) (s
 // Effect is [fsm.Context.Effect] with types.
 func (m Message[T]) Effect(c *raftonce.Context, effect T) error { return m.emit(&effect, c.Effect) }
 
+// Encode returns the bytes of a message, as for a test of an effect handler.
+func (m Message[T]) Encode(message T) ([]byte, error) { return m.seal(&message) }
+
 // Is reports whether an event, or an effect's body, is one of these messages.
 func (m Message[T]) Is(b []byte) bool {
 	name, _ := open(b)

@@ -47,6 +47,7 @@ type Client struct {
 	wake   chan struct{}                // tells the writer that there may be work
 	rouse  chan struct{}                // tells a dozing watchdog that an answer is awaited
 	grant  atomic.Pointer[wire.Welcome] // the latest
+	waking atomic.Int64                 // callers that have been woken, and have not run yet
 
 	mu           sync.Mutex
 	session      wire.Session

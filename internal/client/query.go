@@ -21,7 +21,7 @@ func (c *Client) Query(ctx context.Context, query []byte) ([]byte, error) {
 	if err := c.lockWithRoom(ctx, hasRoom); err != nil {
 		return nil, ack.NotApplied(err)
 	}
-	p := newPending()
+	p := c.newPending()
 	c.queries.Push(frame.Append(nil, &wire.Query{Number: c.queries.Last() + 1, After: c.queue.Last(), Body: query}), p)
 	c.unlockAndSend()
 
@@ -46,11 +46,8 @@ func (v *conversation) answer(m *wire.Answer) error {
 		return fmt.Errorf("the answer to query %d came after that to %d", m.Number, v.queries.Floor())
 	}
 	p.reply, p.err = outcome.Of(reply)
-	close(p.done)
+	v.wakeCallers(p)
 	v.progressed.Store(true)
 	v.makeRoom()
-	if v.queries.Sent() < v.queries.Last() {
-		signal(v.wake)
-	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func (v *conversation) read() error {
-	var settled []*Pending
+	var acked []*Pending
 	for pongs := 0; ; {
 		m, err := frame.Read(v.link, wire.MaxFrame)
 		if err != nil {
@@ -18,12 +18,10 @@ func (v *conversation) read() error {
 		v.heard.Store(true)
 		switch m := m.(type) {
 		case *wire.Acks:
-			settled, err = v.settle(m, settled[:0])
+			acked, err = v.settle(m, acked[:0])
 			// Callers are woken outside the lock that they will want next.
-			for _, p := range settled {
-				close(p.done)
-			}
-			clear(settled)
+			v.wakeCallers(acked...)
+			clear(acked)
 		case *wire.Rewind:
 			v.mu.Lock()
 			v.queue.Rewind()
@@ -49,8 +47,8 @@ func (v *conversation) read() error {
 	}
 }
 
-// settle gives commands their replies, and appends them to settled.
-func (v *conversation) settle(acks *wire.Acks, settled []*Pending) ([]*Pending, error) {
+// settle gives commands their replies, and appends them to acked.
+func (v *conversation) settle(acks *wire.Acks, acked []*Pending) ([]*Pending, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	for i, encoded := range acks.Replies {
@@ -60,19 +58,16 @@ func (v *conversation) settle(acks *wire.Acks, settled []*Pending) ([]*Pending, 
 		}
 		reply, err := wire.DecodeReply(encoded)
 		if err != nil {
-			return settled, err
+			return acked, err
 		}
 		p, ok := v.queue.Ack(seq)
 		if !ok {
-			return settled, fmt.Errorf("an ack for number %d came after that for %d", seq, v.queue.Floor())
+			return acked, fmt.Errorf("an ack for number %d came after that for %d", seq, v.queue.Floor())
 		}
 		p.reply, p.err = outcome.Of(reply)
-		settled = append(settled, p)
+		acked = append(acked, p)
 	}
 	v.progressed.Store(true)
 	v.makeRoom()
-	if v.queue.Sent() < v.queue.Last() {
-		signal(v.wake) // there is credit again
-	}
-	return settled, nil
+	return acked, nil
 }

@@ -8,42 +8,6 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// Pending is a command that has been accepted.
-type Pending struct {
-	done      chan struct{}
-	reply     []byte
-	err       error
-	abandoned bool // it was settled without an ack
-}
-
-func newPending() *Pending { return &Pending{done: make(chan struct{})} }
-
-// Done is closed when the command is settled.
-func (p *Pending) Done() <-chan struct{} { return p.done }
-
-// Result may be called once Done is closed.
-func (p *Pending) Result() ([]byte, error) { return p.reply, p.err }
-
-// Await reports whether the command was settled before ctx ended.
-func (p *Pending) Await(ctx context.Context) bool {
-	select {
-	case <-p.done:
-		return true
-	case <-ctx.Done():
-	}
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
-
-func (p *Pending) abandon(err error) {
-	p.err, p.abandoned = err, true
-	close(p.done)
-}
-
 // Submit gives cmd its number, waiting while the window is full. From then on
 // it is sent until the session ends, whatever becomes of ctx: to drop it would
 // leave a hole.
@@ -55,7 +19,7 @@ func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error
 	if err != nil {
 		return nil, ack.NotApplied(err)
 	}
-	p, encoded := newPending(), cmd.Encode()
+	p, encoded := c.newPending(), cmd.Encode()
 	if err := c.lockWithRoom(ctx, c.windowOpen); err != nil {
 		return nil, ack.NotApplied(err)
 	}
@@ -120,7 +84,9 @@ func (c *Client) unlockAndSend() {
 		signal(c.rouse)
 	}
 	c.mu.Unlock()
-	signal(c.wake)
+	if c.waking.Load() == 0 { // or else the last caller to wake will
+		signal(c.wake)
+	}
 }
 
 // Flush waits until every command accepted so far has its ack.

@@ -36,7 +36,7 @@ func (c *Client) Subscribe(ctx context.Context) (*Subscription, error) {
 		c.mu.Unlock()
 		return nil, ack.NotApplied(errors.New("this client has a subscription already; close that first"))
 	}
-	p := c.push(newPending(), (&wire.Command{Op: wire.Subscribe}).Encode())
+	p := c.push(c.newPending(), (&wire.Command{Op: wire.Subscribe}).Encode())
 	s := &Subscription{
 		client: c,
 		number: c.queue.Last(),
@@ -95,7 +95,7 @@ func (s *Subscription) finish(cause error) {
 		c.subscription = nil
 		if c.refusal == nil {
 			// This may pass the window, by one command for each that Subscribe put in it.
-			c.push(newPending(), (&wire.Command{Op: wire.Unsubscribe}).Encode())
+			c.push(c.newPending(), (&wire.Command{Op: wire.Unsubscribe}).Encode())
 		}
 	}
 }

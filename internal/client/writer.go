@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"runtime"
 
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -14,7 +13,6 @@ func (v *conversation) write(ctx context.Context) error {
 		frames []byte
 	)
 	for {
-		v.letCallersRun()
 		frames = v.nextFrames(frames[:0], &batch)
 		if len(frames) > 0 {
 			if err := v.link.WriteFrames(frames); err != nil {
@@ -33,23 +31,11 @@ func (v *conversation) write(ctx context.Context) error {
 	}
 }
 
-// letCallersRun yields for as long as that brings more commands. The callers
-// that one frame of acks has woken then share one batch, with no timer.
-func (v *conversation) letCallersRun() {
-	for seen, rounds := uint64(0), 0; rounds < 16; rounds++ {
-		v.mu.Lock()
-		unsent := v.queue.Last() - v.queue.Sent() + v.queries.Last() - v.queries.Sent()
-		v.mu.Unlock()
-		if unsent <= seen {
-			return
-		}
-		seen = unsent
-		runtime.Gosched()
-	}
-}
-
 // nextFrames appends what there is to send. batch is scratch space.
 func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
+	if v.waking.Load() > 0 {
+		return frames // see wakeCallers
+	}
 	grant := v.grant.Load()
 	v.mu.Lock()
 	batch.Floor, batch.Events, batch.First = v.queue.Floor(), v.eventFloor(), v.queue.Sent()+1

@@ -17,6 +17,7 @@ func readState(r io.Reader) (*state, error) {
 		s    *state
 		last *session.Session
 		box  *mailbox
+		keys []*dedup.Key
 	)
 	err := wire.ReadItems(r, func(item wire.Item) error {
 		switch item := item.(type) {
@@ -39,7 +40,7 @@ func readState(r io.Reader) (*state, error) {
 			}
 			last.Window.Record(item.Reply)
 		case *wire.KeyItem:
-			s.keys.Record((*dedup.Key)(item))
+			keys = append(keys, (*dedup.Key)(item))
 		case *wire.MailboxItem:
 			if last == nil {
 				return errOrphan
@@ -61,5 +62,9 @@ func readState(r io.Reader) (*state, error) {
 		}
 		return nil
 	})
-	return s, err
+	if err != nil {
+		return nil, err
+	}
+	s.keys = dedup.NewKeys(keys)
+	return s, nil
 }
