@@ -138,6 +138,7 @@ func (c *Client) Session() SessionID { return SessionID(c.c.Session()) }
 
 // Done is closed when the client has ended, and every [Pending] is settled. A
 // client ends when it is closed or loses its session; an outage does not end it.
+// So it is no lease: a client that is cut off hears of its expiry only afterwards.
 func (c *Client) Done() <-chan struct{} { return c.c.Done() }
 
 // Err is nil until Done is closed, and then says why: for example [ErrClosed]

@@ -19,7 +19,10 @@ var (
 )
 
 // ServiceError means that the command applied, and the service returned an
-// error. A service can return one itself, to give its callers a Code.
+// error. It is used as a pointer, and has two fields:
+//
+//	Code    int    // 0 unless the service returned a *ServiceError itself
+//	Message string // the text of the service's error
 type ServiceError = ack.ServiceError
 
 // An error also matches its cause, by errors.Is: a context's error, or one of these.

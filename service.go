@@ -4,19 +4,23 @@ import "github.com/raftonce/raftonce/fsm"
 
 // What a service is written with. Package fsm documents each in full.
 type (
-	// Service is your deterministic state machine.
+	// Service is your deterministic state machine, with the methods Apply, Snapshot
+	// and Restore. See [fsm.Service].
 	Service = fsm.Service
-	// Context is a service's view of the cluster during one call.
+	// Context is a service's view of the cluster during one call. See [fsm.Context]
+	// for its methods: Now, Origin, Offer, Schedule, Cancel, Send, Effect and more.
 	Context = fsm.Context
-	// Origin is where a command came from.
+	// Origin is where a command came from. See [fsm.Origin].
 	Origin = fsm.Origin
 	// SessionID identifies a session.
 	SessionID = fsm.SessionID
-	// Querier is a Service that answers reads.
+	// Querier is a Service that answers reads. See [fsm.Querier].
 	Querier = fsm.Querier
-	// QueryContext is a service's view of the cluster during one query.
+	// QueryContext is a service's view of the cluster during one query. See
+	// [fsm.QueryContext].
 	QueryContext = fsm.QueryContext
-	// SessionObserver is a Service that learns when sessions open and end.
+	// SessionObserver is a Service that learns when sessions open and end. See
+	// [fsm.SessionObserver].
 	SessionObserver = fsm.SessionObserver
 	// Session describes a session to a SessionObserver.
 	Session = fsm.Session

@@ -3,6 +3,7 @@ package clustertest
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/raftonce/raftonce"
@@ -58,8 +59,9 @@ type trial struct {
 	unasked  bool // leaves the queries out
 
 	// What the first run did.
-	results []result // by step
-	end     ending
+	results    []result // by step
+	end        ending
+	understood int // how often a command was not raftonce.ErrUnknownCommand
 }
 
 type result struct {
@@ -90,6 +92,9 @@ func (t *trial) run() error {
 		} else if err != nil {
 			return fmt.Errorf("the service is not deterministic: in a second run, %w", err)
 		}
+	}
+	if t.understood == 0 {
+		return errors.New("the service knows none of the commands, so nothing was checked; for a typed service, use Command.Encode")
 	}
 	t.unasked = true
 	if err := t.whole(t.fresh(), nil); err != nil {
@@ -177,7 +182,11 @@ func (t *trial) step(m *solo.Machine, i int) (r result, _ error) {
 		return r, err
 	}
 	if i < len(t.commands) {
-		r.reply = describe(m.Submit(t.commands[i]))
+		reply, err := m.Submit(t.commands[i])
+		// Only an error's text crosses the log.
+		if r.reply = describe(reply, err); err == nil || !strings.HasPrefix(err.Error(), raftonce.ErrUnknownCommand.Error()) {
+			t.understood++
+		}
 	} else if i == len(t.commands)+idleSteps/2 {
 		if err := m.Reopen(); err != nil {
 			return r, err

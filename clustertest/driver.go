@@ -17,7 +17,8 @@ const maxRounds = 10_000
 // moves only when told to. Between calls, the test may look at the service
 // freely. A Driver is not safe for concurrent use.
 //
-// It has one session at a time, which subscribes to events as soon as it is open.
+// It speaks as one session at a time; see [Driver.As]. Each subscribes to events
+// as soon as it is open.
 type Driver struct {
 	machine *solo.Machine
 }
@@ -31,7 +32,7 @@ func NewDriver(service raftonce.Service, now time.Time) *Driver {
 	return &Driver{solo.New(service, now)}
 }
 
-// Submit runs a command from the driver's one session, and returns what
+// Submit runs a command from the driver's session, and returns what
 // [raftonce.Client.Submit] would. What the service offers meanwhile is delivered
 // by the next Submit or Advance. If the service panics, this and all later calls
 // fail.
@@ -69,6 +70,10 @@ func (d *Driver) Effects() (effects []raftonce.Effect) {
 	}
 	return effects
 }
+
+// As makes the driver speak as the session with that name, and opens it on first
+// use. The others stay open. The driver starts as the session with no name.
+func (d *Driver) As(name string) error { return d.machine.As(name) }
 
 // Reopen closes the driver's session and opens another, and a
 // [raftonce.SessionObserver] hears of both. Events not yet collected are dropped.

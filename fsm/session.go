@@ -3,7 +3,7 @@ package fsm
 import "github.com/raftonce/raftonce/internal/wire"
 
 // SessionID identifies a session: it is the session's epoch. Each is higher
-// than all before it, so it can serve as a fencing token.
+// than all before it, across restores too.
 type SessionID uint64
 
 // Session describes a session to a [SessionObserver].

@@ -20,6 +20,9 @@ type handlers[S, X any] map[string]func(state *S, c X, value []byte) ([]byte, er
 func (h handlers[S, X]) call(state *S, c X, sealed []byte) ([]byte, error) {
 	name, value := open(sealed)
 	handle := h[string(name)]
+	if len(name) == 0 {
+		return nil, fmt.Errorf("%w: its bytes are not those of a typed one", raftonce.ErrUnknownCommand)
+	}
 	if handle == nil {
 		return nil, fmt.Errorf("%w %q", raftonce.ErrUnknownCommand, name)
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/raft"
 )
 
 type node struct{ Exported string }
@@ -35,5 +36,18 @@ func TestLinesKeepTheirLevelsAndArguments(t *testing.T) {
 `
 	if out.String() != want {
 		t.Errorf("got:\n%swant:\n%s", &out, want)
+	}
+}
+
+func TestAComplaintAboutAMemberIsNotRepeated(t *testing.T) {
+	var out strings.Builder
+	log := New(slog.New(slog.NewTextHandler(&out, nil)))
+	for _, member := range []string{"a", "a", "b", "a"} {
+		log.Error("failed to heartbeat to", "peer", member)
+	}
+	log.Error("failed to get log", "index", 1, "error", raft.ErrLogNotFound)
+
+	if got := out.String(); strings.Count(got, "\n") != 2 || !strings.Contains(got, "peer=b") {
+		t.Errorf("got:\n%swant one line for each member", got)
 	}
 }

@@ -21,7 +21,7 @@ func storeResponse(response any, codec Codec, limit int) wire.Reply {
 	if response == nil {
 		return wire.Reply{Status: wire.Nothing}
 	}
-	problem := errors.New("without fsm.WithCodec, only nil, []byte and error can be")
+	problem := errors.New("anything but nil, []byte and error needs fsm.WithCodec")
 	if codec != nil {
 		var body []byte
 		if body, problem = codec.Encode(response); problem == nil {
@@ -38,7 +38,7 @@ func storeResponse(response any, codec Codec, limit int) wire.Reply {
 	case error:
 		return outcome.Reply(nil, response, limit)
 	}
-	return outcome.Because(wire.FailedUnstorable, fmt.Errorf("%w: a %T: %w", outcome.ErrUnstorable, response, problem))
+	return outcome.Because(wire.FailedUnstorable, fmt.Errorf("%w: it is of type %T: %w", outcome.ErrUnstorable, response, problem))
 }
 
 // Response returns what the caller of a Direct record sees of its decision.

@@ -4,10 +4,12 @@ package solo
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"math"
 	"time"
 
@@ -23,11 +25,11 @@ import (
 // settings has a cluster's default sizes. No entry ticks, so nothing expires.
 // A test need not collect effects or events, so neither has a bound to speak of.
 var settings = wire.Settings{
-	SessionTTL: time.Hour, MaxSessions: 1, WindowCommands: 1, WindowBytes: 8 << 20,
+	SessionTTL: time.Hour, MaxSessions: 1 << 16, WindowCommands: 1, WindowBytes: 8 << 20,
 	MaxMessageBytes: 1 << 20, MaxTimers: 1 << 22, MaxEventBytes: math.MaxInt / 4, MaxBacklogBytes: math.MaxInt / 4,
 }
 
-// Machine is one replica with one session. It is not safe for concurrent use.
+// Machine is one replica, and the clients of its sessions. It is not safe for concurrent use.
 type Machine struct {
 	*replica.Machine
 	at  Bookmark
@@ -46,9 +48,10 @@ func New(service fsm.Service, now time.Time) *Machine {
 
 // open opens a session, and subscribes it.
 func (m *Machine) open() error {
-	// Epochs count up, and only this session takes them.
-	m.at = Bookmark{session: wire.Session{ID: [16]byte{1}, Epoch: m.Progress().LastEpoch + 1}, effects: m.at.effects}
-	_, err := m.record(&wire.Open{ID: m.at.session.ID}, m.next(wire.Command{Op: wire.Subscribe}))
+	before := m.at.session.Epoch
+	m.at.client = client{name: m.at.name, session: wire.Session{Epoch: m.Progress().LastEpoch + 1}}
+	binary.BigEndian.PutUint64(m.at.session.ID[:], m.at.session.Epoch)
+	_, err := m.record(&wire.Open{ID: m.at.session.ID, Name: m.at.name, Expected: before}, m.next(wire.Command{Op: wire.Subscribe}))
 	return err
 }
 
@@ -60,18 +63,43 @@ func (m *Machine) Reopen() error {
 	return m.open()
 }
 
+// As makes the client with that name the one that speaks, and opens its session
+// if it has none.
+func (m *Machine) As(name string) error {
+	if len(name) > wire.MaxLabel {
+		return outcome.TooLarge("a name", len(name), wire.MaxLabel)
+	}
+	idle := map[string]client{} // a copy, since bookmarks share the old one
+	maps.Copy(idle, m.at.idle)
+	idle[m.at.name] = m.at.client
+	known := false
+	if m.at.client, known = idle[name]; !known {
+		m.at.name = name
+	}
+	if m.at.idle = idle; !known {
+		return m.open()
+	}
+	return nil
+}
+
 func blank(service fsm.Service) *Machine {
 	m := new(Machine)
 	m.Machine = fsm.New(service, slog.New(slog.NewTextHandler(&m.log, nil))).(*replica.Machine)
 	return m
 }
 
-// Bookmark is what the machine's client knows at one entry.
+// Bookmark is what the machine's clients know at one entry.
 type Bookmark struct {
+	client  // the one that speaks
+	idle    map[string]client
+	effects uint64 // those through this number have been collected
+}
+
+type client struct {
+	name    string
 	session wire.Session
 	last    uint64 // the sequence number
 	events  wire.EventFloor
-	effects uint64 // those through this number have been collected
 }
 
 // Bookmark returns what [Resume] needs besides a snapshot taken now.
