@@ -11,11 +11,10 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // AttachConfig configures a node that is attached to your own raft. Every field
@@ -83,7 +82,7 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 	})
 	if cfg.Listener != nil {
 		n.addr = cfg.Listener.Addr().String()
-		port := transport.Serve(cfg.Listener, serverTLS, n.greet, n.log)
+		port := tcp.Serve(cfg.Listener, serverTLS, n.greet, n.log)
 		n.own(func() error {
 			port.Close()
 			return nil
@@ -133,38 +132,3 @@ func (foreignCluster) StepAside(context.Context) error {
 // the leader once every member runs the wrapper: from then on the log holds
 // entries that an FSM without it would misread. Calling it again does no harm.
 func (n *Node) Enable(ctx context.Context) error { return n.server.Enable(ctx) }
-
-// Result is what [Node.Apply] returns for a command that has applied.
-type Result struct {
-	// Response is what the wrapped FSM returned, or a Service's reply as []byte.
-	Response any
-	// Index is that of the entry that ran the command.
-	Index uint64
-	// Replayed is set if the key had run before; this is its first result.
-	Replayed bool
-}
-
-// Apply stands in for raft.Apply, on the leader. With [WithKey], the command
-// runs once however often and on whichever node it is retried.
-//
-// An error is exactly one of [ErrNotApplied], [ErrUnknownOutcome] and
-// [*ServiceError], and also matches raft's own, such as raft.ErrNotLeader. It
-// speaks of this call alone: an earlier one with the same key may have applied.
-// An error that a wrapped FSM returns is the Response, as it is with raft.Apply.
-//
-// Before [Node.Enable], a command with no options is written as a plain entry,
-// and any other fails with [ErrNotEnabled].
-func (n *Node) Apply(ctx context.Context, cmd []byte, opts ...SubmitOption) (Result, error) {
-	full, err := command(cmd, opts)
-	if err == nil && full.Cursor != nil {
-		err = fmt.Errorf("a cursor needs a Client: %w", ErrNoName)
-	}
-	if err != nil {
-		return Result{}, ack.NotApplied(err)
-	}
-	response, decision, err := n.server.Apply(ctx, full)
-	if decision == nil {
-		return Result{}, err
-	}
-	return Result{Response: response, Index: decision.Index, Replayed: decision.Replayed}, err
-}

@@ -8,12 +8,12 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/address"
 	"github.com/raftonce/raftonce/internal/client"
 	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // ClientConfig configures a [Client]. Only Addrs is required.
@@ -72,7 +72,7 @@ func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
 		Name:   cfg.Name,
 		Reopen: cfg.Reopen,
 		Addrs:  addrs,
-		Dialer: transport.Dialer{Connect: cfg.Dial, TLS: cfg.TLS},
+		Dialer: tcp.Dialer{Connect: cfg.Dial, TLS: cfg.TLS},
 		Log:    orDefault(cfg.Logger),
 	})
 	if err != nil {
@@ -153,19 +153,3 @@ func (c *Client) Close() error {
 	c.c.Close()
 	return nil
 }
-
-// Pending is a command that a client has accepted. It is safe for concurrent use.
-type Pending client.Pending
-
-// Wait returns the command's result, as [Client.Submit] does. It may be called
-// again, or never.
-func (p *Pending) Wait(ctx context.Context) ([]byte, error) {
-	inner := (*client.Pending)(p)
-	if !inner.Await(ctx) {
-		return nil, &PendingError{Pending: p, err: ack.Unknown(ctx.Err())}
-	}
-	return inner.Result()
-}
-
-// Done is closed when Wait would return the command's final result at once.
-func (p *Pending) Done() <-chan struct{} { return (*client.Pending)(p).Done() }

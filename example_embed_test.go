@@ -124,7 +124,7 @@ func ExampleWithKey() {
 	node, stop := exampleTill(ctx, raftonce.AttachConfig{})
 	defer stop()
 
-	key := raftonce.WithKey("alice/order-17")
+	key := raftonce.WithKey("shop/order-17")
 	first, _ := node.Apply(ctx, []byte("sell tea"), key)
 	retry, _ := node.Apply(ctx, []byte("sell tea"), key) // does not run; gets the first response
 	_, err := node.Apply(ctx, []byte("sell jam"), key)   // ErrKeyReused
@@ -141,7 +141,7 @@ func ExampleWithFingerprint() {
 
 	for _, trace := range []string{"7f3a", "c901"} {
 		result, err := node.Apply(ctx, []byte("sell tea trace="+trace),
-			raftonce.WithKey("alice/order-17"), raftonce.WithFingerprint([]byte("sell tea")))
+			raftonce.WithKey("shop/order-17"), raftonce.WithFingerprint([]byte("sell tea")))
 		fmt.Println(result.Response, result.Replayed, err)
 	}
 	// Output:

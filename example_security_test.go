@@ -38,12 +38,12 @@ func ExampleSecurity() {
 	authorities := x509.NewCertPool()           // and add your authority's certificate here
 	security := raftonce.Security{TLS: rotatingTLS(authorities, &current), Authorize: authorizeBySubject}
 
-	alice := &x509.Certificate{Subject: pkix.Name{CommonName: "alice", OrganizationalUnit: []string{"client"}}}
-	fmt.Println(security.Authorize(raftonce.Access{Role: raftonce.RoleClient, Name: "alice", Certificate: alice}))
-	fmt.Println(security.Authorize(raftonce.Access{Role: raftonce.RoleClient, Name: "bob", Certificate: alice}))
-	fmt.Println(security.Authorize(raftonce.Access{Role: raftonce.RolePeer, Name: "n1", Certificate: alice}))
+	billing := &x509.Certificate{Subject: pkix.Name{CommonName: "billing", OrganizationalUnit: []string{"client"}}}
+	fmt.Println(security.Authorize(raftonce.Access{Role: raftonce.RoleClient, Name: "billing", Certificate: billing}))
+	fmt.Println(security.Authorize(raftonce.Access{Role: raftonce.RoleClient, Name: "shipping", Certificate: billing}))
+	fmt.Println(security.Authorize(raftonce.Access{Role: raftonce.RolePeer, Name: "n1", Certificate: billing}))
 	// Output:
 	// <nil>
-	// "alice" may not be "bob"
-	// "alice" is no peer
+	// "billing" may not be "shipping"
+	// "billing" is no peer
 }

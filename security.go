@@ -1,7 +1,6 @@
 package raftonce
 
 import (
-	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -9,7 +8,7 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/raftonce/raftonce/transport"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // Security says who may connect to a node. The zero value allows anyone, and so
@@ -65,40 +64,13 @@ func (s Security) check(listener net.Listener) (*tls.Config, error) {
 	if len(s.TLS.Certificates) == 0 && s.TLS.GetCertificate == nil && s.TLS.GetConfigForClient == nil {
 		return nil, errors.New("its TLS has no certificate; set Certificates, or GetCertificate and GetClientCertificate")
 	}
-	return mutual(s.TLS)
-}
-
-// mutual returns a copy of config that demands a certificate from a known authority.
-func mutual(config *tls.Config) (*tls.Config, error) {
-	config = config.Clone()
-	// A resumed session would go on with a certificate that has been replaced.
-	config.SessionTicketsDisabled = true
-	if perClient := config.GetConfigForClient; perClient != nil {
-		fallback := config.Clone()
-		fallback.GetConfigForClient = nil
-		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			chosen, err := perClient(hello)
-			if err != nil {
-				return nil, err
-			}
-			return mutual(cmp.Or(chosen, fallback))
-		}
-		return config, nil
-	}
-	if config.ClientAuth == tls.RequireAnyClientCert && (config.VerifyConnection != nil || config.VerifyPeerCertificate != nil) {
-		return config, nil // the user verifies
-	}
-	config.ClientAuth = tls.RequireAndVerifyClientCert
-	if config.ClientCAs = cmp.Or(config.ClientCAs, config.RootCAs); config.ClientCAs == nil {
-		return nil, errors.New("its TLS has no RootCAs or ClientCAs, so any certificate from a public authority would get in")
-	}
-	return config, nil
+	return tcp.Mutual(s.TLS)
 }
 
 // authorizer returns the function that judges a connection in a role. The reason
 // for a refusal goes to the log, and not to the stranger.
-func (s Security) authorizer(role Role, log *slog.Logger) func(link *transport.Conn, name string) error {
-	return func(link *transport.Conn, name string) error {
+func (s Security) authorizer(role Role, log *slog.Logger) func(link *tcp.Conn, name string) error {
+	return func(link *tcp.Conn, name string) error {
 		if s.Authorize == nil {
 			return nil
 		}
@@ -110,6 +82,6 @@ func (s Security) authorizer(role Role, log *slog.Logger) func(link *transport.C
 			return nil
 		}
 		log.Warn("refused access", "role", string(role), "name", name, "from", link.RemoteAddr().String(), "error", err)
-		return &transport.RefusedError{Reason: fmt.Sprintf("the certificate is not authorized for the %s role", role)}
+		return &tcp.RefusedError{Reason: fmt.Sprintf("the certificate is not authorized for the %s role", role)}
 	}
 }

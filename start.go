@@ -16,8 +16,7 @@ import (
 	"github.com/raftonce/raftonce/internal/raftlog"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
-	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // Start runs a member of a cluster in this process: hashicorp/raft, with its
@@ -80,7 +79,7 @@ func (n *Node) start(cfg *Config) error {
 		RaftConfig:     raftConfig,
 		Disk:           disk,
 		Machine:        n.machine,
-		Dialer:         transport.Dialer{Connect: cfg.Dial, TLS: cfg.Security.TLS},
+		Dialer:         tcp.Dialer{Connect: cfg.Dial, TLS: cfg.Security.TLS},
 		Authorize:      cfg.Security.authorizer(RolePeer, n.log),
 		Wrap:           wrap,
 		Log:            n.log,
@@ -101,7 +100,7 @@ func (n *Node) start(cfg *Config) error {
 		Log:       n.log,
 	})
 	n.admin = admin.NewServer(n.member, n.server, n.Ready, n.log)
-	port := transport.Serve(cfg.Listener, serverTLS, n.greet, n.log)
+	port := tcp.Serve(cfg.Listener, serverTLS, n.greet, n.log)
 	n.own(func() error { return n.member.Close(port.Close) })
 	return nil
 }
@@ -133,30 +132,4 @@ func (cfg *Config) listen() (_ *tls.Config, err error) {
 		return nil, fieldError("Security", err)
 	}
 	return serverTLS, nil
-}
-
-// greet sends each connection on the node's port to the part that serves it.
-func (n *Node) greet(link *transport.Conn, greeting []byte) (answer []byte, serve func(), err error) {
-	theirs, err := wire.DecodeHello(greeting)
-	ours := wire.Hello{Purpose: theirs.Purpose}
-	switch {
-	case err != nil || theirs.Purpose == 0:
-		err = &transport.RefusedError{Reason: "a hello that this node does not understand"}
-	case theirs.Purpose == wire.ForClient:
-		if serve = func() { n.server.Serve(link) }; n.member != nil {
-			ours = n.member.HelloToClient(theirs)
-		}
-	case n.member == nil:
-		err = &transport.RefusedError{Reason: "this port serves raftonce clients only"}
-	case theirs.Purpose == wire.ForOperator:
-		if err = n.security.authorizer(RoleOperator, n.log)(link, ""); err == nil {
-			ours, serve = n.member.Hello(theirs.Purpose), func() { n.admin.Serve(link) }
-		}
-	case theirs.Purpose == wire.ForRaft || theirs.Purpose == wire.ForPeer:
-		if err = n.security.authorizer(RolePeer, n.log)(link, theirs.ID); err == nil {
-			serve, err = n.member.Greet(link, theirs)
-			ours = n.member.Hello(theirs.Purpose)
-		}
-	}
-	return ours.Encode(), serve, err
 }

@@ -19,7 +19,7 @@ import (
 func TestEachFaultMovesTheLeadAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Service: newList})
-	client := c.Dial("alice")
+	client := c.Dial("billing")
 	mute := func(id string) {
 		for _, other := range c.IDs(id) {
 			c.Cut(id, other)
@@ -48,7 +48,7 @@ func TestEachFaultMovesTheLeadAndLosesNothing(t *testing.T) {
 func TestKilledNodeRefusesAndFrozenNodeIsSilent(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Nodes: 1, Service: newList})
-	cfg := c.ClientConfig("alice")
+	cfg := c.ClientConfig("billing")
 
 	c.Freeze("n1")
 	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
@@ -66,19 +66,19 @@ func TestKilledNodeRefusesAndFrozenNodeIsSilent(t *testing.T) {
 		t.Error("the address of a killed node was free to take")
 	}
 	c.Restart("n1")
-	appendAt(t, c.Dial("alice"), 1)
+	appendAt(t, c.Dial("billing"), 1)
 }
 
 func TestLostAckAndRepeatedBatchApplyOnce(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Service: newList})
-	client := c.Dial("alice")
+	client := c.Dial("billing")
 	var lost atomic.Bool
 	c.OnFrame(func(f clustertest.Frame) clustertest.Fate {
 		if f.Kind == "Batch" {
 			return clustertest.Fate{Copies: 1}
 		}
-		lose := f.Kind == "Acks" && f.ToClient && f.Client == "alice" && !lost.Swap(true)
+		lose := f.Kind == "Acks" && f.ToClient && f.Client == "billing" && !lost.Swap(true)
 		return clustertest.Fate{Drop: lose, HangUp: lose}
 	})
 	appendAt(t, client, 1)
@@ -101,7 +101,7 @@ func TestFollowerBehindASnapshotGetsItAndCanLead(t *testing.T) {
 	})
 	behind := c.IDs(c.Leader())[0]
 	c.Kill(behind)
-	client := c.Dial("alice")
+	client := c.Dial("billing")
 	appendAt(t, client, 1)
 	appendAt(t, client, 2)
 	identical(t, c)
@@ -136,8 +136,8 @@ func (d *doorman) Query(*raftonce.QueryContext, []byte) ([]byte, error) {
 func TestServiceKeepsItsOptionalMethods(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Nodes: 1, Service: func(string) raftonce.Service { return new(doorman) }})
-	_ = c.Dial("alice").Close()
-	if got, err := c.Dial("bob").Query(bounded(t), nil); string(got) != "in out in" {
+	_ = c.Dial("billing").Close()
+	if got, err := c.Dial("shipping").Query(bounded(t), nil); string(got) != "in out in" {
 		t.Errorf("got %q, %v", got, err)
 	}
 	if _, ok := c.Service("n1").(*doorman); !ok {

@@ -37,7 +37,7 @@ func (s *turnstile) Restore(r io.Reader) error { return binary.Read(r, binary.Bi
 
 func ExampleDriver() {
 	d := clustertest.NewDriver(new(turnstile), time.Now())
-	for _, name := range []string{"Ada", "Ben", "Cy"} {
+	for _, name := range []string{"red", "green", "blue"} {
 		reply, err := d.Submit([]byte(name))
 		fmt.Printf("%q %v\n", reply, err)
 		if err := d.Advance(30 * time.Second); err != nil {
@@ -45,13 +45,13 @@ func ExampleDriver() {
 		}
 	}
 	// Output:
-	// "Ada is number 1" <nil>
+	// "red is number 1" <nil>
 	// "" too soon
-	// "Cy is number 2" <nil>
+	// "blue is number 2" <nil>
 }
 
 func ExampleCheckService() {
-	err := clustertest.CheckService(clustertest.Config{Service: newTurnstile}, []byte("Ada"), []byte("Ben"))
+	err := clustertest.CheckService(clustertest.Config{Service: newTurnstile}, []byte("red"), []byte("green"))
 	fmt.Println(err)
 	// Output: <nil>
 }
@@ -71,13 +71,13 @@ func TestTurnstileRemembersAcrossAFailover(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
 	defer cancel()
 
-	if _, err := client.Submit(ctx, []byte("Ada")); err != nil {
+	if _, err := client.Submit(ctx, []byte("red")); err != nil {
 		t.Fatal(err)
 	}
 	leader := c.Leader()
 	c.Kill(leader)
-	if _, err := client.Submit(ctx, []byte("Ben")); err == nil || err.Error() != "too soon" {
-		t.Errorf("Ben got %v", err)
+	if _, err := client.Submit(ctx, []byte("green")); err == nil || err.Error() != "too soon" {
+		t.Errorf("green got %v", err)
 	}
 	c.Restart(leader)
 	if err := c.CheckReplicas(); err != nil {

@@ -37,7 +37,7 @@ func TestReplicasThatDifferAreReportedWithTheFirstEntry(t *testing.T) {
 			t.Parallel()
 			var index atomic.Uint64
 			c := clustertest.Start(t, of(func() raftonce.Service { return marking{test.service(), test.cmd, &index} }))
-			client := c.Dial("alice")
+			client := c.Dial("billing")
 			for i := range 40 {
 				submit(t, client, strconv.Itoa(i))
 			}
@@ -54,14 +54,14 @@ func TestReplicasThatDifferAreReportedWithTheFirstEntry(t *testing.T) {
 func TestStateThatDiffersInSilenceIsReported(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Service: func(id string) raftonce.Service { return vain{newSet(), id} }})
-	submit(t, c.Dial("alice"), "a")
+	submit(t, c.Dial("billing"), "a")
 	mentions(t, c.CheckReplicas(), "replicas differ at entry", "not deeply equal")
 }
 
 func TestSnapshotThatForgetsAFieldIsReportedAfterARestart(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, quietlyForgetful())
-	submit(t, c.Dial("alice"), "a")
+	submit(t, c.Dial("billing"), "a")
 	identical(t, c)
 	follower := c.IDs(c.Leader())[0]
 	c.Snapshot(follower)
@@ -77,6 +77,6 @@ func TestNodeThatStoppedByItselfIsReported(t *testing.T) {
 		}
 		return newSet()
 	}})
-	submit(t, c.Dial("alice"), "list")
+	submit(t, c.Dial("billing"), "list")
 	mentions(t, c.CheckReplicas(), "n3", "out of ink")
 }

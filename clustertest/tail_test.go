@@ -59,7 +59,7 @@ func countSnapshots(c *clustertest.Cluster, to string) *atomic.Int64 {
 func TestOldLeaderWhoseTailReachesPastTheSnapshotCatchesUp(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Service: newList})
-	client := c.Dial("alice")
+	client := c.Dial("billing")
 	appendAt(t, client, 1)
 
 	old, tail := strand(t, c, 100)
@@ -83,7 +83,7 @@ func TestOldLeaderWhoseTailReachesPastTheSnapshotCatchesUp(t *testing.T) {
 func TestOldLeaderNeverPassesOnATailThatASnapshotReplaced(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Nodes: 5, Service: newList})
-	client := c.Dial("alice")
+	client := c.Dial("billing")
 	appendAt(t, client, 1)
 	behind := c.IDs(c.Leader())[0]
 	c.Kill(behind)

@@ -147,7 +147,7 @@ func TestVotesHeldUntilALaterTermElectNobody(t *testing.T) {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			t.Parallel()
 			c := clustertest.Start(t, withoutPreVote(nodes))
-			client := c.Dial("alice")
+			client := c.Dial("billing")
 			appendAt(t, client, 1)
 
 			v, end := stageLateVotes(t, c, false)

@@ -1,3 +1,5 @@
+// Package transport has the [Guard], for a program that runs its own
+// hashicorp/raft. A node from raftonce.Start has one already.
 package transport
 
 import (

@@ -17,8 +17,8 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/pack"
 )
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,7 +66,7 @@ func (t *tool) fetch(ctx context.Context, w io.Writer) (backup.Summary, error) {
 func writeWhole(path string, write func(io.Writer) error) error {
 	partial, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".partial-*")
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot write %q: %w", path, cmp.Or(errors.Unwrap(err), err))
 	}
 	if err = write(partial); err == nil {
 		err = partial.Sync()

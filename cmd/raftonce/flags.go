@@ -13,7 +13,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/address"
 	"github.com/raftonce/raftonce/internal/admin"
-	"github.com/raftonce/raftonce/transport"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // tool is one run of the program.
@@ -121,7 +121,7 @@ func (t *tool) connect() (*admin.Client, error) {
 		return nil, usageError("name a member, with -addr or RAFTONCE_ADDR")
 	}
 	config, err := t.tlsConfig()
-	return &admin.Client{Addrs: addrs, Dialer: transport.Dialer{TLS: config}, Progress: t.progress}, err
+	return &admin.Client{Addrs: addrs, Dialer: tcp.Dialer{TLS: config}, Progress: t.progress}, err
 }
 
 func (t *tool) tlsConfig() (*tls.Config, error) {

@@ -30,7 +30,7 @@ func TestMistakesOnTheCommandLineAreNamed(t *testing.T) {
 		"status -addr 127.0.0.1:1 -tls-ca x":   "all of -tls-ca",
 		"members add n4":                       "needs ID ADDR",
 		"transfer a b":                         `too many: "b"`,
-		"sessions end x -addr 127.0.0.1:1":     "no epoch",
+		"sessions end x -addr 127.0.0.1:1":     "no session ID",
 		"recover":                              "needs -dir",
 		"restore f -dir d":                     "-id and -advertise",
 		"restore - -dir d -id a -advertise :1": "no host",
@@ -89,5 +89,5 @@ func TestToolNeedsACertificateWithTheOperatorRole(t *testing.T) {
 	invoke(t, "", plain...).want(t, exitFailed, "TLS")
 	invoke(t, "", secure...).want(t, exitFailed, "not authorized for the operator role")
 	allowed.Store(true)
-	invoke(t, "", secure...).want(t, 0, "EPOCH")
+	invoke(t, "", secure...).want(t, 0, "UNACKED")
 }

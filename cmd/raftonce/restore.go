@@ -32,7 +32,7 @@ func (t *tool) restore(ctx context.Context, args []string) error {
 	case err != nil:
 		return err
 	case t.id == "" || t.advertise == "":
-		return usageError("restore needs -id and -advertise")
+		return usageError("restore needs both -id and -advertise")
 	case args[0] == "-" && !t.yes:
 		return usageError("with the backup on standard input, nobody can be asked; run `raftonce check`, and pass -yes")
 	}

@@ -30,7 +30,7 @@ func (t *tool) listSessions(ctx context.Context, _ []string) error {
 		}
 	}
 	defer t.noteLimit(len(rows))
-	return show(t, sessions, table("EPOCH NAME STATE IDLE COMMANDS UNACKED EVENTS CURSOR", rows))
+	return show(t, sessions, table("ID NAME STATE IDLE COMMANDS UNACKED EVENTS CURSOR", rows))
 }
 
 func (t *tool) noteLimit(listed int) {
@@ -42,7 +42,7 @@ func (t *tool) noteLimit(listed int) {
 func (t *tool) endSession(ctx context.Context, args []string) error {
 	epoch, err := strconv.ParseUint(args[0], 10, 64)
 	if err != nil {
-		return usageError(fmt.Sprintf("%q is no epoch; `raftonce sessions list` shows them", args[0]))
+		return usageError(fmt.Sprintf("%q is no session ID; `raftonce sessions list` shows them", args[0]))
 	}
 	err = t.confirm(ctx, fmt.Sprintf("Session %d will lose its uncollected replies and events, and its client will not learn the outcome of commands in flight.", epoch))
 	if err != nil {

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/control"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 const (
@@ -23,7 +23,7 @@ const (
 // Client is an operator's end. It is not safe for concurrent use.
 type Client struct {
 	Addrs  []string // any members
-	Dialer transport.Dialer
+	Dialer tcp.Dialer
 	// Progress is told, about once a second, what a slow request is doing.
 	Progress func(string)
 
@@ -32,7 +32,7 @@ type Client struct {
 	cluster [16]byte
 }
 
-func (c *Client) dial(ctx context.Context, addr string) (*transport.Conn, wire.Hello, error) {
+func (c *Client) dial(ctx context.Context, addr string) (*tcp.Conn, wire.Hello, error) {
 	link, greeting, err := c.Dialer.Dial(ctx, addr, wire.Hello{Purpose: wire.ForOperator}.Encode())
 	if err != nil {
 		return nil, wire.Hello{}, err
@@ -44,7 +44,7 @@ func (c *Client) dial(ctx context.Context, addr string) (*transport.Conn, wire.H
 	return link, hello, nil
 }
 
-func (c *Client) dialOurs(ctx context.Context, addr string) (*transport.Conn, error) {
+func (c *Client) dialOurs(ctx context.Context, addr string) (*tcp.Conn, error) {
 	link, hello, err := c.dial(ctx, addr)
 	if err != nil {
 		return nil, err
@@ -56,7 +56,7 @@ func (c *Client) dialOurs(ctx context.Context, addr string) (*transport.Conn, er
 }
 
 // exchange sends req, writes any chunks to w, and returns the final answer. It closes link.
-func exchange(ctx context.Context, link *transport.Conn, req request, w io.Writer, progress func(string)) (a answer, err error) {
+func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, progress func(string)) (a answer, err error) {
 	defer func() { _ = link.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = link.Close() })()
 	for err = control.Send(link, req); err == nil && !a.Final; {

@@ -13,7 +13,7 @@ import (
 	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
-	"github.com/raftonce/raftonce/transport"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // maxOperators bounds the requests that a node works on at once.
@@ -34,7 +34,7 @@ func NewServer(m *member.Member, l *leader.Server, ready func() error, log *slog
 }
 
 // Serve answers the request on link, and closes it. The work stops if link closes first.
-func (s *Server) Serve(link *transport.Conn) {
+func (s *Server) Serve(link *tcp.Conn) {
 	req, err := control.Accept[request](link)
 	if err != nil || link.SetReadDeadline(time.Time{}) != nil {
 		return
@@ -76,7 +76,7 @@ func (s *Server) admit(ctx context.Context, req request, out *line) (answer, err
 // line is the way back to an operator. As a writer it carries a backup.
 type line struct {
 	mu       sync.Mutex
-	link     *transport.Conn
+	link     *tcp.Conn
 	progress string
 }
 
@@ -89,7 +89,7 @@ func (l *line) send(a answer, chunk []byte) error {
 	if err := control.Send(l.link, a); err != nil || !a.Chunk {
 		return err
 	}
-	return l.link.WriteFrames(transport.AppendFrame(nil, func(b []byte) []byte { return append(b, chunk...) }))
+	return l.link.WriteFrames(tcp.AppendFrame(nil, func(b []byte) []byte { return append(b, chunk...) }))
 }
 
 // note sets what the next beats say.

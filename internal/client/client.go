@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // Close waits this long for acks, and then this long for the session's end.
@@ -30,7 +30,7 @@ type Config struct {
 	Addrs  []string
 	Name   string
 	Reopen bool
-	Dialer transport.Dialer
+	Dialer tcp.Dialer
 	Log    *slog.Logger
 }
 

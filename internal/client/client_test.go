@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )

@@ -7,8 +7,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 var errSilent = errors.New("the leader is silent")
@@ -17,7 +17,7 @@ var errSilent = errors.New("the leader is silent")
 // and a watchdog that ends both.
 type conversation struct {
 	*Client
-	link *transport.Conn
+	link *tcp.Conn
 
 	heard      atomic.Bool // a frame has arrived since the watchdog looked
 	progressed atomic.Bool // something has got through, beyond the first pong

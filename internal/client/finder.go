@@ -13,8 +13,8 @@ import (
 
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 const (
@@ -32,14 +32,14 @@ var (
 
 // finder finds the leader. One goroutine uses it at a time.
 type finder struct {
-	dialer  transport.Dialer
+	dialer  tcp.Dialer
 	seeds   []string // from the user, and never forgotten
 	members []string // as a node last listed them
 	leader  string   // the best guess
 	cluster [16]byte // of the first leader found
 }
 
-func newFinder(dialer transport.Dialer, seeds []string) *finder {
+func newFinder(dialer tcp.Dialer, seeds []string) *finder {
 	return &finder{dialer: dialer, seeds: seeds}
 }
 
@@ -62,7 +62,7 @@ func (f *finder) candidates() (addrs []string) {
 // attempt is what came of asking one node.
 type attempt struct {
 	addr    string
-	link    *transport.Conn
+	link    *tcp.Conn
 	cluster [16]byte
 	answer  wire.Message
 	err     error
@@ -82,7 +82,7 @@ type search struct {
 
 // find sends first to node after node, until a leader gives its verdict. grant
 // is nil if there is no session yet.
-func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*transport.Conn, wire.Message, error) {
+func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*tcp.Conn, wire.Message, error) {
 	s := &search{
 		finder: f, hello: wire.Hello{Purpose: wire.ForClient, Cluster: f.cluster}, first: first,
 		attempts: make(chan attempt), patience: time.Second,
@@ -105,7 +105,7 @@ func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welco
 			return a.link, a.answer, nil
 		}
 		// With a session at stake, a refusal is waited out: a certificate can be renewed.
-		if refusal := new(transport.RefusedError); grant == nil && s.allFailed(func(err error) bool { return errors.As(err, &refusal) }) {
+		if refusal := new(tcp.RefusedError); grant == nil && s.allFailed(func(err error) bool { return errors.As(err, &refusal) }) {
 			return nil, nil, fmt.Errorf("%w (%s)", refusal, s.report())
 		}
 		if s.allFailed(func(err error) bool { return errors.Is(err, errOtherCluster) }) {

@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 func TestFinderGetsPastAFrozenNodeToAMemberItWasNeverGiven(t *testing.T) {
@@ -37,11 +37,11 @@ func TestFinderAsksAgainUntilThereIsALeader(t *testing.T) {
 }
 
 func TestDialGivesUpOnlyIfEveryNodeRefusesIt(t *testing.T) {
-	refuser := serve(t, func(*transport.Conn, []byte) ([]byte, func(), error) {
-		return nil, nil, &transport.RefusedError{Reason: "another cluster"}
+	refuser := serve(t, func(*tcp.Conn, []byte) ([]byte, func(), error) {
+		return nil, nil, &tcp.RefusedError{Reason: "another cluster"}
 	})
 	_, err := Dial(bounded(t), Config{Addrs: []string{refuser}, Log: quiet})
-	if refusal := new(transport.RefusedError); !errors.As(err, &refusal) || refusal.Reason != "another cluster" {
+	if refusal := new(tcp.RefusedError); !errors.As(err, &refusal) || refusal.Reason != "another cluster" {
 		t.Fatalf("got the error %v", err)
 	}
 	dial(t, refuser, newNode(t, welcomeAll).addr)

@@ -10,8 +10,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -44,10 +44,10 @@ func receive[T any](t *testing.T, c <-chan T) T {
 	}
 }
 
-func serve(t *testing.T, greet transport.Greeter) (addr string) {
+func serve(t *testing.T, greet tcp.Greeter) (addr string) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	t.Cleanup(transport.Serve(listener, nil, greet, quiet).Close)
+	t.Cleanup(tcp.Serve(listener, nil, greet, quiet).Close)
 	return listener.Addr().String()
 }
 
@@ -61,13 +61,13 @@ type node struct {
 // call is a connection, seen from the node.
 type call struct {
 	t     *testing.T
-	link  *transport.Conn
+	link  *tcp.Conn
 	first wire.Message
 }
 
 func newNode(t *testing.T, verdict func(first wire.Message) wire.Message) *node {
 	n := &node{calls: make(chan *call, 100)}
-	n.addr = serve(t, func(link *transport.Conn, hello []byte) ([]byte, func(), error) {
+	n.addr = serve(t, func(link *tcp.Conn, hello []byte) ([]byte, func(), error) {
 		return hello, func() {
 			first, err := frame.Read(link, wire.MaxFrame)
 			if err != nil || frame.Write(link, verdict(first)) != nil {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"

@@ -7,17 +7,17 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // reopenPause is the rest between tries to reopen while the table is full.
 const reopenPause = 250 * time.Millisecond
 
 // open starts a new session, and returns a connection that has it.
-func (c *Client) open(ctx context.Context) (*transport.Conn, error) {
+func (c *Client) open(ctx context.Context) (*tcp.Conn, error) {
 	id, err := uuid.NewRandom()
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ type takenError struct{ epoch uint64 }
 func (*takenError) Error() string { return "the name has changed hands" }
 
 // connect finds the leader, and returns a connection that has the session.
-func (c *Client) connect(ctx context.Context, first wire.Message) (*transport.Conn, error) {
+func (c *Client) connect(ctx context.Context, first wire.Message) (*tcp.Conn, error) {
 	link, answer, err := c.finder.find(ctx, first, c.grant.Load())
 	if err != nil {
 		return nil, err
@@ -66,7 +66,7 @@ func (c *Client) connect(ctx context.Context, first wire.Message) (*transport.Co
 }
 
 // run is the client's goroutine.
-func (c *Client) run(ctx context.Context, link *transport.Conn) {
+func (c *Client) run(ctx context.Context, link *tcp.Conn) {
 	var err error
 	for err == nil {
 		if err = c.keep(ctx, link); c.mayReopen(err) {
@@ -93,7 +93,7 @@ func (c *Client) run(ctx context.Context, link *transport.Conn) {
 // keep carries a session from connection to connection, and returns why it has
 // ended. Reconnecting never opens: in a new session, a command that has applied
 // would apply again.
-func (c *Client) keep(ctx context.Context, link *transport.Conn) error {
+func (c *Client) keep(ctx context.Context, link *tcp.Conn) error {
 	for doubts := 0; ; {
 		v := &conversation{Client: c, link: link, doubts: doubts}
 		err := v.run(ctx)
@@ -118,7 +118,7 @@ func (c *Client) mayReopen(cause error) bool {
 	return c.Reopen && c.refusal == nil && errors.Is(cause, outcome.ErrSessionExpired) && !errors.Is(cause, outcome.ErrRestored)
 }
 
-func (c *Client) reopen(ctx context.Context) (*transport.Conn, error) {
+func (c *Client) reopen(ctx context.Context) (*tcp.Conn, error) {
 	for {
 		link, err := c.open(ctx)
 		if !errors.Is(err, outcome.ErrTooManySessions) {

@@ -7,7 +7,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/raftonce/raftonce/transport"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 const (
@@ -19,16 +19,16 @@ const (
 )
 
 // Send writes v as one frame.
-func Send[T any](link *transport.Conn, v T) error {
+func Send[T any](link *tcp.Conn, v T) error {
 	encoded, err := json.Marshal(v)
 	if err != nil {
 		return err
 	}
-	return link.WriteFrames(transport.AppendFrame(nil, func(b []byte) []byte { return append(b, encoded...) }))
+	return link.WriteFrames(tcp.AppendFrame(nil, func(b []byte) []byte { return append(b, encoded...) }))
 }
 
 // Receive reads a frame of up to limit bytes.
-func Receive[T any](link *transport.Conn, limit int) (v T, err error) {
+func Receive[T any](link *tcp.Conn, limit int) (v T, err error) {
 	frame, err := link.ReadFrame(limit)
 	if err == nil {
 		err = json.Unmarshal(frame, &v)
@@ -37,7 +37,7 @@ func Receive[T any](link *transport.Conn, limit int) (v T, err error) {
 }
 
 // Accept reads the one request of a connection, which has 5 seconds to send it.
-func Accept[Request any](link *transport.Conn) (request Request, err error) {
+func Accept[Request any](link *tcp.Conn) (request Request, err error) {
 	if err := link.SetReadDeadline(time.Now().Add(requestTimeout)); err != nil {
 		return request, err
 	}
@@ -45,7 +45,7 @@ func Accept[Request any](link *transport.Conn) (request Request, err error) {
 }
 
 // Call sends a request and waits for its answer. If ctx ends, it closes link.
-func Call[Answer, Request any](ctx context.Context, link *transport.Conn, request Request) (answer Answer, err error) {
+func Call[Answer, Request any](ctx context.Context, link *tcp.Conn, request Request) (answer Answer, err error) {
 	defer context.AfterFunc(ctx, func() { _ = link.Close() })()
 	if err = Send(link, request); err == nil {
 		answer, err = Receive[Answer](link, MaxAnswer)

@@ -2,12 +2,12 @@
 package frame
 
 import (
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // Read returns the next message, which may take up to limit bytes.
-func Read(link *transport.Conn, limit int) (wire.Message, error) {
+func Read(link *tcp.Conn, limit int) (wire.Message, error) {
 	content, err := link.ReadFrame(limit)
 	if err != nil {
 		return nil, err
@@ -17,8 +17,8 @@ func Read(link *transport.Conn, limit int) (wire.Message, error) {
 
 // Append appends the frame of m to buf.
 func Append(buf []byte, m wire.Message) []byte {
-	return transport.AppendFrame(buf, func(b []byte) []byte { return wire.AppendMessage(b, m) })
+	return tcp.AppendFrame(buf, func(b []byte) []byte { return wire.AppendMessage(b, m) })
 }
 
 // Write sends one message.
-func Write(link *transport.Conn, m wire.Message) error { return link.WriteFrames(Append(nil, m)) }
+func Write(link *tcp.Conn, m wire.Message) error { return link.WriteFrames(Append(nil, m)) }

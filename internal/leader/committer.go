@@ -1,13 +1,10 @@
 package leader
 
 import (
-	"fmt"
 	"time"
 
-	metrics "github.com/hashicorp/go-metrics/compat"
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -24,13 +21,6 @@ type committer struct {
 	flights chan flight
 
 	callsNext bool // calls and connections take turns
-}
-
-// flight is an entry that raft has.
-type flight struct {
-	started  time.Time
-	future   raft.ApplyFuture
-	requests []request
 }
 
 func newCommitter(t *term) *committer {
@@ -104,10 +94,6 @@ func (c *committer) ownUpToRestore() bool {
 // appendNow appends an entry, and waits for it to land.
 func (c *committer) appendNow(d *draft) { c.takeOff(c.entry(d), d).land(c.term) }
 
-func (t *term) takeOff(entry raft.Log, d *draft) flight {
-	return flight{started: time.Now(), future: t.Raft.ApplyLog(entry, 0), requests: d.requests}
-}
-
 // alone reports whether the committer's own slot is the only one taken.
 func (c *committer) alone() bool { return len(c.slots) == 1 }
 
@@ -154,39 +140,6 @@ func (c *committer) land() {
 		<-c.slots
 		signal(c.wake) // the entry may have left offers to deliver
 	}
-}
-
-// land hands out the verdicts of an entry, once a quorum has it on disk and the
-// machine has applied it. Nothing is acked anywhere else.
-func (f flight) land(t *term) {
-	result, err := t.resultOf(f.future)
-	for i, r := range f.requests {
-		if err == nil && r.done != nil {
-			r.done(&result.Verdicts[i])
-		} else if err != nil && r.failed != nil {
-			r.failed(err)
-		}
-	}
-	if err != nil {
-		t.end(err)
-		return
-	}
-	metrics.MeasureSinceWithLabels([]string{"raftonce", "commit"}, f.started, []metrics.Label{{Name: "node", Value: t.ID}})
-	t.announce(result)
-}
-
-func (s *Server) resultOf(future raft.ApplyFuture) (*replica.Result, error) {
-	if err := s.errorOf(future); err != nil {
-		return nil, err
-	}
-	if result, ours := future.Response().(*replica.Result); ours {
-		return result, nil
-	}
-	// A machine answers with an error only once it has stopped. Any other is not its own.
-	if err := s.Machine.Err(); err != nil {
-		return nil, err
-	}
-	return nil, fmt.Errorf("raft's FSM answered with a %T: the result of fsm.Wrap must be outermost, and the very FSM that raft was given", future.Response())
 }
 
 func (c *committer) warnOfSkew() {

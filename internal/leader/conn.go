@@ -10,8 +10,8 @@ import (
 
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 var errOverCredit = errors.New("the client sent more than its credit")
@@ -20,7 +20,7 @@ var errOverCredit = errors.New("the client sent more than its credit")
 // and keep-alives get through while commands wait.
 type conn struct {
 	term    *term
-	link    *transport.Conn
+	link    *tcp.Conn
 	session wire.Session
 	welcome *wire.Welcome
 	out     *sender
@@ -40,7 +40,7 @@ type conn struct {
 	rewoundTo      uint64 // if not 0, batches past this number were sent before the client knew
 }
 
-func newConn(t *term, link *transport.Conn, session wire.Session, welcome *wire.Welcome) *conn {
+func newConn(t *term, link *tcp.Conn, session wire.Session, welcome *wire.Welcome) *conn {
 	// A client that reads is owed one window of replies at the most.
 	out := newSender(link, 2*(welcome.WindowBytes+wire.MaxFrame))
 	return &conn{term: t, link: link, session: session, welcome: welcome, out: out, members: welcome.Members}

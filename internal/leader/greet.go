@@ -10,8 +10,8 @@ import (
 
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 const (
@@ -21,16 +21,16 @@ const (
 )
 
 // Serve talks to one client until the connection or the term ends.
-func (s *Server) Serve(link *transport.Conn) {
+func (s *Server) Serve(link *tcp.Conn) {
 	err := s.serve(link)
-	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, transport.ErrFrameTooLarge) {
+	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, tcp.ErrFrameTooLarge) {
 		s.Log.Warn("closed a client's connection", "from", link.RemoteAddr().String(), "error", err)
 	} else if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
 		s.Log.Debug("a client's connection ended", "from", link.RemoteAddr().String(), "error", err)
 	}
 }
 
-func (s *Server) serve(link *transport.Conn) error {
+func (s *Server) serve(link *tcp.Conn) error {
 	if err := link.SetReadDeadline(time.Now().Add(greetTimeout)); err != nil {
 		return err
 	}

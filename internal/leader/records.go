@@ -1,7 +1,7 @@
 package leader
 
 import (
-	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/dedup"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )

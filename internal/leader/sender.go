@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // sender writes to a client. Sending never waits: a client that
 // does not read loses its connection, and holds up nobody.
 type sender struct {
-	link  *transport.Conn
+	link  *tcp.Conn
 	limit int
 	wake  chan struct{}
 	taken chan struct{} // the writer has taken what was queued
@@ -33,7 +33,7 @@ type sender struct {
 	linger   *time.Timer
 }
 
-func newSender(link *transport.Conn, limit int) *sender {
+func newSender(link *tcp.Conn, limit int) *sender {
 	return &sender{link: link, limit: limit, wake: make(chan struct{}, 1), taken: make(chan struct{}, 1), done: make(chan struct{})}
 }
 

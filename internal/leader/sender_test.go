@@ -10,18 +10,18 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // startSender returns a running sender, and the client's end of its connection,
 // which buffers nothing.
-func startSender(t *testing.T, limit int) (*sender, *transport.Conn) {
+func startSender(t *testing.T, limit int) (*sender, *tcp.Conn) {
 	ours, theirs := net.Pipe()
-	s := newSender(transport.NewConn(ours), limit)
+	s := newSender(tcp.NewConn(ours), limit)
 	go s.run()
 	t.Cleanup(s.abort)
-	return s, transport.NewConn(theirs)
+	return s, tcp.NewConn(theirs)
 }
 
 func TestClientThatDoesNotReadCostsBoundedMemoryAndLosesItsConnection(t *testing.T) {

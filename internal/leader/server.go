@@ -15,8 +15,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 const (
@@ -38,7 +38,7 @@ type Config struct {
 	Effects func(context.Context, wire.EffectItem) error
 	Check   func(cmd []byte) error
 	// Authorize judges a client that wants a session with that name, or none.
-	Authorize func(link *transport.Conn, name string) error
+	Authorize func(link *tcp.Conn, name string) error
 	Cluster   Cluster
 	Log       *slog.Logger
 }

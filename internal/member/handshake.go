@@ -11,8 +11,8 @@ import (
 
 	"github.com/raftonce/raftonce/internal/peer"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // maxHeard bounds what is remembered of other nodes, past and present.
@@ -44,13 +44,13 @@ func (m *Member) HelloToClient(theirs wire.Hello) wire.Hello {
 }
 
 // Greet answers another node, and returns the function that serves it.
-func (m *Member) Greet(link *transport.Conn, theirs wire.Hello) (serve func(), err error) {
+func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err error) {
 	err = m.meet(theirs)
 	switch {
 	case theirs.Purpose == wire.ForPeer:
 		return func() { m.servePeer(link, err) }, nil // anyone may ask what this node is
 	case err != nil:
-		return nil, &transport.RefusedError{Reason: err.Error()}
+		return nil, &tcp.RefusedError{Reason: err.Error()}
 	}
 	return func() {
 		defer m.watcher.Track(raft.ServerID(theirs.ID))()
@@ -122,7 +122,7 @@ func (m *Member) Versions() wire.Versions {
 	return lowest
 }
 
-func (m *Member) dialRaft(ctx context.Context, target string) (*transport.Conn, error) {
+func (m *Member) dialRaft(ctx context.Context, target string) (*tcp.Conn, error) {
 	member := peer.Target(target)
 	link, unmet, err := m.dial(ctx, string(member.ID), m.Address(member), wire.ForRaft)
 	if err == nil && unmet != nil {
@@ -132,7 +132,7 @@ func (m *Member) dialRaft(ctx context.Context, target string) (*transport.Conn, 
 }
 
 // dial connects to node id, or to any node if that is empty. unmet is meet's verdict.
-func (m *Member) dial(ctx context.Context, id, addr string, purpose wire.Purpose) (link *transport.Conn, unmet, err error) {
+func (m *Member) dial(ctx context.Context, id, addr string, purpose wire.Purpose) (link *tcp.Conn, unmet, err error) {
 	link, answer, err := m.Dialer.Dial(ctx, addr, m.Hello(purpose).Encode())
 	if err != nil {
 		return nil, nil, err

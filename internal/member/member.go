@@ -15,6 +15,7 @@ import (
 	"github.com/raftonce/raftonce/internal/peer"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
 )
@@ -28,9 +29,9 @@ type Config struct {
 	RaftConfig     *raft.Config
 	Disk           *storage.Disk
 	Machine        *replica.Machine
-	Dialer         transport.Dialer
+	Dialer         tcp.Dialer
 	// Authorize judges the certificate of a node that we have dialled.
-	Authorize func(link *transport.Conn, id string) error
+	Authorize func(link *tcp.Conn, id string) error
 	// Wrap, if not nil, goes between the network and the guard.
 	Wrap func(raft.Transport) raft.Transport
 	Log  *slog.Logger

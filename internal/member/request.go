@@ -15,8 +15,8 @@ import (
 	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/failover"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 const (
@@ -83,7 +83,7 @@ func (m *Member) Profile() Profile {
 }
 
 // servePeer answers one request. unmet is meet's verdict on its sender.
-func (m *Member) servePeer(link *transport.Conn, unmet error) {
+func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 	req, err := control.Accept[request](link)
 	if err != nil {
 		return

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 

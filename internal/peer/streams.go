@@ -13,7 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/transport"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // idleTimeout bounds silence on a connection that raft reads. Raft sets no
@@ -24,21 +24,21 @@ const idleTimeout = 10 * time.Second
 // Streams is a raft.StreamLayer on a port that raft shares with others.
 type Streams struct {
 	addr     address
-	dial     func(ctx context.Context, addr string) (*transport.Conn, error)
+	dial     func(ctx context.Context, addr string) (*tcp.Conn, error)
 	incoming chan net.Conn
 	ctx      context.Context
 	cancel   context.CancelFunc
 }
 
 // NewStreams returns a layer that advertises addr.
-func NewStreams(addr string, dial func(ctx context.Context, addr string) (*transport.Conn, error)) *Streams {
+func NewStreams(addr string, dial func(ctx context.Context, addr string) (*tcp.Conn, error)) *Streams {
 	s := &Streams{addr: address(addr), dial: dial, incoming: make(chan net.Conn)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
 
 // Serve gives an incoming connection to raft, and returns when raft is done with it.
-func (s *Streams) Serve(link *transport.Conn) {
+func (s *Streams) Serve(link *tcp.Conn) {
 	in := &inbound{Conn: link, ctx: s.ctx, closed: make(chan struct{})}
 	select {
 	case s.incoming <- in:

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
 
-	"github.com/raftonce/raftonce/transport"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -33,16 +33,16 @@ func startMember(t *testing.T, target *atomic.Value) *member {
 	if err != nil {
 		t.Fatal(err)
 	}
-	streams := NewStreams("self", func(ctx context.Context, _ string) (*transport.Conn, error) {
+	streams := NewStreams("self", func(ctx context.Context, _ string) (*tcp.Conn, error) {
 		addr, up := target.Load().(string)
 		if !up {
 			return nil, errors.New("nobody is there")
 		}
-		link, _, err := transport.Dialer{}.Dial(ctx, addr, nil)
+		link, _, err := tcp.Dialer{}.Dial(ctx, addr, nil)
 		return link, err
 	})
 	m := &member{Transport: NewTransport(streams, hclog.NewNullLogger()), addr: listener.Addr().String()}
-	port := transport.Serve(listener, nil, func(link *transport.Conn, _ []byte) ([]byte, func(), error) {
+	port := tcp.Serve(listener, nil, func(link *tcp.Conn, _ []byte) ([]byte, func(), error) {
 		return nil, func() { streams.Serve(link) }, nil
 	}, slog.New(slog.DiscardHandler))
 	m.stop = sync.OnceFunc(func() {
@@ -117,7 +117,7 @@ func TestCloseEndsACallThatIsNeverAnswered(t *testing.T) {
 
 func TestNodeThatDoesNotLeadGivesUpOnAMemberThatIsDown(t *testing.T) {
 	var dials atomic.Int32
-	deposed := NewTransport(NewStreams("self", func(context.Context, string) (*transport.Conn, error) {
+	deposed := NewTransport(NewStreams("self", func(context.Context, string) (*tcp.Conn, error) {
 		dials.Add(1)
 		return nil, errors.New("nobody is there")
 	}), hclog.NewNullLogger())

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/raftonce/raftonce/ack"
-	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/internal/dedup"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )

@@ -1,7 +1,7 @@
 package replica
 
 import (
-	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 

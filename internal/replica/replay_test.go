@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftonce/raftonce/ack"
-	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/internal/dedup"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/dedup"
+	"github.com/raftonce/raftonce/internal/session"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/session"
 )
 
 var errOrphan = fmt.Errorf("%w: an item has no session before it", wire.ErrMalformed)

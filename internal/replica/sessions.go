@@ -3,8 +3,8 @@ package replica
 import (
 	"errors"
 
+	"github.com/raftonce/raftonce/internal/session"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/session"
 )
 
 func (m *Machine) open(r *wire.Open, v *Verdict) {

@@ -5,9 +5,9 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/dedup"
+	"github.com/raftonce/raftonce/internal/session"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/session"
 )
 
 // state is what the library replicates. All of it is in a snapshot. What the

@@ -4,9 +4,9 @@ import (
 	"io"
 	"slices"
 
-	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/dedup"
+	"github.com/raftonce/raftonce/internal/session"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/session"
 )
 
 // view is the library's state at one entry. Taking it copies little more than

@@ -3,7 +3,7 @@ package replica
 import (
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 

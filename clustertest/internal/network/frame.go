@@ -4,8 +4,8 @@ import (
 	"io"
 	"reflect"
 
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // A stream starts with this and a version byte. Its first frame is the hello.
@@ -31,12 +31,12 @@ func (f Frame) Kind() string {
 
 // Send writes the frame to its connection.
 func (f Frame) Send() error {
-	_, err := f.stream.Write(transport.AppendFrame(nil, func(b []byte) []byte { return append(b, f.Content...) }))
+	_, err := f.stream.Write(tcp.AppendFrame(nil, func(b []byte) []byte { return append(b, f.Content...) }))
 	return err
 }
 
 func (s *stream) copyFrames(f Frame) {
-	from := transport.NewConn(s.from)
+	from := tcp.NewConn(s.from)
 	start := make([]byte, len(magic)+1)
 	n, _ := io.ReadFull(from, start) // an error will come again
 	if _, err := s.Write(start[:n]); err != nil {

@@ -1,0 +1,32 @@
+package raftonce
+
+import (
+	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// greet sends each connection on the node's port to the part that serves it.
+func (n *Node) greet(link *tcp.Conn, greeting []byte) (answer []byte, serve func(), err error) {
+	theirs, err := wire.DecodeHello(greeting)
+	ours := wire.Hello{Purpose: theirs.Purpose}
+	switch {
+	case err != nil || theirs.Purpose == 0:
+		err = &tcp.RefusedError{Reason: "a hello that this node does not understand"}
+	case theirs.Purpose == wire.ForClient:
+		if serve = func() { n.server.Serve(link) }; n.member != nil {
+			ours = n.member.HelloToClient(theirs)
+		}
+	case n.member == nil:
+		err = &tcp.RefusedError{Reason: "this port serves raftonce clients only"}
+	case theirs.Purpose == wire.ForOperator:
+		if err = n.security.authorizer(RoleOperator, n.log)(link, ""); err == nil {
+			ours, serve = n.member.Hello(theirs.Purpose), func() { n.admin.Serve(link) }
+		}
+	case theirs.Purpose == wire.ForRaft || theirs.Purpose == wire.ForPeer:
+		if err = n.security.authorizer(RolePeer, n.log)(link, theirs.ID); err == nil {
+			serve, err = n.member.Greet(link, theirs)
+			ours = n.member.Hello(theirs.Purpose)
+		}
+	}
+	return ours.Encode(), serve, err
+}

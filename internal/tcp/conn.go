@@ -1,0 +1,119 @@
+// Package tcp moves opaque bytes between processes: bounded frames, a versioned
+// handshake, TLS, and one port for connections of every kind.
+package tcp
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"time"
+)
+
+// ErrFrameTooLarge means that the other side announced a frame over the limit.
+var ErrFrameTooLarge = errors.New("frame too large")
+
+const (
+	frameHeader = 4 // the length of what follows, big-endian
+
+	// firstRead is how far a claimed length is believed before bytes back it.
+	firstRead = 128 << 10
+	// writeStride is how much must get through within each writeTimeout.
+	writeStride  = 256 << 10
+	writeTimeout = 10 * time.Second
+)
+
+// Conn is a connection that carries frames. One goroutine may read while
+// another writes.
+type Conn struct {
+	net.Conn
+	r        *bufio.Reader
+	onSpeech func()    // if not nil, the reader calls it after its first frame or bytes
+	deadline time.Time // as WriteFrames last set it
+}
+
+// NewConn frames a connection on which no handshake is wanted.
+func NewConn(c net.Conn) *Conn { return &Conn{Conn: c, r: bufio.NewReader(c)} }
+
+// Read reads the bytes that follow the last frame.
+func (c *Conn) Read(p []byte) (int, error) {
+	n, err := c.r.Read(p)
+	c.heard()
+	return n, err
+}
+
+func (c *Conn) heard() {
+	if c.onSpeech != nil {
+		c.onSpeech()
+		c.onSpeech = nil
+	}
+}
+
+// ReadFrame returns the next frame, of at most limit bytes, in memory of its own.
+func (c *Conn) ReadFrame(limit int) ([]byte, error) {
+	header, err := c.r.Peek(frameHeader)
+	if err != nil {
+		if len(header) > 0 {
+			err = cutOff(err)
+		}
+		return nil, err
+	}
+	claimed := binary.BigEndian.Uint32(header)
+	if uint64(claimed) > uint64(limit) {
+		return nil, fmt.Errorf("%w: %d bytes, and the limit is %d", ErrFrameTooLarge, claimed, limit)
+	}
+	_, _ = c.r.Discard(frameHeader) // they were just peeked
+	// Four bytes alone must not cost a buffer.
+	if _, err := c.r.Peek(min(int(claimed), c.r.Size())); err != nil {
+		return nil, cutOff(err)
+	}
+
+	var frame []byte
+	for size := int(claimed); len(frame) < size; {
+		have := len(frame)
+		more := min(size-have, max(firstRead, 3*have))
+		frame = slices.Grow(frame, more)[:have+more]
+		if _, err := io.ReadFull(c.r, frame[have:]); err != nil {
+			return nil, cutOff(err)
+		}
+	}
+	c.heard()
+	return frame, nil
+}
+
+// cutOff is for an error within a frame, where the end of the stream is no clean one.
+func cutOff(err error) error {
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
+}
+
+// AppendFrame appends to buf a frame of whatever content appends.
+func AppendFrame(buf []byte, content func([]byte) []byte) []byte {
+	start := len(buf)
+	buf = content(append(buf, make([]byte, frameHeader)...))
+	binary.BigEndian.PutUint32(buf[start:], uint32(len(buf)-start-frameHeader))
+	return buf
+}
+
+// WriteFrames writes the result of [AppendFrame]. It fails if the other side
+// takes less than 256 KiB in 10 seconds.
+func (c *Conn) WriteFrames(frames []byte) error {
+	for stride := range slices.Chunk(frames, writeStride) {
+		// Moving a deadline costs about as much as a small write.
+		if now := time.Now(); c.deadline.Sub(now) < writeTimeout {
+			c.deadline = now.Add(writeTimeout + time.Second)
+			if err := c.SetWriteDeadline(c.deadline); err != nil {
+				return err
+			}
+		}
+		if _, err := c.Write(stride); err != nil {
+			return err
+		}
+	}
+	return nil
+}

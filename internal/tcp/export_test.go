@@ -1,0 +1,9 @@
+package tcp
+
+const (
+	Magic            = magic
+	Version          = version
+	MaxHello         = maxHello
+	MaxStrangers     = maxStrangers
+	HandshakeTimeout = handshakeTimeout
+)

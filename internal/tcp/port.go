@@ -1,0 +1,133 @@
+package tcp
+
+import (
+	"crypto/tls"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+)
+
+// Greeter judges the hello of a new connection. It returns the hello to answer
+// with and the function that will serve the connection, which is closed when
+// that returns. A *RefusedError is passed on to the other side.
+type Greeter func(c *Conn, hello []byte) (answer []byte, serve func(), err error)
+
+// Port accepts connections of every kind on one listener. It is safe for
+// concurrent use.
+type Port struct {
+	listener net.Listener
+	tls      *tls.Config
+	greet    Greeter
+	log      *slog.Logger
+	running  sync.WaitGroup
+	closed   chan struct{}
+
+	strangers lobby // have not finished their handshake
+	mute      lobby // have sent no frame since
+
+	mu    sync.Mutex
+	conns map[net.Conn]struct{} // nil once closed
+}
+
+// Serve starts accepting on l, which the port now owns. With a config, it
+// accepts TLS only.
+func Serve(l net.Listener, config *tls.Config, greet Greeter, log *slog.Logger) *Port {
+	p := &Port{listener: l, tls: config, greet: greet, log: log, closed: make(chan struct{}), conns: map[net.Conn]struct{}{}}
+	p.running.Go(p.accept)
+	return p
+}
+
+func (p *Port) accept() {
+	for {
+		raw, err := p.listener.Accept()
+		if err == nil {
+			p.admit(raw)
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		select {
+		case <-p.closed:
+			return
+		case <-time.After(100 * time.Millisecond): // out of file descriptors, most likely
+			p.log.Warn("cannot accept a connection", "error", err)
+		}
+	}
+}
+
+func (p *Port) admit(raw net.Conn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.conns == nil {
+		_ = raw.Close()
+		return
+	}
+	p.conns[raw] = struct{}{}
+	leave := p.strangers.enter(raw)
+
+	p.running.Go(func() {
+		serve, err := p.handshake(raw)
+		leave()
+		if err == nil {
+			serve()
+		} else {
+			p.log.Debug("turned a connection away", "from", raw.RemoteAddr(), "error", err)
+		}
+		_ = raw.Close()
+		p.mu.Lock()
+		delete(p.conns, raw)
+		p.mu.Unlock()
+	})
+}
+
+func (p *Port) handshake(raw net.Conn) (func(), error) {
+	if err := raw.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+		return nil, err
+	}
+	c, err := secureServer(NewConn(raw), p.tls)
+	var (
+		hello []byte
+		serve func()
+	)
+	if err == nil {
+		hello, err = c.readGreeting()
+	}
+	if err == nil {
+		hello, serve, err = p.greet(c, hello)
+	}
+	if err != nil {
+		if refusal := new(RefusedError); errors.As(err, &refusal) {
+			_ = c.sendGreeting(refused, []byte(refusal.Reason[:min(len(refusal.Reason), maxHello-1)]))
+		}
+		return nil, err
+	}
+	if err := c.sendGreeting(accepted, hello); err != nil {
+		return nil, err
+	}
+	return func() {
+		leave := p.mute.enter(raw)
+		defer leave()
+		c.onSpeech = leave
+		serve()
+	}, raw.SetDeadline(time.Time{})
+}
+
+// Close closes the listener and every connection, and waits until each serve
+// function has returned.
+func (p *Port) Close() {
+	p.mu.Lock()
+	conns := p.conns
+	p.conns = nil
+	p.mu.Unlock()
+	if conns != nil {
+		close(p.closed)
+		_ = p.listener.Close()
+	}
+	for raw := range conns {
+		_ = raw.Close()
+	}
+	p.running.Wait()
+}

@@ -1,0 +1,144 @@
+package test
+
+import (
+	"errors"
+	"slices"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/hashicorp/raft"
+	"go.uber.org/goleak"
+
+	"github.com/raftonce/raftonce"
+)
+
+func TestClosingAClientWaitsForAcksAndEndsItsSession(t *testing.T) {
+	t.Parallel()
+	node := startAlone(t, raftonce.Config{Service: newList()})
+	client := dial(t, node.Addr())
+	if isClosed(client.Done()) || client.Err() != nil {
+		t.Fatalf("a new client has ended: %v", client.Err())
+	}
+
+	pending := accept(t, client, "last words")
+	must(t, client.Close())
+	wantReply(t, pending, "1")
+	if !isClosed(client.Done()) || !errors.Is(client.Err(), raftonce.ErrClosed) {
+		t.Fatalf("after Close, Err is %v", client.Err())
+	}
+	await(t, "the session to end", func() bool { return node.Status().Sessions == 0 })
+
+	_, err := client.Submit(bounded(t), []byte("after"))
+	wantOutcome(t, err, raftonce.ErrNotApplied, raftonce.ErrClosed)
+	must(t, client.Flush(bounded(t)))
+	must(t, client.Close())
+}
+
+func TestClosingAClientSettlesWhatHasNoAck(t *testing.T) {
+	t.Parallel()
+	g := newGate(t)
+	client := dial(t, startAlone(t, raftonce.Config{Service: g.list(), Limits: raftonce.Limits{WindowCommands: 1}}).Addr())
+	sent := accept(t, client, "hold")
+	receive(t, "the service to block", g.reached)
+	ctx, waiting := bounded(t), make(chan error, 1)
+	go func() {
+		_, err := client.SubmitAsync(ctx, []byte("no room"))
+		waiting <- err
+	}()
+
+	must(t, client.Close())
+	_, err := sent.Wait(ended(t))
+	wantOutcome(t, err, raftonce.ErrUnknownOutcome, raftonce.ErrClosed)
+	wantOutcome(t, receive(t, "the caller that had no room", waiting), raftonce.ErrNotApplied, raftonce.ErrClosed)
+	wantOutcome(t, client.Flush(ctx), raftonce.ErrUnknownOutcome, raftonce.ErrClosed)
+}
+
+// The tests that count goroutines cannot run beside others.
+
+func TestClosingEverythingUnderLoadLeavesNoGoroutine(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	service := newList()
+	node := startAlone(t, raftonce.Config{Service: service})
+	var (
+		callers, closers sync.WaitGroup
+		mu               sync.Mutex
+		acked            = map[string]string{}
+		notApplied       []string
+	)
+	ctx, clients := bounded(t), []*raftonce.Client{dial(t, node.Addr()), dial(t, node.Addr()), dial(t, node.Addr())}
+	for i, caller := range numbered("caller", 30) {
+		callers.Go(func() {
+			for n := 0; ; n++ {
+				cmd := caller + "-" + strconv.Itoa(n)
+				reply, err := clients[i%len(clients)].Submit(ctx, []byte(cmd))
+				mu.Lock()
+				if err == nil {
+					acked[cmd] = string(reply)
+				} else if errors.Is(err, raftonce.ErrNotApplied) {
+					notApplied = append(notApplied, cmd)
+				}
+				mu.Unlock()
+				if err != nil {
+					if !errors.Is(err, raftonce.ErrClosed) {
+						t.Errorf("%s got the error %v", cmd, err)
+					}
+					return
+				}
+			}
+		})
+	}
+	await(t, "load", func() bool { return service.applyCalls() > 300 })
+
+	closers.Go(func() { _ = clients[0].Close() })
+	must(t, node.Close())
+	for _, client := range clients {
+		closers.Go(func() { _ = client.Close() })
+	}
+	closers.Wait()
+	callers.Wait()
+
+	if !isClosed(node.Done()) || !errors.Is(node.Err(), raftonce.ErrClosed) {
+		t.Errorf("after Close, the node's Err is %v", node.Err())
+	}
+	items := service.all()
+	for cmd, reply := range acked {
+		if position := slices.Index(items, cmd) + 1; strconv.Itoa(position) != reply {
+			t.Errorf("%s was acked at %s, and is at %d", cmd, reply, position)
+		}
+	}
+	for _, cmd := range notApplied {
+		if slices.Contains(items, cmd) {
+			t.Errorf("%s was said not to have applied, and has", cmd)
+		}
+	}
+}
+
+// When raft shuts down, it never answers for the entries that have committed
+// and still wait for the state machine.
+func TestNodeThatStopsBehindASlowServiceLeavesNoGoroutine(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	// Raft drops such an entry only half of the time.
+	const nodes = 4
+	var stops []func()
+	for range nodes {
+		g := newGate(t)
+		node := startAlone(t, raftonce.Config{Service: g.list()})
+		raw := rawOpen(t, node.Addr())
+		for number := range uint64(3) {
+			before := node.Raft().AppliedIndex()
+			raw.send(batch(0, number+1, "hold"))
+			await(t, "the entry to commit", func() bool { return node.Raft().AppliedIndex() > before })
+		}
+		closed := make(chan error, 1)
+		go func() { closed <- node.Close() }()
+		stops = append(stops, func() {
+			await(t, "raft to shut down", func() bool { return node.Raft().State() == raft.Shutdown })
+			g.open()
+			must(t, receive(t, "Close", closed))
+		})
+	}
+	for _, stop := range stops {
+		stop()
+	}
+}

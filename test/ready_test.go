@@ -1,0 +1,112 @@
+package test
+
+import (
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest"
+)
+
+// withoutTimeouts leaves a cluster no way to elect but the quick ones.
+func withoutTimeouts(c *raftonce.Config) {
+	c.TuneRaft = func(c *raft.Config) {
+		c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = time.Hour, time.Hour, time.Hour
+	}
+}
+
+func awaitAllReady(t *testing.T, c *clustertest.Cluster) {
+	t.Helper()
+	for _, id := range c.IDs() {
+		awaitReady(t, c.Node(id))
+	}
+}
+
+func TestNodeIsNotReadyWithoutALeaderNorOnceClosed(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clustertest.Config{})
+	awaitAllReady(t, c)
+	leader := c.Leader()
+	node := c.Node(leader)
+	c.Partition(leader)
+	awaitNotReady(t, node, "no leader")
+	c.Heal()
+	awaitReady(t, node)
+	c.Stop(leader)
+	wantMention(t, node.Ready(), raftonce.ErrClosed.Error())
+}
+
+func TestFollowerThatIsFarBehindIsNotReady(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clustertest.Config{Configure: withoutTimeouts})
+	leader := c.Leader()
+	behind := c.IDs(leader)[0]
+	awaitAllReady(t, c)
+	c.Kill(behind)
+	r := c.Node(leader).Raft()
+	limit := r.LastIndex() + 100
+	var barriers []raft.Future
+	for range 1000 {
+		barriers = append(barriers, r.Barrier(patience))
+	}
+	await(t, "the entries to commit", func() bool { return r.CommitIndex() >= limit+900 })
+	for _, barrier := range barriers {
+		must(t, barrier.Error())
+	}
+
+	release := make(chan struct{})
+	c.OnRPC(func(rpc clustertest.RPC) clustertest.Fate {
+		request, ok := rpc.Request.(*raft.AppendEntriesRequest)
+		if ok && rpc.To == behind && slices.ContainsFunc(request.Entries, func(l *raft.Log) bool { return l.Index == limit }) {
+			return clustertest.Fate{Until: release}
+		}
+		return pass
+	})
+	c.Restart(behind)
+	node := c.Node(behind)
+	await(t, "the follower to apply a part", func() bool { return node.Raft().AppliedIndex() >= limit-50 })
+	wantMention(t, node.Ready(), "catching up")
+	close(release)
+	awaitReady(t, node)
+}
+
+func TestLeaderThatCannotAppendIsNotReadyAndStepsAside(t *testing.T) {
+	t.Parallel()
+	const short = time.Second
+	c := startCluster(t, clustertest.Config{Configure: func(c *raftonce.Config) {
+		c.TuneRaft = func(c *raft.Config) {
+			c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = short, short, short
+		}
+	}})
+	client := c.Dial("client")
+	node := c.Node(c.Leader())
+	setElectionTimeout := func(timeout time.Duration) {
+		timeouts := node.Raft().ReloadableConfig()
+		timeouts.ElectionTimeout = timeout
+		must(t, node.Raft().ReloadConfig(timeouts))
+	}
+	setElectionTimeout(time.Hour)
+
+	// Raft refuses all writes while a transfer lasts, and this one never ends.
+	held := make(chan struct{})
+	hold := sync.OnceFunc(func() { close(held) })
+	c.OnRPC(func(rpc clustertest.RPC) clustertest.Fate {
+		if _, ok := rpc.Request.(*raft.TimeoutNowRequest); ok {
+			hold()
+			return clustertest.Fate{Until: t.Context().Done(), Drop: true}
+		}
+		return pass
+	})
+	node.Raft().LeadershipTransfer()
+	receive(t, "the transfer to begin", held)
+	pending := accept(t, client, "x")
+	awaitNotReady(t, node, "has not appended")
+
+	// The node's patience with itself follows this timeout.
+	setElectionTimeout(short)
+	wantReply(t, pending, "1")
+}

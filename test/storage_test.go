@@ -1,0 +1,280 @@
+package test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/hashicorp/raft"
+	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// usedDir returns the directory of node "a", with two snapshots and a log after them.
+func usedDir(t *testing.T) string {
+	dir := t.TempDir()
+	node := startAlone(t, raftonce.Config{ID: "a", Dir: dir, Service: newList()})
+	client := dial(t, node.Addr())
+	for _, cmd := range []string{"1", "2"} {
+		submit(t, client, cmd, cmd)
+		must(t, node.Raft().Snapshot().Error())
+	}
+	submit(t, client, "3", "3")
+	must(t, errors.Join(client.Close(), node.Close()))
+	return dir
+}
+
+func copyOfDir(t *testing.T, dir string) string {
+	t.Helper()
+	copied := t.TempDir()
+	must(t, os.CopyFS(copied, os.DirFS(dir)))
+	return copied
+}
+
+func newestSnapshot(t *testing.T, dir string) (raft.SnapshotStore, *raft.SnapshotMeta) {
+	t.Helper()
+	store, err := raft.NewFileSnapshotStore(dir, 2, t.Output())
+	must(t, err)
+	all, err := store.List()
+	must(t, err)
+	return store, all[0]
+}
+
+func editFile(t *testing.T, path string, edit func([]byte) []byte) {
+	t.Helper()
+	content, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, edit(content), 0o600))
+}
+
+func editBolt(t *testing.T, dir string, edit func(*raftboltdb.BoltStore) error) {
+	t.Helper()
+	store, err := raftboltdb.NewBoltStore(filepath.Join(dir, "raft.db"))
+	must(t, err)
+	must(t, errors.Join(edit(store), store.Close()))
+}
+
+func TestDirectoryThatIsSomeoneElsesIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	owner := startAlone(t, raftonce.Config{ID: "owner", Dir: dir, Service: newList()})
+	wantRefusal(t, func(c *raftonce.Config) { c.Dir = dir }, strconv.Quote(dir), "in use", "stop that one")
+	submit(t, dial(t, owner.Addr()), "a", "1")
+
+	dir = usedDir(t)
+	wantRefusal(t, func(c *raftonce.Config) { c.ID, c.Dir = "b", dir }, strconv.Quote(dir), `belongs to node "a"`, "empty directory")
+	submit(t, dial(t, startAlone(t, raftonce.Config{ID: "a", Dir: dir, Service: newList()}).Addr()), "4", "4")
+}
+
+func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
+	t.Parallel()
+	sound := usedDir(t)
+	_, newest := newestSnapshot(t, sound)
+	snapshot := filepath.Join("snapshots", newest.ID)
+	state, meta := filepath.Join(snapshot, "state.bin"), filepath.Join(snapshot, "meta.json")
+
+	type damage func(t *testing.T, dir string)
+	edit := func(file string, change func([]byte) []byte) damage {
+		return func(t *testing.T, dir string) { editFile(t, filepath.Join(dir, file), change) }
+	}
+	remove := func(file string) damage {
+		return func(t *testing.T, dir string) { must(t, os.RemoveAll(filepath.Join(dir, file))) }
+	}
+	bolt := func(change func(*raftboltdb.BoltStore) error) damage {
+		return func(t *testing.T, dir string) { editBolt(t, dir, change) }
+	}
+	halve := func(b []byte) []byte { return b[:len(b)/2] }
+	flip := func(b []byte) []byte { return append(b[:len(b)-1], ^b[len(b)-1]) }
+	raiseIndex := func(b []byte) []byte { return bytes.Replace(b, []byte(`"Index":`), []byte(`"Index":1`), 1) }
+
+	for name, c := range map[string]struct {
+		damage damage
+		cause  string
+	}{
+		"state changed":      {edit(state, flip), newest.ID},
+		"state cut off":      {edit(state, halve), newest.ID},
+		"state deleted":      {remove(state), newest.ID},
+		"meta cut off":       {edit(meta, halve), newest.ID},
+		"meta changed":       {edit(meta, raiseIndex), newest.ID},
+		"meta deleted":       {remove(meta), newest.ID},
+		"raft.db deleted":    {remove("raft.db"), "no record of whose"},
+		"raft.db emptied":    {edit("raft.db", func([]byte) []byte { return nil }), "no record of whose"},
+		"raft.db cut off":    {edit("raft.db", func(b []byte) []byte { return b[:2*os.Getpagesize()] }), "raft.db is corrupt"},
+		"identity damaged":   {bolt(func(s *raftboltdb.BoltStore) error { return s.Set([]byte("raftonce.identity"), []byte("{")) }), "identity is corrupt"},
+		"log after snapshot": {bolt(func(s *raftboltdb.BoltStore) error { return s.DeleteRange(1, newest.Index+1) }), "log is incomplete"},
+		"snapshots deleted": {func(t *testing.T, dir string) {
+			bolt(func(s *raftboltdb.BoltStore) error { return s.DeleteRange(1, newest.Index) })(t, dir)
+			remove("snapshots")(t, dir)
+		}, "log is incomplete"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := copyOfDir(t, sound)
+			c.damage(t, dir)
+			for range 2 { // a refusal must not make the directory look sound
+				wantRefusal(t, func(c *raftonce.Config) { c.Dir = dir }, strconv.Quote(dir), c.cause, storage.WayOut)
+			}
+		})
+	}
+}
+
+func TestLaterFormatAsksForALaterReleaseAndNotForAnEmptyDirectory(t *testing.T) {
+	t.Parallel()
+	sound := usedDir(t)
+	for name, write := range map[string]func(t *testing.T, dir string){
+		"identity": func(t *testing.T, dir string) {
+			editBolt(t, dir, func(s *raftboltdb.BoltStore) error {
+				return s.Set([]byte("raftonce.identity"), []byte(`{"id":["a"],"format":99}`))
+			})
+		},
+		"snapshot": func(t *testing.T, dir string) {
+			store, meta := newestSnapshot(t, dir)
+			_, transport := raft.NewInmemTransport("")
+			sink, err := store.Create(meta.Version, meta.Index+1, meta.Term, meta.Configuration, meta.ConfigurationIndex, transport)
+			must(t, err)
+			_, err = sink.Write(append([]byte(wire.SnapshotMagic), 99))
+			must(t, errors.Join(err, sink.Close()))
+		},
+		"entry": func(t *testing.T, dir string) {
+			_, meta := newestSnapshot(t, dir)
+			editBolt(t, dir, func(s *raftboltdb.BoltStore) error {
+				return s.StoreLog(&raft.Log{Index: meta.Index + 1, Term: meta.Term, Data: append([]byte("\xc1once"), 99)})
+			})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir := copyOfDir(t, sound)
+			write(t, dir)
+			node, err := raftonce.Start(raftonce.Config{ID: "a", Addr: "127.0.0.1:0", Dir: dir, Service: newList(), Logger: quiet})
+			if err == nil {
+				defer func() { _ = node.Close() }()
+				receive(t, "the node to stop", node.Done())
+				err = node.Err()
+			}
+			wantMention(t, err, "unknown format version 99", "a later one")
+			if strings.Contains(err.Error(), storage.WayOut) {
+				t.Errorf("the error %q advises emptying a sound directory", err)
+			}
+		})
+	}
+}
+
+// fillableStore is a log store and a stable store, either of which can fill up.
+type fillableStore struct {
+	*raft.InmemStore
+	logFull, stableFull atomic.Bool
+}
+
+func (s *fillableStore) StoreLogs(entries []*raft.Log) error {
+	if s.logFull.Load() {
+		return syscall.ENOSPC
+	}
+	return s.InmemStore.StoreLogs(entries)
+}
+
+func (s *fillableStore) Set(key, value []byte) error {
+	if s.stableFull.Load() {
+		return syscall.ENOSPC
+	}
+	return s.InmemStore.Set(key, value)
+}
+
+func (s *fillableStore) SetUint64(key []byte, value uint64) error {
+	if s.stableFull.Load() {
+		return syscall.ENOSPC
+	}
+	return s.InmemStore.SetUint64(key, value)
+}
+
+func (s *fillableStore) config(dir string, service raftonce.Service) raftonce.Config {
+	return raftonce.Config{ID: "a", Addr: "127.0.0.1:0", Dir: dir, Service: service, LogStore: s, StableStore: s, Logger: quiet}
+}
+
+func wantDiskFull(t *testing.T, err error, dir string) {
+	t.Helper()
+	wantCause(t, err, syscall.ENOSPC)
+	wantMention(t, err, strconv.Quote(dir), "free some space")
+}
+
+func TestGivenStoresHoldEverythingAndTheDirectoryNothing(t *testing.T) {
+	t.Parallel()
+	dir, store, snapshots := t.TempDir(), &fillableStore{InmemStore: raft.NewInmemStore()}, raft.NewInmemSnapshotStore()
+	for run := range 2 {
+		cfg := store.config(dir, newList())
+		cfg.SnapshotStore = snapshots
+		node := startAlone(t, cfg)
+		client := dial(t, node.Addr())
+		submit(t, client, "in the snapshot", fmt.Sprint(2*run+1))
+		must(t, node.Raft().Snapshot().Error())
+		submit(t, client, "in the log", fmt.Sprint(2*run+2))
+		must(t, errors.Join(client.Close(), node.Close()))
+	}
+	if files, err := os.ReadDir(dir); err != nil || len(files) > 0 {
+		t.Fatalf("the directory has %v, with the error %v", files, err)
+	}
+}
+
+func TestFullLogStopsTheNodeAndLosesNoAckedCommand(t *testing.T) {
+	t.Parallel()
+	dir, store := t.TempDir(), &fillableStore{InmemStore: raft.NewInmemStore()}
+	node := startAlone(t, store.config(dir, newList()))
+	var addr atomic.Value
+	addr.Store(node.Addr())
+	client := dialWith(t, raftonce.ClientConfig{Addrs: []string{node.Addr()}, Dial: dialCurrent(&addr)})
+	submit(t, client, "acked", "1")
+
+	store.logFull.Store(true)
+	pending := accept(t, client, "unlucky")
+	receive(t, "the node to stop", node.Done())
+	wantDiskFull(t, node.Err(), dir)
+	if isClosed(pending.Done()) {
+		t.Fatal("a command that is on no disk was settled")
+	}
+
+	store.logFull.Store(false)
+	service := newList()
+	addr.Store(startAlone(t, store.config(dir, service)).Addr())
+	wantReply(t, pending, "2")
+	wantItems(t, service, "acked", "unlucky")
+	must(t, client.Close())
+}
+
+// Raft by itself panics when it cannot store its term.
+func TestFullStableStoreIsAnErrorAndNoPanic(t *testing.T) {
+	t.Parallel()
+	dir, store := t.TempDir(), &fillableStore{InmemStore: raft.NewInmemStore()}
+	for run := range 2 { // a new node, and then a member
+		store.stableFull.Store(true)
+		node, err := raftonce.Start(store.config(dir, newList()))
+		if err == nil {
+			receive(t, "the node to stop", node.Done())
+			err = node.Err()
+		}
+		wantDiskFull(t, err, dir)
+
+		store.stableFull.Store(false)
+		node = startAlone(t, store.config(dir, newList()))
+		client := dial(t, node.Addr())
+		submit(t, client, "acked", fmt.Sprint(run+1))
+		must(t, errors.Join(client.Close(), node.Close()))
+	}
+}
+
+// dialCurrent follows a node that gets another port with each start.
+func dialCurrent(addr *atomic.Value) func(context.Context, string) (net.Conn, error) {
+	return func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", addr.Load().(string))
+	}
+}

@@ -1,9 +1,0 @@
-package transport
-
-const (
-	Magic            = magic
-	Version          = version
-	MaxHello         = maxHello
-	MaxStrangers     = maxStrangers
-	HandshakeTimeout = handshakeTimeout
-)
