@@ -24,7 +24,7 @@ func read(t *testing.T, suffix string) map[string]string {
 		switch {
 		case err != nil:
 			return err
-		case entry.Name() == ".git" || entry.Name() == "testdata":
+		case entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "testdata"):
 			return fs.SkipDir
 		case !strings.HasSuffix(name, suffix):
 			return nil

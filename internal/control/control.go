@@ -10,8 +10,8 @@ import (
 	"github.com/raftonce/raftonce/internal/tcp"
 )
 
+// The bounds of a frame, and of the wait for a request.
 const (
-	// MaxRequest and MaxAnswer bound a frame.
 	MaxRequest = 16 << 10
 	MaxAnswer  = 4 << 20
 

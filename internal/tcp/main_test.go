@@ -22,18 +22,6 @@ func await[T any](t *testing.T, what string, c <-chan T) (v T) {
 	return v
 }
 
-// eventually is for raft's state, which signals no change.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for poll, deadline := time.Tick(2*time.Millisecond), time.After(patience); !holds(); {
-		select {
-		case <-poll:
-		case <-deadline:
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
-
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {

@@ -72,7 +72,7 @@ func (m *Machine) As(name string) error {
 	idle := map[string]client{} // a copy, since bookmarks share the old one
 	maps.Copy(idle, m.at.idle)
 	idle[m.at.name] = m.at.client
-	known := false
+	var known bool
 	if m.at.client, known = idle[name]; !known {
 		m.at.name = name
 	}
