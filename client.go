@@ -38,7 +38,7 @@ type ClientConfig struct {
 	// Dial opens connections. The default is TCP.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 
-	// Logger hears of reconnections, at debug level. The default is slog.Default.
+	// Logger hears of reconnections and reopened sessions. The default is slog.Default.
 	Logger *slog.Logger
 }
 
@@ -147,8 +147,7 @@ func (c *Client) Err() error { return c.c.Err() }
 
 // Close waits up to 2 seconds for acks, and up to 1 more to end the session.
 // What has no ack by then is settled with [ErrClosed]. A name and its cursor
-// stay. Close returns nil: call [Client.Flush]
-// first to learn whether everything was acked.
+// stay. Close returns nil: to learn whether all was acked, call [Client.Flush] first.
 func (c *Client) Close() error {
 	c.c.Close()
 	return nil

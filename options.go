@@ -55,8 +55,8 @@ func WithCursor(cursor []byte) SubmitOption {
 
 // WithDeadline refuses the command, with [ErrDeadlinePassed], if the log's time
 // is past deadline when a leader appends it. Unlike a context, which only ends
-// the wait, it keeps a command that was given up on from being taken later. It
-// is judged by the leader's clock. The zero time means no deadline.
+// the wait, it keeps a command that was given up on from being taken later. The
+// zero time means no deadline.
 func WithDeadline(deadline time.Time) SubmitOption {
 	return func(s *submission) {
 		if s.Deadline = 0; !deadline.IsZero() {

@@ -44,8 +44,8 @@ func (c *Context) Offer(msg []byte) { c.call().Offer(msg) }
 // key, of up to 256 bytes. When Now reaches at, msg comes back through Apply,
 // once. Timers fire by time, and then in the order set.
 //
-// An entry fires at most 4,096 before its commands run, so with a hard deadline,
-// compare Now yourself.
+// An entry fires at most 4,096 before its commands run, and none behind a large
+// backlog of effects. So with a hard deadline, compare Now yourself.
 func (c *Context) Schedule(key string, at time.Time, msg []byte) { c.call().Schedule(key, at, msg) }
 
 // Cancel removes this service's timer with that key, and reports whether there

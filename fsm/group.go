@@ -60,7 +60,7 @@ func (g group) Query(c *QueryContext, query []byte) ([]byte, error) {
 	first := firstResult{unknown: outcome.ErrNoQuerier}
 	for _, service := range g {
 		if querier, ok := service.(Querier); ok && len(first.reply) == 0 && first.err == nil {
-			if reply, err := querier.Query(c, query); !errors.Is(err, outcome.ErrNoQuerier) {
+			if reply, err := querier.Query(c, query); !errors.Is(outcome.Real(err), outcome.ErrNoQuerier) {
 				first.add(reply, err)
 			}
 		}
@@ -94,7 +94,7 @@ type firstResult struct {
 }
 
 func (f *firstResult) add(reply []byte, err error) {
-	if errors.Is(err, ErrUnknownCommand) {
+	if err = outcome.Real(err); errors.Is(err, ErrUnknownCommand) {
 		f.unknown = err
 		return
 	}

@@ -3,7 +3,7 @@ package fsm
 import "github.com/raftonce/raftonce/internal/wire"
 
 // SessionID identifies a session: it is the session's epoch. Each is higher
-// than all before it, across restores too.
+// than all before it; across a restore too, unless the log's time was ahead.
 type SessionID uint64
 
 // Session describes a session to a [SessionObserver].

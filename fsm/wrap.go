@@ -18,6 +18,10 @@ import (
 // never sees a retry. Entries that did not come through raftonce pass through.
 // Until Node.Enable, log and snapshots are just as they would be without Wrap.
 //
+// A response is stored once ApplyBatch has returned, and batches are cut
+// differently on each node: so later entries must not change it, as they would a
+// pointer into the FSM's state.
+//
 // The tables of keys and sessions are kept in memory and in snapshots, so an FSM
 // that keeps its state on disk (NoSnapshotRestoreOnStart) cannot be wrapped. If
 // inner panics or cannot restore, the wrapper applies nothing more, and the

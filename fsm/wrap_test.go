@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"math/rand/v2"
 	"reflect"
@@ -258,5 +259,32 @@ func TestEntryThatWasOnItsWayDuringARestoreStopsNoWrapper(t *testing.T) {
 	wrapped.Apply(&raft.Log{Index: 3, Extensions: wire.AppendEntry(nil, late)})
 	if response := wrapped.Apply(markedLog(4, "a", keySettings(9, 9999), keyedRecord("k"))); d.text != "backup\n4:a\n" {
 		t.Fatalf("the FSM has %q, and the response is %v", d.text, response)
+	}
+}
+
+func TestEntriesThatOvertakeEachOtherPutNoClockAhead(t *testing.T) {
+	wrapped := wrapQuietly(new(diary))
+	machine, _ := replica.Of(wrapped)
+	wall := time.Hour.Nanoseconds()
+	for i, e := range []wire.Entry{
+		{Wall: wall, Records: []wire.Record{keySettings(10, 1<<20), keyedRecord("stamped second")}},
+		{Wall: wall, Step: time.Second},
+	} {
+		wrapped.Apply(&raft.Log{Index: uint64(i + 1), Extensions: wire.AppendEntry(nil, &e)})
+	}
+	if now := machine.Progress().Now; now != wall {
+		t.Errorf("the log's time is %v ahead", time.Duration(now-wall))
+	}
+}
+
+// careless returns a nil pointer, which as an error is not nil.
+type careless struct{ *diary }
+
+func (careless) Apply(*raft.Log) any { return (*fs.PathError)(nil) }
+
+func TestANilPointerAsAResponseStopsNoWrapper(t *testing.T) {
+	wrapped := wrapQuietly(careless{new(diary)})
+	if err, failed := wrapped.Apply(markedLog(1, "", keySettings(10, 1<<20), keyedRecord("k"))).(error); failed {
+		t.Fatal(err)
 	}
 }

@@ -184,3 +184,31 @@ func TestEachOfManyGoroutinesOnOneClientGetsItsOwnReply(t *testing.T) {
 	running.Wait()
 	wantItems(t, service, want...)
 }
+
+// careless returns a nil pointer, which as an error is not nil.
+type careless struct{ *list }
+
+func (c careless) Apply(ctx *raftonce.Context, cmd []byte) ([]byte, error) {
+	reply, _ := c.list.Apply(ctx, cmd)
+	return reply, (*raftonce.ServiceError)(nil)
+}
+
+func TestANilPointerAsAnErrorIsNoError(t *testing.T) {
+	t.Parallel()
+	for _, service := range []raftonce.Service{careless{newList()}, raftonce.Group(careless{newList()})} {
+		submit(t, dial(t, startAlone(t, raftonce.Config{Service: service}).Addr()), "a", "1")
+	}
+}
+
+func TestACallerThatPanicsInWaitHoldsUpNobody(t *testing.T) {
+	t.Parallel()
+	client := dial(t, startAlone(t, raftonce.Config{Service: newList()}).Addr())
+	first := accept(t, client, "a")
+	func() {
+		defer func() { _ = recover() }()
+		var none context.Context
+		_, _ = first.Wait(none)
+	}()
+	receive(t, "the first ack", first.Done())
+	submit(t, client, "b", "2")
+}

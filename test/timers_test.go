@@ -253,3 +253,20 @@ func TestCommandsGetThroughAndTheLeaderStaysWhile100000TimersFallDue(t *testing.
 		}
 	}
 }
+
+func TestAnIdleLeaderTicksAgainForATimerInARestoredSnapshot(t *testing.T) {
+	t.Parallel()
+	node := startAlone(t, raftonce.Config{Service: newScript()})
+	_, err := node.Apply(bounded(t), []byte("timer k 1h restored"))
+	must(t, err)
+	taken := node.Raft().Snapshot()
+	must(t, taken.Error())
+	meta, snapshot, err := taken.Open()
+	must(t, err)
+	defer func() { _ = snapshot.Close() }()
+
+	idle := startAlone(t, raftonce.Config{Service: newScript()})
+	await(t, "the other node to be ready", func() bool { return idle.Ready() == nil })
+	must(t, idle.Raft().Restore(meta, snapshot, patience))
+	await(t, "the leader to go on from the snapshot", func() bool { return idle.Status().Applied > meta.Index })
+}

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/pack"
 )
 
@@ -76,7 +77,7 @@ func serve[S, X, T, R any](e envelope[T], handle func(*S, X, T) (R, error)) func
 			return nil, err
 		}
 		reply, err := handle(state, c, v)
-		if err != nil {
+		if outcome.Real(err) != nil {
 			return nil, err
 		}
 		return pack.Append(nil, &reply)

@@ -32,10 +32,11 @@ func (p *Pending) Result() ([]byte, error) { return p.reply, p.err }
 
 // Await reports whether the command was settled before ctx ended.
 func (p *Pending) Await(ctx context.Context) bool {
+	ended := ctx.Done() // first: a panic for a nil ctx must not leave a caller counted
 	counted := p.state.CompareAndSwap(unwatched, watched)
 	select {
 	case <-p.done:
-	case <-ctx.Done():
+	case <-ended:
 		if counted && p.state.CompareAndSwap(watched, unwatched) || p.state.Load() != settled {
 			return false
 		}

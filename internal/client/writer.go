@@ -33,21 +33,19 @@ func (v *conversation) write(ctx context.Context) error {
 
 // nextFrames appends what there is to send. batch is scratch space.
 func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
-	if v.waking.Load() > 0 {
-		return frames // see wakeCallers
-	}
+	hold := v.waking.Load() > 0 // see wakeCallers; a ping must not wait for them
 	grant := v.grant.Load()
 	v.mu.Lock()
 	batch.Floor, batch.Events, batch.First = v.queue.Floor(), v.eventFloor(), v.queue.Sent()+1
 	batch.Commands.Reset()
-	for !v.goodbye && batch.Commands.Size() < wire.FrameTarget {
+	for !hold && !v.goodbye && batch.Commands.Size() < wire.FrameTarget {
 		cmd, ok := v.queue.Next(grant.WindowCommands, grant.WindowBytes)
 		if !ok {
 			break
 		}
 		batch.Commands.Add(cmd)
 	}
-	for len(frames) < wire.FrameTarget {
+	for !hold && len(frames) < wire.FrameTarget {
 		query, ok := v.queries.Next(wire.MaxQueries, grant.WindowBytes)
 		if !ok {
 			break

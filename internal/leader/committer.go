@@ -13,7 +13,8 @@ import (
 // is, so an idle leader appends at once.
 const entriesInFlight = 4
 
-// committer is the one goroutine of a term that appends.
+// committer is the one goroutine of a term that builds entries. It appends them
+// too, but for a wrapped FSM's calls, which maxCalls bounds: see launch.
 type committer struct {
 	*term
 	clock   clock
@@ -62,6 +63,7 @@ func (c *committer) run() {
 			select {
 			case <-c.wake:
 			case <-alarm.C:
+			case <-c.Machine.Restoring():
 			case <-c.ctx.Done():
 				return
 			case <-c.closing.Done():

@@ -25,7 +25,7 @@ func (t *term) takeOff(entry raft.Log, d *draft) flight {
 }
 
 // land hands out the verdicts of an entry, once a quorum has it on disk and the
-// machine has applied it. Nothing is acked anywhere else.
+// machine has applied it. No session is acked anywhere else.
 func (f flight) land(t *term) {
 	result, err := t.resultOf(f.future)
 	for i, r := range f.requests {

@@ -27,7 +27,7 @@ type Cluster interface {
 // spell is what outlives a term within one term of raft's.
 type spell struct {
 	number   uint64
-	restores atomic.Uint64 // the machine's count, as of the last Restored record
+	restores atomic.Uint64 // the machine's count, as of the last Restore record
 	refusing time.Time     // since when no append has worked; zero if one has
 }
 

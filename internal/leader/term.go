@@ -38,7 +38,7 @@ type term struct {
 type request struct {
 	record wire.Record
 	done   func(*replica.Verdict)
-	failed func(error) // called in place of done; the term ends as well
+	failed func(error) // called in place of done
 }
 
 func startTerm(s *Server, sp *spell) *term {
@@ -108,6 +108,11 @@ func (t *term) forget(c *conn) {
 		delete(t.conns, c.session.Epoch)
 	}
 	c.dropBatches()
+	// While a backlog stops admission, nothing else would take it out.
+	if c.hasTurn {
+		c.hasTurn = false
+		t.turns = slices.DeleteFunc(t.turns, func(other *conn) bool { return other == c })
+	}
 }
 
 // announce tells those whom an entry concerns, beyond the senders of its records.

@@ -5,6 +5,7 @@ package outcome
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -58,10 +59,19 @@ func Ended(reason wire.Reason) error {
 	}
 }
 
+// Real returns nil for a nil pointer that has become an error. Asking that for its
+// text would panic, on every replica and at every replay.
+func Real(err error) error {
+	if v := reflect.ValueOf(err); v.Kind() == reflect.Pointer && v.IsNil() {
+		return nil
+	}
+	return err
+}
+
 // Reply returns what to store of a service's result.
 func Reply(body []byte, err error, limit int) wire.Reply {
 	reply := wire.Reply{Body: body}
-	if err != nil {
+	if err = Real(err); err != nil {
 		reply = wire.Reply{Status: wire.Failed, Body: []byte(err.Error())}
 		if own := new(ack.ServiceError); errors.As(err, &own) {
 			reply.Code = int64(own.Code)

@@ -7,7 +7,6 @@ import (
 
 // Result is what became of an entry. Only the leader that appended it looks.
 type Result struct {
-	Index    uint64
 	Verdicts []Verdict // one for each record
 	Ended    []Ending  // sessions that the entry ended
 	Mail     []uint64  // sessions that it sent events to
@@ -44,7 +43,7 @@ type Ending struct {
 func (m *Machine) applyEntry(index uint64, e *wire.Entry) *Result {
 	m.compare(e.Mark)
 	m.begin(index, e)
-	result := &Result{Index: index, Verdicts: make([]Verdict, len(e.Records))}
+	result := &Result{Verdicts: make([]Verdict, len(e.Records))}
 	m.result = result
 	defer func() { m.result = nil }()
 	if !m.state.clogged() {
@@ -91,5 +90,10 @@ func (m *Machine) begin(index uint64, e *wire.Entry) {
 	s := m.state
 	s.Index = index
 	s.Clock += e.Step
-	s.Now = max(e.Wall, s.Now+int64(e.Step))
+	// A wrapper's entries can overtake each other. A step that landed late would put
+	// Now ahead for good, and a wrapped FSM has no timers that need the steps.
+	if !m.Wraps() {
+		s.Now += int64(e.Step)
+	}
+	s.Now = max(e.Wall, s.Now)
 }

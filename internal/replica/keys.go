@@ -3,6 +3,7 @@ package replica
 import (
 	"crypto/sha256"
 	"fmt"
+	"time"
 
 	"github.com/raftonce/raftonce/internal/dedup"
 	"github.com/raftonce/raftonce/internal/outcome"
@@ -22,6 +23,16 @@ func fingerprint(cmd *wire.Command) (short [16]byte) {
 
 func (s *state) keyBound() dedup.Bound {
 	return dedup.Bound{Replies: s.Settings.MaxKeys, Bytes: s.Settings.MaxKeyBytes}
+}
+
+// keyLifetime allows, in a wrapper, for the step of an entry that this one has
+// overtaken. A leader's step is at most that long.
+func (m *Machine) keyLifetime() time.Duration {
+	retention := m.state.Settings.KeyRetention
+	if m.Wraps() {
+		return retention + min(retention/8, 2*time.Second)
+	}
+	return retention
 }
 
 // decideKeyed runs cmd unless its key stops it.
@@ -44,7 +55,7 @@ func (m *Machine) decideKeyed(origin Origin, cmd *wire.Command) Decision {
 			Name:        string(cmd.Key),
 			Fingerprint: digest,
 			Index:       d.Index,
-			Expires:     s.Clock + s.Settings.KeyRetention,
+			Expires:     s.Clock + m.keyLifetime(),
 			Reply:       d.Reply,
 		})
 	}

@@ -21,6 +21,9 @@ func (m *Machine) SawSnapshot() bool { return m.sawSnapshot.Load() }
 // Restores counts the calls of Restore.
 func (m *Machine) Restores() uint64 { return m.restores.Load() }
 
+// Restoring wakes its one reader when Restores has risen.
+func (m *Machine) Restoring() <-chan struct{} { return m.restoring }
+
 // SinceSnapshot is how much of the log has been applied since the last snapshot.
 func (m *Machine) SinceSnapshot() (bytes, entries int) {
 	return int(m.logBytes.Load()), int(m.logEntries.Load())
@@ -39,6 +42,10 @@ func (m *Machine) noteRestore() {
 	m.at, m.history = 0, history{}
 	m.diverged.Store(0)
 	m.restores.Add(1)
+	select {
+	case m.restoring <- struct{}{}:
+	default:
+	}
 }
 
 // SetVersion gives the service's version, before the first entry.

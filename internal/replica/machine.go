@@ -43,6 +43,7 @@ type Machine struct {
 	enabled     atomic.Bool // a wrapper has seen an entry or a snapshot of ours
 	sawSnapshot atomic.Bool // raft has called Snapshot or Restore
 	restores    atomic.Uint64
+	restoring   chan struct{}
 	diverged    atomic.Uint64
 	version     uint64 // of the service
 
@@ -67,7 +68,7 @@ type Machine struct {
 // New returns a machine that has seen no entry.
 func New(app App, log *slog.Logger) *Machine {
 	empty := newState(wire.Head{})
-	return &Machine{app: app, log: log, failed: make(chan struct{}), state: empty, progress: empty.progress()}
+	return &Machine{app: app, log: log, failed: make(chan struct{}), restoring: make(chan struct{}, 1), state: empty, progress: empty.progress()}
 }
 
 // Apply runs one committed entry, and returns a *Result or an error.

@@ -17,7 +17,7 @@ func (m *Machine) Query(epoch uint64, query []byte) (encoded []byte, err error) 
 			// A query changes nothing, so its panic need not stop the replica.
 			failure = m.catch(func() (err error) {
 				answer, err = m.app.Query(m.startCall(Origin{Kind: FromSession, Session: epoch}), query)
-				return err
+				return outcome.Real(err)
 			})
 		}
 		if errors.Is(failure, outcome.ErrNoQuerier) {

@@ -36,6 +36,9 @@ func storeResponse(response any, codec Codec, limit int) wire.Reply {
 	case []byte:
 		return outcome.Reply(response, nil, limit)
 	case error:
+		if outcome.Real(response) == nil {
+			return wire.Reply{Status: wire.Nothing}
+		}
 		return outcome.Reply(nil, response, limit)
 	}
 	return outcome.Because(wire.FailedUnstorable, fmt.Errorf("%w: it is of type %T: %w", outcome.ErrUnstorable, response, problem))

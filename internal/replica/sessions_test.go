@@ -13,7 +13,7 @@ import (
 func expectEnded(t *testing.T, result *replica.Result, want ...replica.Ending) {
 	t.Helper()
 	if !slices.Equal(result.Ended, want) {
-		t.Fatalf("entry %d ended %+v; want %+v", result.Index, result.Ended, want)
+		t.Fatalf("the entry ended %+v; want %+v", result.Ended, want)
 	}
 }
 
