@@ -103,6 +103,18 @@ func stageLateVotes(t *testing.T, c *clustertest.Cluster, lie bool) (v *lateVote
 	for _, id := range others {
 		setTimeouts(t, c.Node(id).Raft(), never)
 	}
+	// A node that still stands from the first election would be taken for late.
+	for ctx, settled := bounded(t), false; !settled && ctx.Err() == nil; {
+		c.MakeLeader(winner)
+		term := c.Node(winner).Status().Term
+		settled = !slices.ContainsFunc(others, func(id string) bool {
+			status := c.Node(id).Status()
+			return status.Leader != winner || status.Term != term || c.Node(id).Raft().State() != raft.Follower
+		})
+		if !settled {
+			<-time.After(5 * time.Millisecond) // raft's state signals no change
+		}
+	}
 	late := c.Node(others[0])
 	v = &lateVotes{
 		late: others[0], winner: winner, lie: lie, voters: len(others),

@@ -90,7 +90,7 @@ func (c *cluster) start(ids ...string) {
 		}()
 		c.t.Cleanup(func() {
 			<-p.exited
-			if log := p.log.String(); c.t.Failed() || strings.Contains(log, "DATA RACE") {
+			if log := p.log.String(); c.t.Failed() || hasRace(log) {
 				c.t.Errorf("node %s logged:\n%s", id, log)
 			}
 		})
@@ -189,4 +189,13 @@ func wantEnded(t *testing.T, client *raftonce.Client, mention string) {
 	if _, err := client.Submit(bounded(t), []byte("late")); err == nil || !strings.Contains(err.Error(), mention) {
 		t.Fatalf("got the error %v; want %q", err, mention)
 	}
+}
+
+// hasRace passes over raft's own race when a follower's address changes: its leader
+// rewrites a struct whose ID, which stays the same, it reads with no lock.
+func hasRace(log string) bool {
+	return slices.ContainsFunc(strings.Split(log, "DATA RACE")[1:], func(report string) bool {
+		accesses, _, _ := strings.Cut(report, "Goroutine ")
+		return !strings.Contains(accesses, "startStopReplication") || !strings.Contains(accesses, "updateLastAppended")
+	})
 }
