@@ -89,15 +89,20 @@ func setTimeouts(t *testing.T, r *raft.Raft, timeout time.Duration) {
 	}
 }
 
+// A leader that lost its lease to a slow fsync would spoil the staged terms.
+const usual, never = 1500 * time.Millisecond, time.Hour
+
 func withoutPreVote(nodes int) clustertest.Config {
 	return clustertest.Config{Nodes: nodes, Service: newList, Configure: func(cfg *raftonce.Config) {
-		cfg.TuneRaft = func(c *raft.Config) { c.PreVoteDisabled = true }
+		cfg.TuneRaft = func(c *raft.Config) {
+			c.PreVoteDisabled = true
+			c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = usual, usual, usual
+		}
 	}}
 }
 
 // stageLateVotes returns when the old votes have been released.
 func stageLateVotes(t *testing.T, c *clustertest.Cluster, lie bool) (v *lateVotes, end func()) {
-	const usual, never = time.Second, time.Hour
 	winner := c.Leader()
 	others := c.IDs(winner)
 	for _, id := range others {

@@ -15,7 +15,7 @@ import (
 var (
 	ErrSessionExpired  = errors.New("session expired")
 	ErrRestored        = errors.New("the cluster was restored to an earlier state")
-	ErrTooManySessions = errors.New("the cluster's session table is full; try later")
+	ErrTooManySessions = errors.New("the cluster's table of sessions, or of names, is full; try later, or delete unused names")
 	ErrTooLarge        = errors.New("too large")
 	ErrKeyReused       = errors.New("the key was used before, with another command")
 	ErrTooManyKeys     = errors.New("the cluster's key table is full; try later, or raise its limits")
