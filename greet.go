@@ -13,9 +13,13 @@ func (n *Node) greet(link *tcp.Conn, greeting []byte) (answer []byte, serve func
 	case err != nil || theirs.Purpose == 0:
 		err = &tcp.RefusedError{Reason: "a hello that this node does not understand"}
 	case theirs.Purpose == wire.ForClient:
-		if serve = func() { n.server.Serve(link) }; n.member != nil {
+		if n.member != nil {
 			ours = n.member.HelloToClient(theirs)
 		}
+		// A client that was not told our cluster must get no verdict from it, even
+		// if this node leads by the time it asks.
+		introduced := n.member == nil || ours.Cluster != [16]byte{}
+		serve = func() { n.server.Serve(link, introduced) }
 	case n.member == nil:
 		err = &tcp.RefusedError{Reason: "this port serves raftonce clients only"}
 	case theirs.Purpose == wire.ForOperator:

@@ -6,7 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 func TestFoundingWaitsForAllPeersAndSaysWhoIsMissing(t *testing.T) {
@@ -145,4 +150,32 @@ func TestAddressesStayNames(t *testing.T) {
 	if got := votersOf(node); !maps.Equal(got, peers) {
 		t.Fatalf("the log has the addresses %v; want %v", got, peers)
 	}
+}
+
+func TestClientThatCameBeforeTheFoundingGetsNoSessionOnThatConnection(t *testing.T) {
+	t.Parallel()
+	w, peers := newTown(t), street("a", "n1", "n2")
+	n1 := w.start("n1", "n1", peers)
+	link, _, err := tcp.Dialer{Connect: w.dialer("client")}.Dial(bounded(t), peers["n1"], wire.Hello{Purpose: wire.ForClient}.Encode())
+	must(t, err)
+	defer func() { _ = link.Close() }()
+
+	n2 := w.start("n2", "n2", peers)
+	awaitReady(t, n2.Node)
+	await(t, "n1 to lead", func() bool {
+		_ = n2.Raft().LeadershipTransfer().Error() // it fails unless n2 leads
+		return n1.Status().Leader == "n1" && n1.Ready() == nil
+	})
+	// On a slow machine the node may have hung up by now, which is as good.
+	_ = frame.Write(link, &wire.Open{ID: [16]byte{1}})
+	if m, _ := frame.Read(link, wire.MaxFrame); n1.Status().Sessions != 0 {
+		t.Fatalf("a client that could not check the cluster got %#v", m)
+	}
+}
+
+func TestIdleNodeCanTakeASnapshotRightAfterAChangeOfMembership(t *testing.T) {
+	t.Parallel()
+	node := startAlone(t, raftonce.Config{Service: newList()})
+	must(t, node.Raft().AddNonvoter("alone", raft.ServerAddress(node.Addr()), 0, patience).Error())
+	must(t, node.Raft().Snapshot().Error())
 }

@@ -217,7 +217,8 @@ func TestGivenStoresHoldEverythingAndTheDirectoryNothing(t *testing.T) {
 		node := startAlone(t, cfg)
 		client := dial(t, node.Addr())
 		submit(t, client, "in the snapshot", fmt.Sprint(2*run+1))
-		must(t, node.Raft().Snapshot().Error())
+		// The second run has another port, which raft may be busy recording.
+		await(t, "a snapshot", func() bool { return node.Raft().Snapshot().Error() == nil })
 		submit(t, client, "in the log", fmt.Sprint(2*run+2))
 		must(t, errors.Join(client.Close(), node.Close()))
 	}

@@ -20,9 +20,10 @@ const (
 	maxFirstFrame = 4 << 10
 )
 
-// Serve talks to one client until the connection or the term ends.
-func (s *Server) Serve(link *tcp.Conn) {
-	err := s.serve(link)
+// Serve talks to one client until the connection or the term ends. Unless mayLead
+// is set, it only redirects.
+func (s *Server) Serve(link *tcp.Conn, mayLead bool) {
+	err := s.serve(link, mayLead)
 	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, tcp.ErrFrameTooLarge) {
 		s.Log.Warn("closed a client's connection", "from", link.RemoteAddr().String(), "error", err)
 	} else if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
@@ -30,7 +31,7 @@ func (s *Server) Serve(link *tcp.Conn) {
 	}
 }
 
-func (s *Server) serve(link *tcp.Conn) error {
+func (s *Server) serve(link *tcp.Conn, mayLead bool) error {
 	if err := link.SetReadDeadline(time.Now().Add(greetTimeout)); err != nil {
 		return err
 	}
@@ -55,7 +56,7 @@ func (s *Server) serve(link *tcp.Conn) error {
 		return frame.Write(link, &wire.Ended{Reason: wire.Denied})
 	}
 	t := s.awaitLeader()
-	if t == nil {
+	if t == nil || !mayLead {
 		leader, members := s.addresses()
 		return frame.Write(link, &wire.Redirect{Leader: leader, Members: members})
 	}

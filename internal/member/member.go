@@ -115,8 +115,14 @@ func (m *Member) newRaft() (r *raft.Raft, err error) {
 	if m.identity.Stage == storage.CatchingUp {
 		config.HeartbeatTimeout, config.ElectionTimeout = never, never
 	}
-	return raft.NewRaft(&config, m.Machine, m.Disk.Log, m.Disk.Stable, m.Disk.Snapshots, m.guard)
+	return raft.NewRaft(&config, configured{m.Machine}, m.Disk.Log, m.Disk.Stable, m.Disk.Snapshots, m.guard)
 }
+
+// configured makes raft count a change of membership as applied. Otherwise it
+// refuses every snapshot from then until the next command.
+type configured struct{ *replica.Machine }
+
+func (configured) StoreConfiguration(uint64, raft.Configuration) {}
 
 // live takes the node through its stages, and then keeps it in touch.
 func (m *Member) live() {
