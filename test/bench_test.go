@@ -153,7 +153,10 @@ func benchStartBareRaft(b *testing.B) *benchCluster {
 		benchCheck(b, err)
 		transport, err := raft.NewTCPTransport("127.0.0.1:0", nil, 3, 10*time.Second, io.Discard)
 		benchCheck(b, err)
-		benchCloseLater(b, transport.Close)
+		benchCloseLater(b, func() error {
+			defer transport.CloseStreams() // Close leaves its pool open
+			return transport.Close()
+		})
 		node, err := raft.NewRaft(config, benchFSM{&c.counters[id]}, store, store, snapshots, transport)
 		benchCheck(b, err)
 		benchCloseLater(b, func() error { return node.Shutdown().Error() })
