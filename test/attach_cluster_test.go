@@ -17,6 +17,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
@@ -162,7 +163,10 @@ func (c *ownCluster) start(m *ownMember) (err error) {
 	streams := &ownStreams{Listener: c.listen(m.id), cluster: c, id: m.id}
 	streams.open, streams.shut = context.WithCancel(context.Background())
 	// With no pool, no request for a vote is lost on a connection to an earlier process.
-	m.guard = transport.NewGuard(raft.NewNetworkTransport(streams, 0, patience, io.Discard))
+	// No pipeline: raft's can block for good after a failed answer, and Shutdown with it.
+	m.guard = transport.NewGuard(raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+		Stream: streams, Timeout: patience, MaxRPCsInFlight: 1, Logger: hclog.NewNullLogger(),
+	}))
 
 	var given raft.FSM = m.fsm
 	if c.wrap != nil {

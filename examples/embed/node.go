@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
@@ -46,7 +47,10 @@ func openNode(id, addr, dir string, logs io.Writer) (*node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s; is another node using it? %w", file.Path, err)
 	}
-	tcp, err := raft.NewTCPTransport(addr, nil, 3, 10*time.Second, logs)
+	// No pipeline: raft's can block for good after a failed answer, and Shutdown with it.
+	tcp, err := raft.NewTCPTransportWithConfig(addr, nil, &raft.NetworkTransportConfig{
+		MaxPool: 3, Timeout: 10 * time.Second, MaxRPCsInFlight: 1, Logger: hclog.New(&hclog.LoggerOptions{Output: logs}),
+	})
 	if err != nil {
 		return nil, errors.Join(err, bolt.Close())
 	}

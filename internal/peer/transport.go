@@ -44,7 +44,8 @@ func NewTransport(streams *Streams, log hclog.Logger) *Transport {
 		Logger:  log,
 		MaxPool: pooled,
 		Timeout: rpcTimeout,
-		// No pipelining: entries hold many commands each, so it gains nothing.
+		// No pipelining: entries hold many commands each, so it gains nothing,
+		// and raft's pipeline can block for good.
 		MaxRPCsInFlight:         1,
 		MsgpackUseNewTimeFormat: true,
 	})}
