@@ -66,6 +66,16 @@ func editBolt(t *testing.T, dir string, edit func(*raftboltdb.BoltStore) error) 
 	must(t, errors.Join(edit(store), store.Close()))
 }
 
+func editEntry(t *testing.T, dir string, index uint64, edit func(*raft.Log)) {
+	t.Helper()
+	editBolt(t, dir, func(s *raftboltdb.BoltStore) error {
+		var entry raft.Log
+		must(t, s.GetLog(index, &entry))
+		edit(&entry)
+		return s.StoreLog(&entry)
+	})
+}
+
 func TestDirectoryThatIsSomeoneElsesIsRefusedByName(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
@@ -95,6 +105,9 @@ func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
 	bolt := func(change func(*raftboltdb.BoltStore) error) damage {
 		return func(t *testing.T, dir string) { editBolt(t, dir, change) }
 	}
+	entry := func(change func(*raft.Log)) damage {
+		return func(t *testing.T, dir string) { editEntry(t, dir, newest.Index+1, change) }
+	}
 	halve := func(b []byte) []byte { return b[:len(b)/2] }
 	flip := func(b []byte) []byte { return append(b[:len(b)-1], ^b[len(b)-1]) }
 	raiseIndex := func(b []byte) []byte { return bytes.Replace(b, []byte(`"Index":`), []byte(`"Index":1`), 1) }
@@ -113,6 +126,9 @@ func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
 		"raft.db emptied":    {edit("raft.db", func([]byte) []byte { return nil }), "no record of whose"},
 		"raft.db cut off":    {edit("raft.db", func(b []byte) []byte { return b[:2*os.Getpagesize()] }), "raft.db is corrupt"},
 		"identity damaged":   {bolt(func(s *raftboltdb.BoltStore) error { return s.Set([]byte("raftonce.identity"), []byte("{")) }), "identity is corrupt"},
+		"command changed":    {entry(func(l *raft.Log) { l.Data[len(l.Data)-5]++ }), "checksum mismatch"},
+		"magic changed":      {entry(func(l *raft.Log) { l.Data[0]++ }), "checksum mismatch"},
+		"type changed":       {entry(func(l *raft.Log) { l.Type = raft.LogNoop }), "log is corrupt"},
 		"log after snapshot": {bolt(func(s *raftboltdb.BoltStore) error { return s.DeleteRange(1, newest.Index+1) }), "log is incomplete"},
 		"snapshots deleted": {func(t *testing.T, dir string) {
 			bolt(func(s *raftboltdb.BoltStore) error { return s.DeleteRange(1, newest.Index) })(t, dir)
@@ -127,6 +143,25 @@ func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDamagedEntryUnderTheSnapshotIsDroppedAndNeverSent(t *testing.T) {
+	t.Parallel()
+	dir := usedDir(t)
+	_, newest := newestSnapshot(t, dir)
+	editEntry(t, dir, newest.Index-1, func(l *raft.Log) { l.Data[len(l.Data)-5]++ })
+
+	node := startAlone(t, raftonce.Config{ID: "a", Dir: dir, Service: newList()})
+	client := dial(t, node.Addr())
+	submit(t, client, "4", "4")
+	must(t, errors.Join(client.Close(), node.Close()))
+	editBolt(t, dir, func(s *raftboltdb.BoltStore) error {
+		first, err := s.FirstIndex()
+		if first != newest.Index {
+			t.Errorf("the log starts at entry %d; want %d", first, newest.Index)
+		}
+		return err
+	})
 }
 
 func TestLaterFormatAsksForALaterReleaseAndNotForAnEmptyDirectory(t *testing.T) {
@@ -149,7 +184,7 @@ func TestLaterFormatAsksForALaterReleaseAndNotForAnEmptyDirectory(t *testing.T) 
 		"entry": func(t *testing.T, dir string) {
 			_, meta := newestSnapshot(t, dir)
 			editBolt(t, dir, func(s *raftboltdb.BoltStore) error {
-				return s.StoreLog(&raft.Log{Index: meta.Index + 1, Term: meta.Term, Data: append([]byte("\xc1once"), 99)})
+				return s.StoreLog(&raft.Log{Index: meta.Index + 1, Term: meta.Term, Data: []byte("\xc1once\x63\x20\xeb\x33\xc7")})
 			})
 		},
 	} {

@@ -53,8 +53,7 @@ func TestAPanicStopsTheNodeAtItsEntry(t *testing.T) {
 
 func TestAnEntryThatCannotBeReadStopsTheNode(t *testing.T) {
 	empty := wire.AppendEntry(nil, &wire.Entry{})
-	later := slices.Clone(empty)
-	later[slices.Index(later, wire.Format)]++
+	later := []byte("\xc1once\x63\x20\xeb\x33\xc7") // format 99, and its checksum
 	for cause, entry := range map[error][]byte{wire.ErrFormat: later, wire.ErrMalformed: append(empty, 0)} {
 		n := newNode(t, &list{})
 		returned := n.applyData(entry)

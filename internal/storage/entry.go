@@ -1,8 +1,10 @@
 package storage
 
 import (
+	"errors"
 	"fmt"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/wire"
@@ -28,10 +30,38 @@ func ReadEntry(log raft.LogStore, index uint64) (e Entry, err error) {
 	}()
 	switch err = log.GetLog(index, &e.Log); {
 	case err != nil:
+	case e.Index != index || (e.Type != raft.LogCommand && wire.IsEntry(e.Data)):
+		err = fmt.Errorf("it is corrupt (it has index %d and type %d)", e.Index, e.Type)
 	case e.Type == raft.LogConfiguration:
 		e.Members = raft.DecodeConfiguration(e.Data).Servers
-	case e.Type == raft.LogCommand && wire.IsEntry(e.Data):
+	case wire.IsEntry(e.Data):
 		e.Ours, err = wire.DecodeEntry(e.Data)
 	}
 	return e, err
+}
+
+// checkLog reads the whole log before raft does. A node with a damaged entry must
+// not lead: it would send that entry to a sound follower, and stop that one too.
+func (d *Disk) checkLog(log hclog.Logger) error {
+	first, firstErr := d.Log.FirstIndex()
+	last, lastErr := d.Log.LastIndex()
+	newest, err := d.Newest()
+	if err = errors.Join(firstErr, lastErr, err); err != nil {
+		return err
+	}
+	for index := last; index >= max(first, 1); index-- {
+		switch _, err := ReadEntry(d.Log, index); {
+		case err == nil:
+		case errors.Is(err, wire.ErrFormat):
+			return err // the directory is sound, and must not be emptied
+		case index > newest.Index && errors.Is(err, raft.ErrLogNotFound):
+			return fmt.Errorf("the log is incomplete: %w; %s", err, WayOut)
+		case index > newest.Index:
+			return fmt.Errorf("the log is corrupt: %w; %s", err, WayOut)
+		default:
+			log.Warn("the log is corrupt where a snapshot replaces it; dropping that part", "error", err)
+			return d.Log.DeleteRange(first, index)
+		}
+	}
+	return nil
 }

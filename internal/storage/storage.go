@@ -79,6 +79,9 @@ func (d *Disk) open(log hclog.Logger) (err error) {
 	if d.Log, err = raft.NewLogCache(cachedEntries, fusedLog{d.Log, d.fuse}); err != nil {
 		return err
 	}
+	if err := d.checkLog(log); err != nil {
+		return err
+	}
 	d.Snapshots, err = tidy(d.Snapshots, d.Log)
 	return err
 }

@@ -110,8 +110,7 @@ func TestCommandsCanBeCutAnywhereAndAddedTo(t *testing.T) {
 }
 
 func TestALaterFormatIsToldFromDamageAndNamed(t *testing.T) {
-	entry, snapshot := AppendEntry(nil, &Entry{}), encodeItems(samples.items)
-	entry[len(entryMagic)]++
+	entry, snapshot := sealed([]byte{Format + 1}), encodeItems(samples.items)
 	snapshot[len(SnapshotMagic)]++
 	if !IsEntry(entry) {
 		t.Error("an entry of a later format is taken for someone else's, and would be skipped")

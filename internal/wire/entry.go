@@ -1,7 +1,6 @@
 package wire
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"time"
@@ -9,10 +8,6 @@ import (
 
 // Format is the version of the entries and snapshots that this release writes.
 const Format = 1
-
-// entryMagic tells our entries from any others in the same log. Its first byte
-// starts no UTF-8 text and no MessagePack value.
-const entryMagic = "\xc1once"
 
 // MaxRecords bounds the records of one entry.
 const MaxRecords = 1 << 14
@@ -167,28 +162,3 @@ func (r *Evict) code(c *coder) {
 func (*Restore) code(*coder)      {}
 func (r *Finished) code(c *coder) { c.uint(&r.Through) }
 func (*Tick) code(*coder)         {}
-
-// AppendEntry appends the encoding of e to buf.
-func AppendEntry(buf []byte, e *Entry) []byte {
-	return encode(append(append(buf, entryMagic...), Format), e)
-}
-
-// IsEntry reports whether b is marked as one of our entries, of any format.
-func IsEntry(b []byte) bool {
-	return len(b) > len(entryMagic) && bytes.HasPrefix(b, []byte(entryMagic))
-}
-
-// DecodeEntry is the inverse of [AppendEntry].
-func DecodeEntry(b []byte) (*Entry, error) {
-	if !IsEntry(b) {
-		return nil, fmt.Errorf("%w: not a raftonce entry", ErrMalformed)
-	}
-	if err := CheckFormat(int(b[len(entryMagic)])); err != nil {
-		return nil, err
-	}
-	e := new(Entry)
-	if err := decode(b[len(entryMagic)+1:], e); err != nil {
-		return nil, err
-	}
-	return e, nil
-}

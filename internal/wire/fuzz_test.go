@@ -35,6 +35,14 @@ func FuzzSnapshotItems(f *testing.F) {
 	f.Fuzz(func(t *testing.T, b []byte) { snapshotFormat.accepts(t, slices.Concat(start, encodeSection(b))) })
 }
 
+// Likewise for an entry.
+func FuzzEntryContent(f *testing.F) {
+	for _, entry := range entryFormat.encodings() {
+		f.Add(entry[len(entryMagic) : len(entry)-sumBytes])
+	}
+	f.Fuzz(func(t *testing.T, b []byte) { entryFormat.accepts(t, sealed(b)) })
+}
+
 // A leader moves what a client sent into an entry without encoding it again.
 func FuzzBatchMakesAnEntryThatDecodes(f *testing.F) {
 	f.Add(AppendMessage(nil, &sampleBatch))

@@ -16,7 +16,10 @@ const (
 	maxChunk    = 64 << 10
 )
 
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+var (
+	castagnoli  = crc32.MakeTable(crc32.Castagnoli)
+	errChecksum = fmt.Errorf("%w: checksum mismatch", ErrMalformed)
+)
 
 // SectionWriter writes one section.
 type SectionWriter struct {
@@ -110,7 +113,7 @@ func (s *SectionReader) fill() error {
 	}
 	s.crc = crc32.Update(s.crc, castagnoli, s.chunk[:size])
 	if s.crc != binary.BigEndian.Uint32(header[4:]) {
-		return fmt.Errorf("%w: checksum mismatch", ErrMalformed)
+		return errChecksum
 	}
 	if size == 0 {
 		return io.EOF
