@@ -138,3 +138,16 @@ func TestQueryToAServiceThatAnswersNoneIsRefused(t *testing.T) {
 		submit(t, client, "a", "1")
 	}
 }
+
+func TestNewLimitsTakeEffectOnAClusterThatIsIdle(t *testing.T) {
+	t.Parallel()
+	cfg := raftonce.Config{ID: "a", Dir: t.TempDir(), Service: newList(), Limits: raftonce.Limits{MaxSessions: 1}}
+	node := startAlone(t, cfg)
+	must(t, dial(t, node.Addr()).Close())
+	before := node.Status().Applied
+	must(t, node.Close())
+
+	cfg.Service, cfg.Limits.MaxSessions = newList(), 2
+	node = startAlone(t, cfg)
+	await(t, "an entry with the new limits", func() bool { return node.Status().Applied > before })
+}

@@ -43,6 +43,12 @@ func (c *committer) newDraft(progress replica.Progress) *draft {
 	return d
 }
 
+// outdated reports whether the log has another leader's settings. They are replaced
+// at once, or an idle cluster would go on reporting them.
+func (c *committer) outdated(progress replica.Progress) bool {
+	return progress.Settings != c.settings && progress.Settings != wire.Settings{}
+}
+
 func (d *draft) full() bool {
 	return d.size >= entryBytes || d.commands >= d.room || len(d.requests) >= entryRecords
 }
@@ -70,11 +76,11 @@ func (c *committer) gather() *draft {
 	admit := progress.Backlog < c.Settings.MaxBacklogBytes
 	tick := c.clock.untilTick(progress) <= 0
 	// An entry in flight delivers offers and timers too; only the last one out needs a successor.
-	deliver := alone && c.clock.untilDue(progress) == 0
+	due := alone && (c.clock.untilDue(progress) == 0 || c.outdated(progress))
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !tick && !deliver && !c.urgent && c.finished == 0 && len(c.requests) == 0 && (!admit || len(c.turns)+len(c.calls) == 0) {
+	if !tick && !due && !c.urgent && c.finished == 0 && len(c.requests) == 0 && (!admit || len(c.turns)+len(c.calls) == 0) {
 		return nil
 	}
 	d := c.newDraft(progress)
@@ -100,7 +106,7 @@ func (c *committer) gather() *draft {
 		c.clock.ticked = time.Now()
 		d.add(request{record: &wire.Tick{}})
 	}
-	if len(d.requests) == preamble && !deliver {
+	if len(d.requests) == preamble && !due {
 		return nil // all that waited was withdrawn, or has an entry of its own
 	}
 	return d
