@@ -31,7 +31,7 @@ var (
 	// within its TTL, or has lost the session in some other way.
 	ErrSessionExpired = outcome.ErrSessionExpired
 	// ErrRestored means that the cluster went back to an earlier state, which
-	// may have undone commands that were acked. It comes with ErrSessionExpired.
+	// may have undone commands that were acked. For a Client it comes with ErrSessionExpired.
 	ErrRestored = outcome.ErrRestored
 	// ErrTooManySessions means that the cluster is at [Limits].MaxSessions.
 	ErrTooManySessions = outcome.ErrTooManySessions

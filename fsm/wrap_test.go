@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -259,6 +260,21 @@ func TestEntryThatWasOnItsWayDuringARestoreStopsNoWrapper(t *testing.T) {
 	wrapped.Apply(&raft.Log{Index: 3, Extensions: wire.AppendEntry(nil, late)})
 	if response := wrapped.Apply(markedLog(4, "a", keySettings(9, 9999), keyedRecord("k"))); d.text != "backup\n4:a\n" {
 		t.Fatalf("the FSM has %q, and the response is %v", d.text, response)
+	}
+}
+
+func TestKeyThatWasOnItsWayDuringARestoreIsRefusedForThatReason(t *testing.T) {
+	d := new(diary)
+	wrapped := wrapQuietly(d)
+	wrapped.Apply(markedLog(1, "", keySettings(9, 9999)))
+	if err := wrapped.Restore(io.NopCloser(strings.NewReader("backup\n"))); err != nil {
+		t.Fatal(err)
+	}
+	machine, _ := replica.Of(wrapped)
+	late := wrapped.Apply(markedLog(3, "a", keyedRecord("k"))).(*replica.Result)
+	_, err := machine.Response(&late.Verdicts[0].Decision, true)
+	if !errors.Is(err, raftonce.ErrNotApplied) || !errors.Is(err, raftonce.ErrRestored) || d.text != "backup\n" {
+		t.Fatalf("the FSM has %q, and the error is %v", d.text, err)
 	}
 }
 

@@ -114,6 +114,7 @@ var refusals = map[wire.Status]error{
 	wire.NoQuerier:       ErrNoQuerier,
 	wire.KeyReused:       ErrKeyReused,
 	wire.KeysFull:        ErrTooManyKeys,
+	wire.Overtaken:       ErrRestored,
 }
 
 // refusal is an error that has crossed the log as text.

@@ -38,6 +38,9 @@ func (m *Machine) keyLifetime() time.Duration {
 // decideKeyed runs cmd unless its key stops it.
 func (m *Machine) decideKeyed(origin Origin, cmd *wire.Command) Decision {
 	s := m.state
+	if s.Settings.MaxKeys == 0 { // a plain snapshot has none, and the leader has yet to write them again
+		return refuse(wire.Overtaken, outcome.ErrRestored)
+	}
 	digest := fingerprint(cmd)
 	switch verdict, key := s.keys.Judge(string(cmd.Key), digest, s.keyBound()); verdict {
 	case dedup.Duplicate:

@@ -18,6 +18,7 @@ const (
 	DeadlinePassed          // it did not apply
 	NoName                  // it did not apply: it has a cursor, and its session has no name
 	NoQuerier               // the service answers no queries
+	Overtaken               // it did not apply: a restore emptied the key table while it was on its way
 	lastStatus       = iota - 1
 )
 
