@@ -176,7 +176,7 @@ func TestAnImporterLinksNoTestOrToolAndNeedsNoCgo(t *testing.T) {
 				t.Errorf("on %s, the root package needs cgo: %s", system, line)
 			}
 			// Package testing is not among these: hashicorp/raft itself imports it.
-			for _, unwanted := range []string{"porcupine", "goleak", "clustertest", "prometheus", "/cmd/", "/examples/"} {
+			for _, unwanted := range []string{"porcupine", "goleak", "waitfor", "clustertest", "prometheus", "/cmd/", "/examples/"} {
 				if strings.Contains(line, unwanted) {
 					t.Errorf("on %s, the root package links %s", system, line)
 				}

@@ -11,6 +11,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -139,7 +140,7 @@ func TestClientThatSendsPastItsCreditIsCutOff(t *testing.T) {
 	node := startAlone(t, raftonce.Config{Service: g.list(), Limits: raftonce.Limits{WindowCommands: 2}})
 	raw := rawOpen(t, node.Addr())
 	raw.send(batch(0, 1, "hold"))
-	receive(t, "the service to block", g.reached)
+	waitfor.Value(t, "the service to block", g.reached)
 
 	var flood []byte
 	for number := range uint64(100) {

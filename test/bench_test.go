@@ -20,12 +20,12 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 const (
 	benchNodes       = 3
 	benchCommandSize = 64
-	benchPatience    = time.Minute // the longest that anything may stand still
 )
 
 // BenchmarkCommands counts 64-byte commands on three nodes with Bolt, fsync and
@@ -54,7 +54,7 @@ func benchLevels(b *testing.B, c *benchCluster) {
 			acked := c.acked.Load()
 			for id := range c.counters {
 				counter := &c.counters[id]
-				benchAwait(b, "the replicas to catch up", func() bool { return counter.applied.Load() >= acked })
+				waitfor.True(b, "the replicas to catch up", func() bool { return counter.applied.Load() >= acked })
 				if applied := counter.applied.Load(); applied != acked {
 					b.Fatalf("node %d applied %d commands, but %d were acked", id, applied, acked)
 				}
@@ -97,9 +97,9 @@ func benchSubmit(b *testing.B, c *benchCluster, goroutines int) {
 				b.Fatal(<-failed)
 			}
 			return
-		case <-time.After(benchPatience):
+		case <-time.After(patience):
 			if c.acked.Load() == before {
-				b.Fatalf("no command was acked for %v", benchPatience)
+				b.Fatalf("no command was acked for %v", patience)
 			}
 		}
 	}
@@ -121,13 +121,13 @@ func benchStartRaftonce(b *testing.B) *benchCluster {
 			Service: &c.counters[id],
 			Logger:  slog.New(slog.DiscardHandler),
 		})
-		benchCheck(b, err)
+		must(b, err)
 		benchCloseLater(b, node.Close)
 	}
-	ctx, cancel := context.WithTimeout(b.Context(), benchPatience)
+	ctx, cancel := context.WithTimeout(b.Context(), patience)
 	defer cancel()
 	client, err := raftonce.Dial(ctx, raftonce.ClientConfig{Addrs: addrs})
-	benchCheck(b, err)
+	must(b, err)
 	benchCloseLater(b, client.Close)
 
 	c.submit = func(ctx context.Context, cmd []byte) error {
@@ -147,26 +147,26 @@ func benchStartBareRaft(b *testing.B) *benchCluster {
 		config.LocalID = raft.ServerID(strconv.Itoa(id))
 		config.LogOutput = io.Discard
 		store, err := raftboltdb.NewBoltStore(filepath.Join(dir, "raft.db"))
-		benchCheck(b, err)
+		must(b, err)
 		benchCloseLater(b, store.Close)
 		snapshots, err := raft.NewFileSnapshotStore(dir, 2, io.Discard)
-		benchCheck(b, err)
+		must(b, err)
 		transport, err := raft.NewTCPTransport("127.0.0.1:0", nil, 3, 10*time.Second, io.Discard)
-		benchCheck(b, err)
+		must(b, err)
 		benchCloseLater(b, func() error {
 			defer transport.CloseStreams() // Close leaves its pool open
 			return transport.Close()
 		})
 		node, err := raft.NewRaft(config, benchFSM{&c.counters[id]}, store, store, snapshots, transport)
-		benchCheck(b, err)
+		must(b, err)
 		benchCloseLater(b, func() error { return node.Shutdown().Error() })
 
 		nodes = append(nodes, node)
 		members.Servers = append(members.Servers, raft.Server{ID: config.LocalID, Address: transport.LocalAddr()})
 	}
-	benchCheck(b, nodes[0].BootstrapCluster(members).Error())
+	must(b, nodes[0].BootstrapCluster(members).Error())
 	var leader int
-	benchAwait(b, "a leader", func() bool {
+	waitfor.True(b, "a leader", func() bool {
 		leader = slices.IndexFunc(nodes, func(r *raft.Raft) bool { return r.State() == raft.Leader })
 		return leader >= 0
 	})
@@ -217,24 +217,11 @@ func (benchSnapshot) Release() {}
 func benchFreeAddrs(b *testing.B) (addrs []string) {
 	for range benchNodes {
 		l, err := net.Listen("tcp", "127.0.0.1:0")
-		benchCheck(b, err)
-		defer func() { benchCheck(b, l.Close()) }()
+		must(b, err)
+		defer func() { must(b, l.Close()) }()
 		addrs = append(addrs, l.Addr().String())
 	}
 	return addrs
-}
-
-// benchAwait polls, so that the counters need no signal on the measured path.
-func benchAwait(b *testing.B, what string, done func() bool) {
-	b.Helper()
-	tick, deadline := time.Tick(5*time.Millisecond), time.After(benchPatience)
-	for !done() {
-		select {
-		case <-tick:
-		case <-deadline:
-			b.Fatalf("waited %v for %s", benchPatience, what)
-		}
-	}
 }
 
 func benchCloseLater(b *testing.B, closeIt func() error) {
@@ -243,11 +230,4 @@ func benchCloseLater(b *testing.B, closeIt func() error) {
 			b.Error(err)
 		}
 	})
-}
-
-func benchCheck(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -83,7 +84,7 @@ func TestRetryThatTheCheckRefusesStillGetsTheFirstReply(t *testing.T) {
 	client := c.Dial("client")
 	lost, reconnect := loseAck(c, "client")
 	pending := accept(t, client, "just in time")
-	receive(t, "the ack to be lost", lost)
+	waitfor.Value(t, "the ack to be lost", lost)
 
 	strict.Store(true)
 	reconnect()

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 func TestClosingAClientWaitsForAcksAndEndsItsSession(t *testing.T) {
@@ -27,7 +28,7 @@ func TestClosingAClientWaitsForAcksAndEndsItsSession(t *testing.T) {
 	if !isClosed(client.Done()) || !errors.Is(client.Err(), raftonce.ErrClosed) {
 		t.Fatalf("after Close, Err is %v", client.Err())
 	}
-	await(t, "the session to end", func() bool { return node.Status().Sessions == 0 })
+	waitfor.True(t, "the session to end", func() bool { return node.Status().Sessions == 0 })
 
 	_, err := client.Submit(bounded(t), []byte("after"))
 	wantOutcome(t, err, raftonce.ErrNotApplied, raftonce.ErrClosed)
@@ -40,7 +41,7 @@ func TestClosingAClientSettlesWhatHasNoAck(t *testing.T) {
 	g := newGate(t)
 	client := dial(t, startAlone(t, raftonce.Config{Service: g.list(), Limits: raftonce.Limits{WindowCommands: 1}}).Addr())
 	sent := accept(t, client, "hold")
-	receive(t, "the service to block", g.reached)
+	waitfor.Value(t, "the service to block", g.reached)
 	ctx, waiting := bounded(t), make(chan error, 1)
 	go func() {
 		_, err := client.SubmitAsync(ctx, []byte("no room"))
@@ -50,7 +51,7 @@ func TestClosingAClientSettlesWhatHasNoAck(t *testing.T) {
 	must(t, client.Close())
 	_, err := sent.Wait(ended(t))
 	wantOutcome(t, err, raftonce.ErrUnknownOutcome, raftonce.ErrClosed)
-	wantOutcome(t, receive(t, "the caller that had no room", waiting), raftonce.ErrNotApplied, raftonce.ErrClosed)
+	wantOutcome(t, waitfor.Value(t, "the caller that had no room", waiting), raftonce.ErrNotApplied, raftonce.ErrClosed)
 	wantOutcome(t, client.Flush(ctx), raftonce.ErrUnknownOutcome, raftonce.ErrClosed)
 }
 
@@ -88,7 +89,7 @@ func TestClosingEverythingUnderLoadLeavesNoGoroutine(t *testing.T) {
 			}
 		})
 	}
-	await(t, "load", func() bool { return service.applyCalls() > 300 })
+	waitfor.True(t, "load", func() bool { return service.applyCalls() > 300 })
 
 	closers.Go(func() { _ = clients[0].Close() })
 	must(t, node.Close())
@@ -128,14 +129,14 @@ func TestNodeThatStopsBehindASlowServiceLeavesNoGoroutine(t *testing.T) {
 		for number := range uint64(3) {
 			before := node.Raft().AppliedIndex()
 			raw.send(batch(0, number+1, "hold"))
-			await(t, "the entry to commit", func() bool { return node.Raft().AppliedIndex() > before })
+			waitfor.True(t, "the entry to commit", func() bool { return node.Raft().AppliedIndex() > before })
 		}
 		closed := make(chan error, 1)
 		go func() { closed <- node.Close() }()
 		stops = append(stops, func() {
-			await(t, "raft to shut down", func() bool { return node.Raft().State() == raft.Shutdown })
+			waitfor.True(t, "raft to shut down", func() bool { return node.Raft().State() == raft.Shutdown })
 			g.open()
-			must(t, receive(t, "Close", closed))
+			must(t, waitfor.Value(t, "Close", closed))
 		})
 	}
 	for _, stop := range stops {

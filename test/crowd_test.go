@@ -15,6 +15,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -78,7 +79,7 @@ func TestCrowdThatVanishesFillsTheTableAndEvictsNobody(t *testing.T) {
 		t.Fatalf("with the table full, Dial gave %v", err)
 	}
 	must(t, steady.Close())
-	await(t, "room", func() bool { return node.Status().Sessions < room })
+	waitfor.True(t, "room", func() bool { return node.Status().Sessions < room })
 	submit(t, dial(t, node.Addr()), "later", fmt.Sprint(room+1))
 }
 
@@ -99,7 +100,7 @@ func TestClientThatNeverReadsHoldsUpNobodyAndIsCutOff(t *testing.T) {
 	const hogged = 4
 	copies := slices.Repeat(frame.Append(nil, batch(0, 1, slices.Repeat([]string{"hog"}, hogged)...)), 8)
 	served := 0
-	await(t, "the hog to be cut off", func() bool {
+	waitfor.True(t, "the hog to be cut off", func() bool {
 		err := hog.link.WriteFrames(copies)
 		for _, client := range others {
 			served++

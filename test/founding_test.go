@@ -11,6 +11,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -84,7 +85,7 @@ func TestDirectoryOfAnotherClusterStopsTheNodeAndIsNamed(t *testing.T) {
 	nodes["n3"].stop()
 
 	stranger = w.start("n3", "other", peers)
-	receive(t, "the node to stop", stranger.Done())
+	waitfor.Value(t, "the node to stop", stranger.Done())
 	wantMention(t, stranger.Err(), stranger.dir, nodes["n1"].Status().Cluster, "empty directory")
 	submit(t, w.dial(peers["n1"]), "x", "1")
 	awaitItems(t, nodes["n1"].list, "x")
@@ -106,7 +107,7 @@ func TestClusterThatTakesOverAnAddressGetsNeitherEntriesNorCommands(t *testing.T
 	nodes["n2"].stop()
 	asked := w.calls("client", stranger.Addr())
 	pending := accept(t, client, "z")
-	await(t, "the client to try the stranger", func() bool { return w.calls("client", stranger.Addr()) > asked+1 })
+	waitfor.True(t, "the client to try the stranger", func() bool { return w.calls("client", stranger.Addr()) > asked+1 })
 	w.start("n1", "n1", peers)
 	w.start("n2", "n2", peers)
 	wantReply(t, pending, "3")
@@ -162,7 +163,7 @@ func TestClientThatCameBeforeTheFoundingGetsNoSessionOnThatConnection(t *testing
 
 	n2 := w.start("n2", "n2", peers)
 	awaitReady(t, n2.Node)
-	await(t, "n1 to lead", func() bool {
+	waitfor.True(t, "n1 to lead", func() bool {
 		_ = n2.Raft().LeadershipTransfer().Error() // it fails unless n2 leads
 		return n1.Status().Leader == "n1" && n1.Ready() == nil
 	})

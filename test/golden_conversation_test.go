@@ -16,6 +16,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -26,7 +27,7 @@ func connectToGoldenNode(t *testing.T) (link *tcp.Conn, cluster string) {
 	cfg.Listener, cfg.Peers = listen(t), map[string]string{"n1": "n1.test:7000"}
 	cfg.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.New("there are no peers") }
 	node := startAlone(t, cfg)
-	await(t, "the node to be ready", func() bool { return node.Ready() == nil })
+	waitfor.True(t, "the node to be ready", func() bool { return node.Ready() == nil })
 	link = tcp.NewConn(connectStranger(t, cfg.Listener.Addr().String()))
 	must(t, link.SetReadDeadline(time.Now().Add(patience)))
 	return link, strings.ReplaceAll(node.Status().Cluster, "-", "")

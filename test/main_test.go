@@ -19,6 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 func TestMain(m *testing.M) {
@@ -30,8 +31,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-// patience bounds every wait. Only a test that fails comes near it.
-const patience = time.Minute
+const patience = waitfor.Patience
 
 var quiet = slog.New(slog.DiscardHandler)
 
@@ -54,30 +54,6 @@ func brief(t testing.TB) context.Context {
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 	t.Cleanup(cancel)
 	return ctx
-}
-
-// await polls for a condition that has no signal of its own.
-func await(t testing.TB, what string, holds func() bool) {
-	t.Helper()
-	poll := time.NewTicker(2 * time.Millisecond)
-	defer poll.Stop()
-	for deadline := time.Now().Add(patience); !holds(); <-poll.C {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting for %s", what)
-		}
-	}
-}
-
-// receive waits for a value from c, or for c to be closed.
-func receive[T any](t testing.TB, what string, c <-chan T) T {
-	t.Helper()
-	select {
-	case v := <-c:
-		return v
-	case <-time.After(patience):
-		t.Fatalf("gave up waiting for %s", what)
-		panic("unreachable")
-	}
 }
 
 // elapse lets time pass, in a test that is about what time does.
@@ -255,7 +231,7 @@ func startAlone(t testing.TB, cfg raftonce.Config) *raftonce.Node {
 			t.Error(err)
 		}
 	})
-	await(t, "the node to lead", func() bool { return node.Raft().State() == raft.Leader || node.Err() != nil })
+	waitfor.True(t, "the node to lead", func() bool { return node.Raft().State() == raft.Leader || node.Err() != nil })
 
 	// Clients take their patience from the heartbeat. With a long one they do not
 	// reconnect, which would hide a fault in any other way of making progress.

@@ -9,12 +9,14 @@ package test
 import (
 	"maps"
 	"testing"
+
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 func awaitRecorded(t *testing.T, nodes map[string]*resident, peers map[string]string) {
 	t.Helper()
 	for id, r := range nodes {
-		await(t, id+" to have the addresses in its log", func() bool { return maps.Equal(votersOf(r.Node), peers) })
+		waitfor.True(t, id+" to have the addresses in its log", func() bool { return maps.Equal(votersOf(r.Node), peers) })
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -42,7 +43,7 @@ func TestNewHolderOfANameFencesTheOldOneAndGetsItsCursor(t *testing.T) {
 	if successor.Session() <= old.Session() {
 		t.Errorf("session %d came after %d", successor.Session(), old.Session())
 	}
-	receive(t, "the old holder to end", old.Done())
+	waitfor.Value(t, "the old holder to end", old.Done())
 	wantCause(t, old.Err(), raftonce.ErrFenced)
 	wantOutcome(t, submitAt(t, old, "fenced", "never"), raftonce.ErrNotApplied, raftonce.ErrFenced)
 
@@ -60,7 +61,7 @@ func TestHolderThatWasAwayLearnsThatItWasFenced(t *testing.T) {
 	lost, reconnect := loseAck(c, "old")
 	pending, err := old.SubmitAsync(bounded(t), []byte("in doubt"), raftonce.WithCursor([]byte("1")))
 	must(t, err)
-	receive(t, "the ack to be lost", lost)
+	waitfor.Value(t, "the ack to be lost", lost)
 
 	cfg = c.ClientConfig("new")
 	cfg.Name = "producer"

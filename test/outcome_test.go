@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 func TestContextThatHasEndedAcceptsNothing(t *testing.T) {
@@ -54,7 +55,7 @@ func TestCallerWhoseContextEndsAfterAcceptanceCanWaitAgain(t *testing.T) {
 	next := accept(t, client, "next")
 	g.open()
 	wantReply(t, next, "2")
-	receive(t, "the Pending to be done", unknown.Pending.Done())
+	waitfor.Value(t, "the Pending to be done", unknown.Pending.Done())
 	// Once there is a result, it wins over a context that has ended.
 	for range 20 {
 		if reply, err := unknown.Pending.Wait(ended(t)); err != nil || string(reply) != "1" {
@@ -209,6 +210,6 @@ func TestACallerThatPanicsInWaitHoldsUpNobody(t *testing.T) {
 		var none context.Context
 		_, _ = first.Wait(none)
 	}()
-	receive(t, "the first ack", first.Done())
+	waitfor.Value(t, "the first ack", first.Done())
 	submit(t, client, "b", "2")
 }

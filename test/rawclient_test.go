@@ -11,6 +11,7 @@ import (
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -34,7 +35,7 @@ func rawConnect(t testing.TB, addr string) *rawClient {
 // rawGreet sends first to the leader of addr's cluster, and returns its verdict.
 func rawGreet(t testing.TB, addr string, first wire.Message) (r *rawClient, verdict wire.Message) {
 	t.Helper()
-	await(t, "a leader's verdict", func() bool {
+	waitfor.True(t, "a leader's verdict", func() bool {
 		r = rawConnect(t, addr)
 		r.send(first)
 		var err error

@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // withoutTimeouts leaves a cluster no way to elect but the quick ones.
@@ -53,7 +54,7 @@ func TestFollowerThatIsFarBehindIsNotReady(t *testing.T) {
 	for range 1000 {
 		barriers = append(barriers, r.Barrier(patience))
 	}
-	await(t, "the entries to commit", func() bool { return r.CommitIndex() >= limit+900 })
+	waitfor.True(t, "the entries to commit", func() bool { return r.CommitIndex() >= limit+900 })
 	for _, barrier := range barriers {
 		must(t, barrier.Error())
 	}
@@ -68,7 +69,7 @@ func TestFollowerThatIsFarBehindIsNotReady(t *testing.T) {
 	})
 	c.Restart(behind)
 	node := c.Node(behind)
-	await(t, "the follower to apply a part", func() bool { return node.Raft().AppliedIndex() >= limit-50 })
+	waitfor.True(t, "the follower to apply a part", func() bool { return node.Raft().AppliedIndex() >= limit-50 })
 	wantMention(t, node.Ready(), "catching up")
 	close(release)
 	awaitReady(t, node)
@@ -102,7 +103,7 @@ func TestLeaderThatCannotAppendIsNotReadyAndStepsAside(t *testing.T) {
 		return pass
 	})
 	node.Raft().LeadershipTransfer()
-	receive(t, "the transfer to begin", held)
+	waitfor.Value(t, "the transfer to begin", held)
 	pending := accept(t, client, "x")
 	awaitNotReady(t, node, "has not appended")
 

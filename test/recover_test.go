@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // site is three nodes that keep their addresses and their directories when they stop.
@@ -82,7 +83,7 @@ func (s *site) dial() *raftonce.Client {
 
 func (s *site) awaitItems(id string, want ...string) {
 	s.t.Helper()
-	await(s.t, id+" to be ready with "+strings.Join(want, ","), func() bool {
+	waitfor.True(s.t, id+" to be ready with "+strings.Join(want, ","), func() bool {
 		return s.nodes[id].Ready() == nil && slices.Equal(s.lists[id].all(), want)
 	})
 }
@@ -122,7 +123,7 @@ func TestRecoveredClusterNeverMixesWithOldMembers(t *testing.T) {
 	// Together these are a quorum of the old cluster.
 	s.start("b", "c")
 	for _, id := range []string{"b", "c"} {
-		receive(t, "an old member to stop", s.nodes[id].Done())
+		waitfor.Value(t, "an old member to stop", s.nodes[id].Done())
 		if err := s.nodes[id].Err(); !strings.Contains(err.Error(), "empty directory") || slices.Contains(s.lists[id].all(), "new") {
 			t.Fatalf("node %s stopped with the error %v, and has %q", id, err, s.lists[id].all())
 		}
@@ -144,10 +145,10 @@ func TestNewcomerLeavesTheOldClusterForTheRecoveredOne(t *testing.T) {
 		s.awaitItems(id, "kept")
 	}
 	s.stop("a", "b")
-	await(t, "c to have no leader", func() bool { return s.nodes["c"].Status().Leader == "" })
+	waitfor.True(t, "c to have no leader", func() bool { return s.nodes["c"].Status().Leader == "" })
 	must(t, os.RemoveAll(s.config("b").Dir))
 	s.start("b")
-	await(t, "b to hear of the old cluster", func() bool { return s.nodes["b"].Status().Cluster != "" })
+	waitfor.True(t, "b to hear of the old cluster", func() bool { return s.nodes["b"].Status().Cluster != "" })
 	must(t, raftonce.Recover(s.config("a"), nil))
 	s.start("a")
 	s.awaitItems("b", "kept")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -19,7 +20,7 @@ func TestClientThatReopensSendsNothingOfItsOldSessionAgain(t *testing.T) {
 
 	lost, reconnect := loseAck(c, "client")
 	applied := accept(t, client, "applied, with its ack lost")
-	receive(t, "the ack to be lost", lost)
+	waitfor.Value(t, "the ack to be lost", lost)
 	expireSessions(t, c.Node("n1"))
 	reconnect()
 
@@ -51,7 +52,7 @@ func TestClientThatReopensWaitsForRoomInTheTable(t *testing.T) {
 	if _, err := client.Submit(bounded(t), []byte("too late")); err == nil {
 		t.Fatal("a command applied in a session that had expired")
 	}
-	await(t, "the warning", func() bool { return logs.hasLine("level=WARN", "opening a new one") })
+	waitfor.True(t, "the warning", func() bool { return logs.hasLine("level=WARN", "opening a new one") })
 	pending := accept(t, client, "waits")
 	_, err := pending.Wait(brief(t))
 	wantOutcome(t, err, raftonce.ErrUnknownOutcome)

@@ -13,6 +13,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
 	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func TestLostAckIsOutcomeUnknownWhateverLaterAttemptsHear(t *testing.T) {
 		return pass
 	})
 	pending := accept(t, client, "committed")
-	await(t, `several answers of "not leader"`, func() bool { return redirects.Load() >= 4 })
+	waitfor.True(t, `several answers of "not leader"`, func() bool { return redirects.Load() >= 4 })
 
 	_, err := pending.Wait(brief(t))
 	wantOutcome(t, err, raftonce.ErrUnknownOutcome, context.DeadlineExceeded)
@@ -62,7 +63,7 @@ func TestRetriedCompareAndSetDoesNotUndoALaterWrite(t *testing.T) {
 	first, second := c.Dial("first"), c.Dial("second")
 	lost, reconnect := loseAck(c, "first")
 	pending := accept(t, first, "a>b")
-	receive(t, "the ack", lost)
+	waitfor.Value(t, "the ack", lost)
 
 	submit(t, second, "b>a", "b")
 	reconnect()
@@ -83,7 +84,7 @@ func TestNodeThatOnlySawTheSnapshotAnswersARetryWithTheFirstReply(t *testing.T) 
 	})
 	lost, reconnect := loseAck(c, "client")
 	pending := accept(t, client, "compacted")
-	receive(t, "the ack", lost)
+	waitfor.Value(t, "the ack", lost)
 
 	must(t, c.CheckReplicas())
 	for _, id := range c.IDs(late) {
@@ -126,7 +127,7 @@ func TestFollowerWithAnotherConfigReplaysToTheSameState(t *testing.T) {
 	strict.Store(true)
 	c.Restart(follower)
 	wantEverywhere(t, c, cmds...)
-	await(t, "the follower to have seen the copies", func() bool { return c.Node(follower).Status().Duplicates > 0 })
+	waitfor.True(t, "the follower to have seen the copies", func() bool { return c.Node(follower).Status().Duplicates > 0 })
 	if sessions := c.Node(follower).Status().Sessions; sessions != 2 {
 		t.Errorf("the follower has %d sessions; want 2", sessions)
 	}
@@ -148,7 +149,7 @@ func TestApplyThatBlocksForThreeTTLsRunsOnce(t *testing.T) {
 		return pass
 	})
 	pending := accept(t, client, "hold")
-	receive(t, "the service to block", g.reached)
+	waitfor.Value(t, "the service to block", g.reached)
 	elapse(3 * ttl)
 	if isClosed(pending.Done()) {
 		t.Fatal("the command was settled while it was still running")
@@ -176,7 +177,7 @@ func TestCopyOnASecondConnectionGetsNoAckBeforeTheCommit(t *testing.T) {
 	})
 
 	first.send(batch(0, 1, "uncommitted"))
-	receive(t, "the leader to replicate the command", held)
+	waitfor.Value(t, "the leader to replicate the command", held)
 	second.send(batch(0, 1, "uncommitted"))
 	first.wantHangUp()
 	must(t, second.link.SetReadDeadline(time.Now().Add(200*time.Millisecond)))

@@ -11,6 +11,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -95,7 +96,7 @@ func (s script) arrivals(from fmt.Stringer) (msgs []string) {
 // wantArrivals waits for as many messages as it is given, and compares them.
 func (s script) wantArrivals(t testing.TB, from fmt.Stringer, want ...string) {
 	t.Helper()
-	await(t, "messages to come back", func() bool { return len(s.arrivals(from)) >= len(want) })
+	waitfor.True(t, "messages to come back", func() bool { return len(s.arrivals(from)) >= len(want) })
 	if got := s.arrivals(from); !slices.Equal(got, want) {
 		t.Fatalf("from a %v came %q; want %q", from, got, want)
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -146,7 +147,7 @@ func TestClusterRunsOnMutualTLSAndRotatesCertificatesWithoutARestart(t *testing.
 	peers = map[string]string{"n1": peers["n1"], "n2": peers["n2"], "n3": peers["n3"], "n4": listener.Addr().String()}
 	start("n4", listener, newcomer(raftonce.RolePeer, "n4"))
 	for id, service := range services {
-		await(t, id+" to have every command", func() bool { return len(service.all()) == 3 })
+		waitfor.True(t, id+" to have every command", func() bool { return len(service.all()) == 3 })
 		must(t, nodes[id].Err())
 	}
 }

@@ -19,6 +19,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -195,7 +196,7 @@ func TestLaterFormatAsksForALaterReleaseAndNotForAnEmptyDirectory(t *testing.T) 
 			node, err := raftonce.Start(raftonce.Config{ID: "a", Addr: "127.0.0.1:0", Dir: dir, Service: newList(), Logger: quiet})
 			if err == nil {
 				defer func() { _ = node.Close() }()
-				receive(t, "the node to stop", node.Done())
+				waitfor.Value(t, "the node to stop", node.Done())
 				err = node.Err()
 			}
 			wantMention(t, err, "unknown format version 99", "a later one")
@@ -253,7 +254,7 @@ func TestGivenStoresHoldEverythingAndTheDirectoryNothing(t *testing.T) {
 		client := dial(t, node.Addr())
 		submit(t, client, "in the snapshot", fmt.Sprint(2*run+1))
 		// The second run has another port, which raft may be busy recording.
-		await(t, "a snapshot", func() bool { return node.Raft().Snapshot().Error() == nil })
+		waitfor.True(t, "a snapshot", func() bool { return node.Raft().Snapshot().Error() == nil })
 		submit(t, client, "in the log", fmt.Sprint(2*run+2))
 		must(t, errors.Join(client.Close(), node.Close()))
 	}
@@ -273,7 +274,7 @@ func TestFullLogStopsTheNodeAndLosesNoAckedCommand(t *testing.T) {
 
 	store.logFull.Store(true)
 	pending := accept(t, client, "unlucky")
-	receive(t, "the node to stop", node.Done())
+	waitfor.Value(t, "the node to stop", node.Done())
 	wantDiskFull(t, node.Err(), dir)
 	if isClosed(pending.Done()) {
 		t.Fatal("a command that is on no disk was settled")
@@ -295,7 +296,7 @@ func TestFullStableStoreIsAnErrorAndNoPanic(t *testing.T) {
 		store.stableFull.Store(true)
 		node, err := raftonce.Start(store.config(dir, newList()))
 		if err == nil {
-			receive(t, "the node to stop", node.Done())
+			waitfor.Value(t, "the node to stop", node.Done())
 			err = node.Err()
 		}
 		wantDiskFull(t, err, dir)

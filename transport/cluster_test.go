@@ -19,6 +19,7 @@ import (
 
 	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
 )
@@ -162,7 +163,7 @@ func (c *cluster) wait(f raft.Future) error {
 	c.t.Helper()
 	done := make(chan error, 1)
 	go func() { done <- f.Error() }()
-	return await(c.t, "raft", done)
+	return waitfor.Value(c.t, "raft", done)
 }
 
 func (n *node) header() raft.RPCHeader {
@@ -172,7 +173,7 @@ func (n *node) header() raft.RPCHeader {
 func (c *cluster) elect(n *node) {
 	c.t.Helper()
 	check(c.t, n.TimeoutNow(n.id, n.LocalAddr(), &raft.TimeoutNowRequest{RPCHeader: n.header()}, new(raft.TimeoutNowResponse)))
-	eventually(c.t, string(n.id)+" leads", func() bool { return n.State() == raft.Leader })
+	waitfor.True(c.t, string(n.id)+" to lead", func() bool { return n.State() == raft.Leader })
 }
 
 // found makes a the leader, and opens a session on every node.
@@ -213,7 +214,7 @@ func (c *cluster) submit(leader *node, seq uint64, cmd string) []byte {
 func (c *cluster) catchUp(leader *node, followers ...*node) {
 	c.t.Helper()
 	for _, n := range followers {
-		eventually(c.t, string(n.id)+" has caught up", func() bool { return n.machine.Progress().Index == leader.machine.Progress().Index })
+		waitfor.True(c.t, string(n.id)+" to catch up", func() bool { return n.machine.Progress().Index == leader.machine.Progress().Index })
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // deposeByHeartbeat has a learn of its successor from a heartbeat, and then
@@ -61,11 +63,11 @@ func shipSnapshot(c *cluster) (shipment, []byte) {
 	reply := c.submit(c.a, 1, "one")
 	c.catchUp(c.a, c.b)
 	check(c.t, c.wait(c.a.Snapshot()))
-	return await(c.t, "the leader to send a snapshot", c.a.shipped), reply
+	return waitfor.Value(c.t, "the leader to send a snapshot", c.a.shipped), reply
 }
 
 func awaitInstall(c *cluster, s shipment) {
-	eventually(c.t, "the snapshot is installed", func() bool { return c.c.AppliedIndex() >= s.request.LastLogIndex })
+	waitfor.True(c.t, "the snapshot to be installed", func() bool { return c.c.AppliedIndex() >= s.request.LastLogIndex })
 }
 
 // expectFollowerGoesOn checks that c installed one snapshot, keeps up, and can
@@ -97,13 +99,13 @@ func TestASnapshotSentAgainDuringItsInstallIsInstalledOnce(t *testing.T) {
 	finishInstall := sync.OnceFunc(c.c.service.restoring.Unlock)
 	defer finishInstall()
 	snapshot, reply := shipSnapshot(c)
-	eventually(t, "the install has started", func() bool { _, restores := c.c.service.state(); return restores == 1 })
+	waitfor.True(t, "the install to start", func() bool { _, restores := c.c.service.state(); return restores == 1 })
 
 	answered := make(chan error, 1)
 	go func() { answered <- c.a.resend(snapshot, c.c) }()
-	eventually(t, "the guard has the copy", func() bool { return c.c.snapshots.Load() == 2 })
+	waitfor.True(t, "the guard to have the copy", func() bool { return c.c.snapshots.Load() == 2 })
 	finishInstall()
-	check(t, await(t, "the answer to the copy", answered))
+	check(t, waitfor.Value(t, "the answer to the copy", answered))
 	c.expectState(c.c, 1, "one")
 	expectFollowerGoesOn(c, c.a, reply)
 }
@@ -195,11 +197,11 @@ func TestACutOffNodeAsksBeforeItRaisesItsTerm(t *testing.T) {
 			return true
 		},
 	})
-	eventually(t, "a has stood three times", func() bool { return preVotes.Load()+votes.Load() >= 6 })
+	waitfor.True(t, "a to stand three times", func() bool { return preVotes.Load()+votes.Load() >= 6 })
 	if votes.Load() > 0 || c.a.CurrentTerm() != c.b.CurrentTerm() {
 		t.Fatalf("a asked for %d votes, and is in term %d; b is in %d", votes.Load(), c.a.CurrentTerm(), c.b.CurrentTerm())
 	}
 	term := c.a.CurrentTerm()
 	c.set(dropNone)
-	eventually(t, "a has won a pre-vote", func() bool { return c.a.CurrentTerm() > term })
+	waitfor.True(t, "a to win a pre-vote", func() bool { return c.a.CurrentTerm() > term })
 }

@@ -2,37 +2,15 @@ package transport_test
 
 import (
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
+
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
-// patience bounds every wait. Only a test that fails waits this long.
-const patience = 30 * time.Second
+const patience = waitfor.Patience
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-func await[T any](t *testing.T, what string, c <-chan T) (v T) {
-	t.Helper()
-	select {
-	case v = <-c:
-	case <-time.After(patience):
-		t.Fatalf("gave up waiting for %s", what)
-	}
-	return v
-}
-
-// eventually is for raft's state, which signals no change.
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for poll, deadline := time.Tick(2*time.Millisecond), time.After(patience); !holds(); {
-		select {
-		case <-poll:
-		case <-deadline:
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
-}
 
 func check(t *testing.T, err error) {
 	t.Helper()

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -44,8 +45,8 @@ type Client struct {
 	closed chan struct{} // closed by Close
 	once   sync.Once
 	pumps  sync.WaitGroup               // of subscriptions
-	wake   chan struct{}                // tells the writer that there may be work
-	rouse  chan struct{}                // tells a dozing watchdog that an answer is awaited
+	wake   bell.Bell                    // tells the writer that there may be work
+	rouse  bell.Bell                    // tells a dozing watchdog that an answer is awaited
 	grant  atomic.Pointer[wire.Welcome] // the latest
 	waking atomic.Int64                 // callers that have been woken, and have not run yet
 
@@ -70,8 +71,8 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		finder: newFinder(cfg.Dialer, cfg.Addrs),
 		done:   make(chan struct{}),
 		closed: make(chan struct{}),
-		wake:   make(chan struct{}, 1),
-		rouse:  make(chan struct{}, 1),
+		wake:   bell.New(),
+		rouse:  bell.New(),
 	}
 	link, err := c.open(ctx)
 	if err != nil {
@@ -120,7 +121,7 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	c.goodbye = true
 	c.mu.Unlock()
-	signal(c.wake)
+	c.wake.Ring()
 	select {
 	case <-c.done:
 	case <-time.After(closeGoodbyeTimeout): // the session will expire instead
@@ -129,11 +130,4 @@ func (c *Client) Close() {
 	}
 	c.once.Do(func() { close(c.closed) })
 	c.pumps.Wait()
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -7,19 +7,20 @@ import (
 
 	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 func TestReconnectingResumesTheSessionAndResendsFromTheFloor(t *testing.T) {
 	n := newNode(t, welcomeAll)
 	pendings := accept(t, dial(t, n.addr), 3)
-	first := receive(t, n.calls)
+	first := waitfor.Value(t, "a connection", n.calls)
 	first.wantCommands(1, 3)
 	first.send(acks(1, "a"))
 	wantReplies(t, pendings[:1], "a")
 	must(t, first.link.Close())
 
-	second := receive(t, n.calls)
+	second := waitfor.Value(t, "a connection", n.calls)
 	want := wire.Resume{Session: wire.Session{ID: first.first.(*wire.Open).ID, Epoch: 7}, Floor: 1}
 	if got, ok := second.first.(*wire.Resume); !ok || got.Session != want.Session || got.Floor != want.Floor {
 		t.Fatalf("the client came back with %+v; want %+v", second.first, want)
@@ -39,11 +40,11 @@ func TestAckThatCannotBeRightSettlesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t, welcomeAll)
 			pendings := accept(t, dial(t, n.addr), 2)
-			first := receive(t, n.calls)
+			first := waitfor.Value(t, "a connection", n.calls)
 			first.wantCommands(1, 2)
 			first.send(m)
 
-			second := receive(t, n.calls)
+			second := waitfor.Value(t, "a connection", n.calls)
 			second.wantCommands(1, 2)
 			second.send(acks(1, "a", "b"))
 			wantReplies(t, pendings, "a", "b")
@@ -64,13 +65,13 @@ func TestEndOfASessionTellsWhatWasSentFromWhatWasNot(t *testing.T) {
 	})
 	c := dial(t, n.addr)
 	sent := accept(t, c, 1)[0]
-	first := receive(t, n.calls)
+	first := waitfor.Value(t, "a connection", n.calls)
 	first.wantCommands(1, 1)
 	must(t, first.link.Close())
-	receive(t, resuming)
+	waitfor.Value(t, "a connection", resuming)
 	unsent := accept(t, c, 1)[0]
 	close(verdict)
-	receive(t, c.Done())
+	waitfor.Value(t, "the client to end", c.Done())
 
 	_, sentErr := sent.Result()
 	_, unsentErr := unsent.Result()
@@ -95,8 +96,8 @@ func TestLeaderThatFallsSilentIsLeft(t *testing.T) {
 		return w
 	})
 	accept(t, dial(t, n.addr), 1)
-	receive(t, n.calls)
-	if next := receive(t, n.calls); !isResume(next.first) {
+	waitfor.Value(t, "a connection", n.calls)
+	if next := waitfor.Value(t, "a connection", n.calls); !isResume(next.first) {
 		t.Fatalf("the client came back with %T", next.first)
 	}
 }
@@ -109,12 +110,12 @@ func isResume(m wire.Message) bool {
 func TestCloseIsNoExpiryWhenTheAnswerToGoodbyeIsLost(t *testing.T) {
 	n := newNode(t, welcomeOnce)
 	c := dial(t, n.addr)
-	first := receive(t, n.calls)
+	first := waitfor.Value(t, "a connection", n.calls)
 	go c.Close()
 	expect[*wire.Goodbye](first)
 	must(t, first.link.Close())
 
-	receive(t, c.Done())
+	waitfor.Value(t, "the client to end", c.Done())
 	if err := c.Err(); !errors.Is(err, outcome.ErrClosed) {
 		t.Fatalf("Err is %v", err)
 	}

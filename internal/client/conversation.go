@@ -116,7 +116,7 @@ func (v *conversation) watch(ctx context.Context) error {
 		if ask {
 			pinged = time.Now()
 			v.ping.Store(true)
-			signal(v.wake)
+			v.wake.Ring()
 		}
 		if dozing {
 			timer.Reset(keepAlive - time.Since(pinged)) // thousands of idle clients must cost little

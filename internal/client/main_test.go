@@ -11,12 +11,13 @@ import (
 
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const patience = time.Minute
+const patience = waitfor.Patience
 
 var quiet = slog.New(slog.DiscardHandler)
 
@@ -30,17 +31,6 @@ func must(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func receive[T any](t *testing.T, c <-chan T) T {
-	t.Helper()
-	select {
-	case v := <-c:
-		return v
-	case <-time.After(patience):
-		t.Fatal("gave up waiting")
-		panic("unreachable")
 	}
 }
 
@@ -164,7 +154,7 @@ func accept(t *testing.T, c *Client, n int) (pendings []*Pending) {
 func wantReplies(t *testing.T, pendings []*Pending, want ...string) {
 	t.Helper()
 	for i, p := range pendings {
-		receive(t, p.Done())
+		waitfor.Value(t, "an ack", p.Done())
 		if reply, err := p.Result(); err != nil || string(reply) != want[i] {
 			t.Fatalf("got %q and %v; want %q", reply, err, want[i])
 		}

@@ -70,6 +70,6 @@ func (c *Client) wakeCallers(all ...*Pending) {
 
 func (c *Client) woke(callers int64) {
 	if c.waking.Add(-callers) == 0 {
-		signal(c.wake)
+		c.wake.Ring()
 	}
 }

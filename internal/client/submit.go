@@ -81,11 +81,11 @@ func (c *Client) makeRoom() {
 func (c *Client) unlockAndSend() {
 	if c.dozing {
 		c.dozing = false
-		signal(c.rouse)
+		c.rouse.Ring()
 	}
 	c.mu.Unlock()
 	if c.waking.Load() == 0 { // or else the last caller to wake will
-		signal(c.wake)
+		c.wake.Ring()
 	}
 }
 

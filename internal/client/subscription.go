@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/internal/bell"
+	"github.com/raftonce/raftonce/internal/fifo"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -15,7 +17,7 @@ type Subscription struct {
 	client *Client
 	number uint64 // of the command that made it
 	events chan []byte
-	more   chan struct{}
+	more   bell.Bell
 	closed chan struct{}
 
 	// Guarded by client.mu.
@@ -41,7 +43,7 @@ func (c *Client) Subscribe(ctx context.Context) (*Subscription, error) {
 		client: c,
 		number: c.queue.Last(),
 		events: make(chan []byte),
-		more:   make(chan struct{}, 1),
+		more:   bell.New(),
 		closed: make(chan struct{}),
 	}
 	c.subscription = s
@@ -89,7 +91,7 @@ func (s *Subscription) Close() {
 func (s *Subscription) finish(cause error) {
 	if s.end == nil {
 		s.end = cause
-		signal(s.more)
+		s.more.Ring()
 	}
 	if c := s.client; c.subscription == s {
 		c.subscription = nil
@@ -130,7 +132,7 @@ func (s *Subscription) pump() {
 		select {
 		case out <- next:
 			c.mu.Lock()
-			s.buffer[0], s.buffer = nil, s.buffer[1:]
+			fifo.Pop(&s.buffer)
 			s.floor++
 			c.unlockAndSend()
 		case <-s.more:
@@ -164,11 +166,11 @@ func (v *conversation) receive(m *wire.Events) error {
 	if known := next - m.First; known < uint64(len(m.Events)) {
 		s.buffer = append(s.buffer, m.Events[known:]...)
 		v.progressed.Store(true)
-		signal(s.more)
+		s.more.Ring()
 	}
 	if m.Overflowed {
 		s.finish(outcome.ErrFellBehind)
-		signal(v.wake)
+		v.wake.Ring()
 	}
 	return nil
 }

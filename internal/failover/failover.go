@@ -20,6 +20,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/bell"
 )
 
 const (
@@ -54,7 +56,7 @@ type Watcher struct {
 	raft  *raft.Raft
 	peers Peers
 	log   *slog.Logger
-	alarm chan struct{}
+	alarm bell.Bell
 	stood uint64 // the last term that this node stood to end; belongs to Run
 
 	looking sync.Mutex // held while the leader is probed; guards seen
@@ -77,7 +79,7 @@ type sighting struct {
 func New(self raft.ServerID, r *raft.Raft, peers Peers, log *slog.Logger) *Watcher {
 	return &Watcher{
 		self: self, raft: r, peers: peers, log: log,
-		alarm: make(chan struct{}, 1), streams: map[raft.ServerID]int{}, broken: make(chan struct{}),
+		alarm: bell.New(), streams: map[raft.ServerID]int{}, broken: make(chan struct{}),
 	}
 }
 
@@ -97,15 +99,8 @@ func (w *Watcher) Track(from raft.ServerID) (ended func()) {
 		close(w.broken)
 		w.broken = make(chan struct{})
 		if _, leader := w.raft.LeaderWithID(); leader == from {
-			w.raise()
+			w.alarm.Ring()
 		}
-	}
-}
-
-func (w *Watcher) raise() {
-	select {
-	case w.alarm <- struct{}{}:
-	default:
 	}
 }
 
@@ -133,7 +128,7 @@ func (w *Watcher) Witness(ctx context.Context, term uint64, asker raft.ServerID,
 	// The asker will leave it to this node, which may have asked too early, and
 	// found no quorum.
 	if (testimony{w.self, &s.position}).beats(testimony{asker, &theirs}) {
-		w.raise()
+		w.alarm.Ring()
 	}
 	return &s.position
 }

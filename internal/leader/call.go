@@ -150,7 +150,7 @@ func (t *term) await(ctx context.Context, c *call) (err error) {
 	t.mu.Lock()
 	t.calls = dropWithdrawn(append(t.calls, c))
 	t.mu.Unlock()
-	signal(t.wake)
+	t.wake.Ring()
 	select {
 	case <-c.done:
 		return nil

@@ -140,7 +140,7 @@ func (c *committer) land() {
 	for f := range c.flights {
 		f.land(c.term)
 		<-c.slots
-		signal(c.wake) // the entry may have left offers to deliver
+		c.wake.Ring() // the entry may have left offers to deliver
 	}
 }
 

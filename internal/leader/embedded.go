@@ -55,7 +55,7 @@ func (c *committer) launch(waiting *call) {
 	entry := c.entry(d)
 	c.running.Go(func() {
 		c.takeOff(entry, d).land(c.term)
-		signal(c.wake) // there may now be a key, and so a need for ticks
+		c.wake.Ring() // there may now be a key, and so a need for ticks
 	})
 }
 

@@ -3,6 +3,8 @@ package leader
 import (
 	"sync"
 
+	"github.com/raftonce/raftonce/internal/bell"
+	"github.com/raftonce/raftonce/internal/fifo"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -10,7 +12,7 @@ import (
 // only as fast as the client does, so neither piles up in memory. Its goroutine
 // starts when first needed.
 type feed struct {
-	wake    chan struct{}
+	wake    bell.Bell
 	running sync.WaitGroup
 
 	// Guarded by term.mu.
@@ -32,10 +34,10 @@ type feed struct {
 // rouseFeed needs term.mu.
 func (c *conn) rouseFeed() {
 	if !c.feed.started && !c.feed.stopped {
-		c.feed.started, c.feed.wake = true, make(chan struct{}, 1)
+		c.feed.started, c.feed.wake = true, bell.New()
 		c.feed.running.Go(c.runFeed)
 	}
-	signal(c.feed.wake)
+	c.feed.wake.Ring()
 }
 
 func (c *conn) stopFeed() {
@@ -72,7 +74,7 @@ func (c *conn) ask(query *wire.Query) error {
 	f.arrived++
 	c.wantRenewal()
 	t.urgent = true
-	signal(t.wake)
+	t.wake.Ring()
 	return nil
 }
 
@@ -83,7 +85,7 @@ func (c *conn) answerOne() bool {
 		t.mu.Unlock()
 		return false
 	}
-	query := shift(&f.queries)
+	query := fifo.Pop(&f.queries)
 	f.queryBytes -= len(query.Body)
 	f.answered++
 	t.mu.Unlock()

@@ -3,6 +3,7 @@ package leader
 import (
 	"time"
 
+	"github.com/raftonce/raftonce/internal/fifo"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -88,18 +89,18 @@ func (c *committer) gather() *draft {
 	c.addFinished(d)
 	// Commands go last, so that no load of them keeps a session from being renewed.
 	for len(c.requests) > 0 && !d.full() {
-		d.add(shift(&c.requests))
+		d.add(fifo.Pop(&c.requests))
 	}
 	for len(c.renewals) > 0 && !d.full() {
-		d.add(shift(&c.renewals).renewal())
+		d.add(fifo.Pop(&c.renewals).renewal())
 	}
 	renewedAll := len(c.renewals) == 0
 	c.urgent = c.urgent && !renewedAll
 	for admit && len(c.turns)+len(c.calls) > 0 && !d.full() {
 		if c.callsNext = !c.callsNext; len(c.calls) > 0 && (c.callsNext || len(c.turns) == 0) {
-			c.serveCall(d, shift(&c.calls))
+			c.serveCall(d, fifo.Pop(&c.calls))
 		} else {
-			c.serveTurn(d, shift(&c.turns))
+			c.serveTurn(d, fifo.Pop(&c.turns))
 		}
 	}
 	if tick && renewedAll {
@@ -137,13 +138,4 @@ func (c *committer) serveTurn(d *draft, from *conn) {
 	if from.hasTurn = len(from.batches) > 0; from.hasTurn {
 		c.turns = append(c.turns, from)
 	}
-}
-
-// shift removes the first item of a queue.
-func shift[T any](queue *[]T) T {
-	var zero T
-	first := (*queue)[0]
-	(*queue)[0] = zero
-	*queue = (*queue)[1:]
-	return first
 }

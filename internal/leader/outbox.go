@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -25,7 +26,7 @@ type handlerOf struct{ server *Server }
 
 // outbox hands effects to the user's handler, one at a time and in order.
 type outbox struct {
-	wake chan struct{}
+	wake bell.Bell
 
 	mu      sync.Mutex
 	current uint64             // the effect being handled
@@ -55,7 +56,7 @@ func (t *term) runOutbox() {
 				t.mu.Lock()
 				t.finished = done
 				t.mu.Unlock()
-				signal(t.wake) // and that entry will wake us, if there are more
+				t.wake.Ring() // and that entry will wake us, if there are more
 			}
 		}
 		select {

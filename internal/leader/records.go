@@ -2,6 +2,7 @@ package leader
 
 import (
 	"github.com/raftonce/raftonce/internal/dedup"
+	"github.com/raftonce/raftonce/internal/fifo"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -28,7 +29,7 @@ func (c *conn) queue(batch *wire.Batch) error {
 		c.hasTurn = true
 		t.turns = append(t.turns, c)
 	}
-	signal(t.wake)
+	t.wake.Ring()
 	return nil
 }
 
@@ -80,7 +81,7 @@ func (c *conn) renewal() request {
 func (c *conn) takeBatch(n int) *wire.Batch {
 	batch := c.batches[0]
 	if batch.Commands.Len() <= n {
-		return shift(&c.batches)
+		return fifo.Pop(&c.batches)
 	}
 	part := &wire.Batch{First: batch.First}
 	part.Commands, batch.Commands = batch.Commands.Cut(n)

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -22,8 +23,8 @@ const (
 type sender struct {
 	link  *tcp.Conn
 	limit int
-	wake  chan struct{}
-	taken chan struct{} // the writer has taken what was queued
+	wake  bell.Bell
+	taken bell.Bell     // the writer has taken what was queued
 	done  chan struct{} // closed with finished
 
 	mu       sync.Mutex
@@ -34,7 +35,7 @@ type sender struct {
 }
 
 func newSender(link *tcp.Conn, limit int) *sender {
-	return &sender{link: link, limit: limit, wake: make(chan struct{}, 1), taken: make(chan struct{}, 1), done: make(chan struct{})}
+	return &sender{link: link, limit: limit, wake: bell.New(), taken: bell.New(), done: make(chan struct{})}
 }
 
 func (s *sender) send(m wire.Message) {
@@ -47,7 +48,7 @@ func (s *sender) send(m wire.Message) {
 	if full {
 		s.finish(nil)
 	}
-	signal(s.wake)
+	s.wake.Ring()
 }
 
 // sendAcks sends acks in frames of bounded size.
@@ -90,7 +91,7 @@ func (s *sender) finish(last wire.Message) {
 		s.frames, s.farewell = frame.Append(s.frames, last), true
 	}
 	s.linger = time.AfterFunc(lingerTimeout, func() { _ = s.link.Close() })
-	signal(s.wake)
+	s.wake.Ring()
 }
 
 // abort closes the connection now, and makes run return.
@@ -107,7 +108,7 @@ func (s *sender) run() {
 		frames, finished, farewell := s.frames, s.finished, s.farewell
 		s.frames = spare
 		s.mu.Unlock()
-		signal(s.taken)
+		s.taken.Ring()
 
 		if err := s.link.WriteFrames(frames); err != nil || (finished && !farewell) {
 			_ = s.link.Close()

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -16,7 +17,7 @@ type term struct {
 	*Server
 	ctx      context.Context
 	end      context.CancelCauseFunc
-	wake     chan struct{} // tells the committer that there may be work
+	wake     bell.Bell     // tells the committer that there may be work
 	ready    chan struct{} // closed when the machine has caught up with the log
 	spell    *spell
 	settings wire.Settings // the server's, with the cluster's incarnation
@@ -42,19 +43,12 @@ type request struct {
 }
 
 func startTerm(s *Server, sp *spell) *term {
-	t := &term{Server: s, spell: sp, settings: s.Settings, wake: make(chan struct{}, 1), ready: make(chan struct{}), conns: map[uint64]*conn{}}
+	t := &term{Server: s, spell: sp, settings: s.Settings, wake: bell.New(), ready: make(chan struct{}), conns: map[uint64]*conn{}}
 	t.settings.Cluster = s.Cluster.Incarnation()
-	t.outbox.wake = make(chan struct{}, 1)
+	t.outbox.wake = bell.New()
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	s.running.Go(newCommitter(t).run)
 	return t
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 // propose appends a record, and waits for its verdict.
@@ -87,7 +81,7 @@ func (t *term) enqueue(r request) {
 	t.mu.Lock()
 	t.requests = append(t.requests, r)
 	t.mu.Unlock()
-	signal(t.wake)
+	t.wake.Ring()
 }
 
 // adopt makes c the connection of its session, in place of any other.
@@ -119,7 +113,7 @@ func (t *term) forget(c *conn) {
 func (t *term) announce(result *replica.Result) {
 	if p := t.Machine.Progress(); p.Effects > 0 || p.EffectFloor > 0 {
 		t.outbox.cancelThrough(p.EffectFloor)
-		signal(t.outbox.wake)
+		t.outbox.wake.Ring()
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -8,13 +8,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
 
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -66,17 +66,6 @@ func (m *member) askForVote() <-chan error {
 	return result
 }
 
-func receive[T any](t *testing.T, c <-chan T) T {
-	t.Helper()
-	select {
-	case v := <-c:
-		return v
-	case <-time.After(time.Minute):
-		t.Fatal("gave up waiting")
-		panic("unreachable")
-	}
-}
-
 func TestVoteReachesAMemberThatHasRestartedBehindAPoolOfDeadConnections(t *testing.T) {
 	var target atomic.Value
 	candidate := startMember(t, &target)
@@ -89,11 +78,11 @@ func TestVoteReachesAMemberThatHasRestartedBehindAPoolOfDeadConnections(t *testi
 		)
 		for range atOnce {
 			results = append(results, candidate.askForVote())
-			requests = append(requests, receive(t, voter.Consumer()))
+			requests = append(requests, waitfor.Value(t, "a request", voter.Consumer()))
 		}
 		for i, request := range requests {
 			request.Respond(&raft.RequestVoteResponse{Granted: true}, nil)
-			if err := receive(t, results[i]); err != nil {
+			if err := waitfor.Value(t, "an answer", results[i]); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -106,11 +95,11 @@ func TestCloseEndsACallThatIsNeverAnswered(t *testing.T) {
 	candidate, voter := startMember(t, &target), startMember(t, new(atomic.Value))
 	target.Store(voter.addr)
 	result := candidate.askForVote()
-	receive(t, voter.Consumer())
+	waitfor.Value(t, "a request", voter.Consumer())
 
 	candidate.stop()
 	var timeout net.Error
-	if err := receive(t, result); err == nil || (errors.As(err, &timeout) && timeout.Timeout()) {
+	if err := waitfor.Value(t, "an answer", result); err == nil || (errors.As(err, &timeout) && timeout.Timeout()) {
 		t.Fatalf("the call gave %v; want it broken off", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/raftonce/raftonce/internal/fifo"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func (s *state) queueEffect(effect *wire.EffectItem) {
 // finishEffects frees the effects through a number. A repeat does no harm.
 func (s *state) finishEffects(through uint64) {
 	for ; s.EffectFloor < through && len(s.effects) > 0; s.EffectFloor++ {
-		s.effectCost -= itemCost + len(pop(&s.effects).Body)
+		s.effectCost -= itemCost + len(fifo.Pop(&s.effects).Body)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/raftonce/raftonce/internal/fifo"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -42,7 +43,7 @@ func (s *state) collectEvents(epoch uint64, floor wire.EventFloor) {
 		return
 	}
 	for ; box.Floor < floor.Floor && len(box.events) > 0; box.Floor++ {
-		box.cost -= itemCost + len(pop(&box.events))
+		box.cost -= itemCost + len(fifo.Pop(&box.events))
 		s.events--
 	}
 }

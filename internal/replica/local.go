@@ -42,10 +42,7 @@ func (m *Machine) noteRestore() {
 	m.at, m.history = 0, history{}
 	m.diverged.Store(0)
 	m.restores.Add(1)
-	select {
-	case m.restoring <- struct{}{}:
-	default:
-	}
+	m.restoring.Ring()
 }
 
 // SetVersion gives the service's version, before the first entry.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -43,7 +44,7 @@ type Machine struct {
 	enabled     atomic.Bool // a wrapper has seen an entry or a snapshot of ours
 	sawSnapshot atomic.Bool // raft has called Snapshot or Restore
 	restores    atomic.Uint64
-	restoring   chan struct{}
+	restoring   bell.Bell
 	diverged    atomic.Uint64
 	version     uint64 // of the service
 
@@ -68,7 +69,7 @@ type Machine struct {
 // New returns a machine that has seen no entry.
 func New(app App, log *slog.Logger) *Machine {
 	empty := newState(wire.Head{})
-	return &Machine{app: app, log: log, failed: make(chan struct{}), restoring: make(chan struct{}, 1), state: empty, progress: empty.progress()}
+	return &Machine{app: app, log: log, failed: make(chan struct{}), restoring: bell.New(), state: empty, progress: empty.progress()}
 }
 
 // Apply runs one committed entry, and returns a *Result or an error.

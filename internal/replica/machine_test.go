@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -24,7 +25,7 @@ func (n *node) expectStopped(returned any, entry uint64, why string) {
 	if text := err.Error(); !strings.Contains(text, fmt.Sprintf("entry %d:", entry)) || !strings.Contains(text, why) {
 		n.t.Errorf("%q does not name entry %d and %q", text, entry, why)
 	}
-	await(n.t, "Failed", n.Failed())
+	waitfor.Value(n.t, "Failed", n.Failed())
 
 	before := n.Progress()
 	applyErr, _ := n.applyData(wire.AppendEntry(nil, &wire.Entry{})).(error)
@@ -102,7 +103,7 @@ func TestProgressDoesNotWaitForASlowService(t *testing.T) {
 	n.service.apply = func(*fsm.Context, []byte) ([]byte, error) {
 		looked := make(chan replica.Progress, 1)
 		go func() { looked <- n.Progress() }()
-		if during := await(t, "Progress", looked); during != before {
+		if during := waitfor.Value(t, "Progress", looked); during != before {
 			t.Errorf("halfway through an entry, Progress is %+v; want %+v", during, before)
 		}
 		return []byte("done"), nil

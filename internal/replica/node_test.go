@@ -19,8 +19,6 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-const patience = 30 * time.Second
-
 var settings = wire.Settings{
 	SessionTTL: 10 * time.Second, MaxSessions: 3, MaxMessageBytes: 100, WindowCommands: 8, WindowBytes: 1000,
 	MaxTimers: 1 << 20, MaxBacklogBytes: 100,
@@ -211,14 +209,4 @@ func (n *node) load(snapshot []byte) *node {
 	}
 	n.index = n.Progress().Index
 	return n
-}
-
-func await[T any](t *testing.T, what string, c <-chan T) (v T) {
-	t.Helper()
-	select {
-	case v = <-c:
-	case <-time.After(patience):
-		t.Fatalf("gave up waiting for %s", what)
-	}
-	return v
 }

@@ -3,6 +3,7 @@ package replica
 import (
 	"bytes"
 
+	"github.com/raftonce/raftonce/internal/fifo"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -30,7 +31,7 @@ func (s *state) queueOffer(offer *wire.OfferItem) {
 func (m *Machine) deliverOffers() {
 	s := m.state
 	for range min(len(s.offers), maxDeliveries) {
-		offer := pop(&s.offers)
+		offer := fifo.Pop(&s.offers)
 		s.offerCost -= itemCost + len(offer.Body)
 		m.run(Origin{Kind: FromService, Service: offer.Service}, offer.Body)
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -65,15 +66,15 @@ func TestApplyGoesOnWhileASnapshotIsWrittenAndLeavesItAlone(t *testing.T) {
 	var to sink
 	persisted, applied := make(chan error, 1), make(chan any, 1)
 	go func() { persisted <- view.Persist(&to) }()
-	await(t, "WriteTo", writing)
+	waitfor.Value(t, "WriteTo", writing)
 	go func() {
 		applied <- n.applyData(wire.AppendEntry(nil, &wire.Entry{Records: []wire.Record{batch(s, 3, 4, "d")}}))
 	}()
-	await(t, "Apply beside WriteTo", applied)
+	waitfor.Value(t, "Apply beside WriteTo", applied)
 	n.expectRun("a", "b", "c", "d")
 
 	release()
-	if err := await(t, "Persist", persisted); err != nil || !bytes.Equal(to.Bytes(), want) {
+	if err := waitfor.Value(t, "Persist", persisted); err != nil || !bytes.Equal(to.Bytes(), want) {
 		t.Errorf("wrote %q, with %v; want %q", to.Bytes(), err, want)
 	}
 }

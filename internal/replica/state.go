@@ -99,14 +99,3 @@ func (s *state) mix(kind uint64, b []byte) {
 func (s *state) mixNumber(n uint64) {
 	s.Hash = bits.RotateLeft64((s.Hash^n)*0x9e3779b97f4a7c15, 29)
 }
-
-// pop removes the first item of a queue.
-func pop[T any](queue *[]T) T {
-	var zero T
-	first := (*queue)[0]
-	(*queue)[0] = zero
-	if *queue = (*queue)[1:]; len(*queue) == 0 {
-		*queue = nil
-	}
-	return first
-}

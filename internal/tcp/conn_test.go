@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 const frameLimit = 1 << 20
@@ -156,10 +157,10 @@ func TestASlowReaderSlowsTheWriterAndOneThatStopsFailsIt(t *testing.T) {
 			_, err := io.ReadFull(far, piece)
 			check(t, err)
 		}
-		check(t, await(t, "the slow write", written))
+		check(t, waitfor.Value(t, "the slow write", written))
 
 		go write()
-		if err := await(t, "the unread write", written); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if err := waitfor.Value(t, "the unread write", written); !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("got %v", err)
 		}
 	})

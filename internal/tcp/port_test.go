@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // pipes is a listener in memory. Under synctest it lets a test tell a
@@ -149,7 +150,7 @@ func TestCloseEndsEveryConnectionAndWaitsForItsServer(t *testing.T) {
 			t.Error("Close returned while a connection was being served")
 		}
 		close(finish)
-		await(t, "Close", returned)
-		await(t, "the listener to be closed", l.closed)
+		waitfor.Value(t, "Close", returned)
+		waitfor.Value(t, "the listener to be closed", l.closed)
 	})
 }
