@@ -1,66 +1,56 @@
 // Package pack encodes users' values as canonical MessagePack, and decodes them
 // safely from bytes that anyone may have sent.
+//
+// It does not use go-msgpack, whose v2.1.5 decodes all values of a map into one
+// struct: they come back sharing their slices and maps, with no error.
 package pack
 
 import (
 	"errors"
-	"math"
-
-	"github.com/hashicorp/go-msgpack/v2/codec"
+	"fmt"
+	"reflect"
 )
 
-// errMismatch has none of the decoder's own text. An error may be stored as a
-// reply, so it must read the same with every version of the decoder.
 var errMismatch = errors.New("its values do not fit the type")
 
-var handle = func() *codec.MsgpackHandle {
-	h := &codec.MsgpackHandle{WriteExt: true}
-	h.Canonical = true // map order is random otherwise
-	h.MaxDepth = 4 * maxDepth
-	// Scan has checked every length. A decoder that doubts them grows a []byte in
-	// steps, in quadratic time.
-	h.MaxInitLen = math.MaxInt
-	h.ErrorIfNoArrayExpand = true // what does not fit is dropped in silence otherwise
-	h.CheckCircularRef = true     // a ring of pointers overflows the stack otherwise
-	// By default json tags count too, and "omitempty" would turn an empty map
-	// into a nil one, on just those replicas that restored a snapshot.
-	h.TypeInfos = codec.NewTypeInfos([]string{"codec"})
-	return h
-}()
+// Check returns an error if a T would not come back whole from its encoding.
+func Check[T any]() error {
+	_, err := shapeOf(reflect.TypeFor[T]())
+	return err
+}
 
 // Append appends the encoding of *v to buf. It fails rather than write what
 // Decode would refuse.
-func Append[T any](buf []byte, v *T) ([]byte, error) {
-	var encoded []byte
-	if err := codec.NewEncoderBytes(&encoded, handle).Encode(v); err != nil {
+func Append[T any](buf []byte, v *T) (_ []byte, err error) {
+	s, err := shapeOf(reflect.TypeFor[T]())
+	if err != nil {
 		return nil, err
 	}
-	if err := scan(encoded); err != nil {
-		return nil, err
-	}
-	if len(buf) == 0 {
-		return encoded, nil
-	}
-	return append(buf, encoded...), nil
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("a MarshalBinary panicked: %q", fmt.Sprint(p))
+		}
+	}()
+	return s.append(buf, reflect.ValueOf(v).Elem(), 0)
 }
 
 // Decode returns the T that b encodes, all of it. It shares no memory with b.
-func Decode[T any](b []byte) (T, error) {
-	var v, zero T
-	if err := scan(b); err != nil {
-		return zero, err
+func Decode[T any](b []byte) (none T, err error) {
+	s, err := shapeOf(reflect.TypeFor[T]())
+	if err == nil {
+		err = scan(b)
 	}
-	if b[0] == nilCode && !isNil(&zero) {
-		return zero, errMismatch // the decoder would take it for the zero value
+	if err != nil {
+		return none, err
 	}
-	if codec.NewDecoderBytes(b, handle).Decode(&v) != nil {
-		return zero, errMismatch
+	defer func() {
+		if recover() != nil { // in an UnmarshalBinary; a client's bytes must stop no replica
+			err = errMismatch
+		}
+	}()
+	var v T
+	if (b[0] == nilCode && !s.nillable()) || !(&decoder{b}).decode(s, reflect.ValueOf(&v).Elem()) {
+		return none, errMismatch
 	}
 	return v, nil
-}
-
-// isNil reports whether *v is encoded as nil.
-func isNil[T any](v *T) bool {
-	encoded, err := Append(nil, v)
-	return err == nil && encoded[0] == nilCode
 }

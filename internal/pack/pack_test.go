@@ -81,7 +81,7 @@ type point struct{ X, Y int }
 
 func TestEmptyAndNilStayApart(t *testing.T) {
 	type holder struct {
-		Map   map[string]int `json:",omitempty"`
+		Map   map[string]int `codec:",omitempty"`
 		Slice []point
 		Ints  []int
 		Bytes []byte
@@ -99,6 +99,20 @@ func TestEmptyAndNilStayApart(t *testing.T) {
 	roundTrip(t, map[string]int(nil), map[string]int{})
 	roundTrip(t, map[string]*point{"nil": nil, "zero": {}, "set": {1, 2}})
 	roundTrip(t, struct{}{})
+	roundTrip(t, nil, new(time.Time))
+	roundTrip(t, nil, new(netip.Addr))
+}
+
+func TestStructsInAMapShareNothing(t *testing.T) {
+	type account struct {
+		History []int
+		Cards   map[string]bool
+		Limit   *point
+	}
+	roundTrip(t, map[string]account{
+		"a": {[]int{100}, map[string]bool{"x": true}, &point{1, 2}},
+		"b": {[]int{7}, map[string]bool{"y": true}, &point{3, 4}},
+	})
 }
 
 func TestArraysAndUnusualKeysComeBackWhole(t *testing.T) {
@@ -108,6 +122,7 @@ func TestArraysAndUnusualKeysComeBackWhole(t *testing.T) {
 	roundTrip(t, [2]point{{1, 2}, {3, 4}})
 	roundTrip(t, map[id]id{{1}: {2}, {3}: {4}})
 	roundTrip(t, map[point]point{{1, 2}: {3, 4}, {2, 1}: {}})
+	roundTrip(t, map[level][]level{1: {2, 3}})
 	roundTrip(t, map[name][]name{"a": {"b"}, "c": nil})
 	roundTrip(t, map[time.Time]time.Time{time.Unix(1, 0).UTC(): {}, time.Unix(2, 5).UTC(): time.Unix(3, 0).UTC()})
 	roundTrip(t, map[netip.Addr]netip.Addr{netip.IPv6Loopback(): {}, netip.IPv4Unspecified(): netip.IPv6Loopback()})
@@ -181,6 +196,7 @@ type tree struct {
 	Counts   map[string]uint16
 	Points   map[point]*point
 	Children []tree
+	Branches map[int8]tree
 }
 
 func TestBadBytesAreRefusedAtLittleCost(t *testing.T) {
@@ -199,6 +215,9 @@ func TestBadBytesAreRefusedAtLittleCost(t *testing.T) {
 		"a false bytes length": {"\x81\xa5Bytes\xc6\x7f\xff\xff\xff", errCutOff},
 		"another type":         {"\x81\xa6Counts\x01", errMismatch},
 		"a number too large":   {"\x81\xa4Pair\x92\xcd\x01\x00\x00", errMismatch},
+		"a negative number":    {"\x81\xa6Counts\x81\xa1a\xff", errMismatch},
+		"one key twice":        {"\x81\xa6Counts\x82\xa1a\x01\xa1a\x02", errMismatch},
+		"too many nanoseconds": {"\x81\xa2At\xd7\xff\xff\xff\xff\xff\x00\x00\x00\x00", errMismatch},
 		"an array too long":    {"\x81\xa4Pair\x93\x01\x02\x03", errMismatch},
 	} {
 		input := []byte(c.input)
@@ -223,8 +242,37 @@ func TestValueThatCouldNotBeReadBackIsNotWritten(t *testing.T) {
 	}
 	ring := chain(3)
 	ring.Next.Next.Next = ring
-	if _, err := Append(nil, ring); err == nil {
-		t.Error("a ring was encoded")
+	type loop map[string]loop
+	maps := loop{}
+	maps["self"] = maps
+	_, pointersErr := Append(nil, ring)
+	_, mapsErr := Append(nil, &maps)
+	if !errors.Is(pointersErr, errDeep) || !errors.Is(mapsErr, errDeep) {
+		t.Errorf("rings gave the errors %v and %v", pointersErr, mapsErr)
+	}
+
+	at := time.Unix(1, 0)
+	if _, err := Append(nil, &map[time.Time]int{at.UTC(): 1, at.In(time.FixedZone("east", 3600)): 2}); !errors.Is(err, errSameKeys) {
+		t.Errorf("one time in two zones gave the error %v", err)
+	}
+	if _, err := Append(nil, &map[float64]int{math.NaN(): 1}); err == nil {
+		t.Error("a key that can never be found was encoded")
+	}
+}
+
+func TestPointerToAStructsOwnFirstFieldIsNoRing(t *testing.T) {
+	type holder struct {
+		Head point
+		Tail *point
+	}
+	h := &holder{Head: point{1, 2}}
+	h.Tail = &h.Head
+	roundTrip(t, h)
+}
+
+func TestPanicInUnmarshalBinaryIsAnError(t *testing.T) {
+	if _, err := Decode[level](encode(t, []byte{})); !errors.Is(err, errMismatch) {
+		t.Fatalf("got the error %v", err)
 	}
 }
 
@@ -242,7 +290,7 @@ func FuzzDecode(f *testing.F) {
 	f.Add(encode(f, tree{}))
 	f.Add(encode(f, tree{
 		"a", []byte{1}, [4]byte{2}, [2]int8{-3}, time.Unix(4, 5), map[string]uint16{"b": 6},
-		map[point]*point{{7, 8}: {9, 10}}, []tree{{Name: "c"}},
+		map[point]*point{{7, 8}: {9, 10}}, []tree{{Name: "c"}}, map[int8]tree{1: {Bytes: []byte{1}}, 2: {Bytes: []byte{2}}},
 	}))
 	f.Add([]byte("\x81\xa1x\xc7\x00\x01"))
 	f.Fuzz(func(t *testing.T, input []byte) {

@@ -24,7 +24,6 @@ type (
 		time.Time
 		Lost int
 	}
-	Endless struct{ *Endless }
 )
 
 func TestTypeThatWouldLoseSomethingIsRefusedByName(t *testing.T) {
@@ -38,9 +37,6 @@ func TestTypeThatWouldLoseSomethingIsRefusedByName(t *testing.T) {
 	}
 	type renamed struct {
 		point `codec:"Point"`
-	}
-	type sparse struct {
-		M map[int]int `codec:",omitempty"`
 	}
 	for _, c := range []struct {
 		mention string
@@ -56,14 +52,13 @@ func TestTypeThatWouldLoseSomethingIsRefusedByName(t *testing.T) {
 		{"kind complex128", Check[complex128]()},
 		{"pointers in its keys", Check[map[*int]int]()},
 		{"pointers in its keys", Check[map[struct{ P [1]*int }]int]()},
-		{"MarshalBinary", Check[map[level]int]()},
+		{"pointer to a pointer", Check[**int]()},
 		{".Time is embedded", Check[Stamped]()},
 		{".Stamped.Time is embedded", Check[struct{ Stamped }]()},
 		{".Time is embedded", Check[struct{ *time.Time }]()},
 		{`.X is stored as "X"`, Check[shadowing]()},
 		{`.B is stored as "B"`, Check[retagged]()},
-		{".Endless is stored as", Check[Endless]()},
-		{".M is tagged omitempty", Check[sparse]()},
+		{".point is unexported", Check[struct{ *point }]()},
 	} {
 		if c.err == nil || !strings.Contains(c.err.Error(), c.mention) {
 			t.Errorf("got the error %v; want it to mention %q", c.err, c.mention)
