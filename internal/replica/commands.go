@@ -16,7 +16,6 @@ func (m *Machine) submit(r *wire.Submit, v *Verdict) {
 		return
 	}
 	s := m.state
-	s.collectEvents(live.Epoch, r.Events)
 	bound := dedup.Bound{Replies: s.Settings.WindowCommands, Bytes: s.Settings.WindowBytes}
 	v.Acks = wire.Acks{First: r.First, Replies: make([][]byte, 0, r.Commands.Len())}
 

@@ -46,6 +46,7 @@ func (m *Machine) applyEntry(index uint64, e *wire.Entry) *Result {
 	result := &Result{Verdicts: make([]Verdict, len(e.Records))}
 	m.result = result
 	defer func() { m.result = nil }()
+	m.state.collectEvents(e.Records)
 	if !m.state.clogged() {
 		due := m.state.timers.takeDue(m.state.Now)
 		m.deliverOffers()

@@ -36,15 +36,22 @@ func (s *state) queueEvent(box *mailbox, event []byte) {
 	s.events++
 }
 
-// collectEvents frees the events that a client says it has.
-func (s *state) collectEvents(epoch uint64, floor wire.EventFloor) {
-	box := s.mailboxes[epoch]
-	if box == nil || box.Subscription != floor.Subscription {
-		return
-	}
-	for ; box.Floor < floor.Floor && len(box.events) > 0; box.Floor++ {
-		box.cost -= itemCost + len(fifo.Pop(&box.events))
-		s.events--
+// collectEvents frees the events that clients say they have. It comes first in an
+// entry, or what that delivers would be counted on top of events long received.
+func (s *state) collectEvents(records []wire.Record) {
+	for _, record := range records {
+		r, ok := record.(*wire.Submit)
+		if !ok {
+			continue
+		}
+		box := s.mailboxes[r.Epoch]
+		if box == nil || box.Subscription != r.Events.Subscription || s.sessions.Get(r.Epoch).ID != r.ID {
+			continue
+		}
+		for ; box.Floor < r.Events.Floor && len(box.events) > 0; box.Floor++ {
+			box.cost -= itemCost + len(fifo.Pop(&box.events))
+			s.events--
+		}
 	}
 }
 
