@@ -47,9 +47,10 @@ type Config struct {
 	// effects wait for a leader that has one.
 	Effects EffectHandler
 	// Check, if set, sees each command on the leader, before the log does. An
-	// error refuses the command with [ErrRejected], unless an earlier copy has
-	// applied. It is called concurrently, so it must not look at the service, and
-	// it must neither keep nor change cmd. It need not be deterministic.
+	// error refuses the command with [ErrRejected], unless a copy that its client
+	// sent earlier has applied. It is called concurrently, so it must not look at
+	// the service, and it must neither keep nor change cmd. It need not be
+	// deterministic, and should take well under a second.
 	Check func(cmd []byte) error
 
 	// ServiceVersion is the version of Service, for rolling upgrades: see
@@ -79,7 +80,8 @@ type Config struct {
 	// Listener is used in place of listening on Addr. The node closes it, even
 	// if Start fails.
 	Listener net.Listener
-	// Dial opens connections to other members. The default is TCP.
+	// Dial opens connections to other members, and must return when ctx ends. The
+	// default is TCP.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 }
 

@@ -2,9 +2,11 @@ package test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
@@ -108,4 +110,30 @@ func TestCheckThatPanicsRefusesCommandsAndNothingElse(t *testing.T) {
 	subscribe(t, client)
 	must(t, client.DeleteName(bounded(t)))
 	wantAnswer(t, client, "count", "0")
+}
+
+func TestSlowCheckOfALongBatchCostsNoSession(t *testing.T) {
+	t.Parallel()
+	const ttl, commands = 2 * time.Second, 1000 // their checks take two TTLs
+	service := newList()
+	node := startAlone(t, raftonce.Config{Service: service, SessionTTL: ttl, Check: func(cmd []byte) error {
+		elapse(2 * ttl / commands)
+		return rejecting("no")(cmd)
+	}})
+	cmds := slices.Repeat([]string{"yes", "no"}, commands/2)
+	raw := rawOpen(t, node.Addr())
+	raw.send(batch(0, 1, cmds...))
+	for acked := 0; acked < commands; {
+		m := raw.next()
+		if _, pong := m.(*wire.Pong); pong {
+			continue
+		}
+		for _, reply := range as[*wire.Acks](t, m).Replies {
+			if _, err := outcomeOf(t, reply); (err == nil) != (cmds[acked] == "yes") {
+				t.Fatalf("command %d, %q, got the error %v", acked+1, cmds[acked], err)
+			}
+			acked++
+		}
+	}
+	wantItems(t, service, slices.Repeat([]string{"yes"}, commands/2)...)
 }

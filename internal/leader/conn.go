@@ -25,8 +25,9 @@ type conn struct {
 	welcome *wire.Welcome
 	out     *sender
 	feed    feed
-	members []string // as the client last heard them
-	leaving bool     // it has said goodbye
+	members []string      // as the client last heard them
+	leaving bool          // it has said goodbye
+	unread  time.Duration // spent in Check since the last pong
 
 	// Guarded by term.mu.
 	floor          uint64          // the highest that the client has reported
@@ -80,17 +81,12 @@ func (c *conn) serve() error {
 func (c *conn) handle(m wire.Message) error {
 	switch m := m.(type) {
 	case *wire.Batch:
-		c.term.screen(m)
-		return c.queue(m)
+		return c.take(m)
 	case *wire.Ping:
 		if c.term.Machine.Progress().Sessions == 0 {
 			c.hangUp() // no tick will take this renewal to the log; a Resume will say why
 		}
-		c.term.mu.Lock()
-		c.raise(m.Floor, m.Events)
-		c.wantRenewal()
-		c.term.mu.Unlock()
-		c.pong()
+		c.keepAlive(m.Floor, m.Events)
 	case *wire.Query:
 		return c.ask(m)
 	case *wire.Goodbye:
@@ -104,7 +100,14 @@ func (c *conn) handle(m wire.Message) error {
 	return nil
 }
 
-func (c *conn) pong() {
+// keepAlive renews the session, and shows the client that its leader is there.
+func (c *conn) keepAlive(floor uint64, events wire.EventFloor) {
+	c.term.mu.Lock()
+	c.raise(floor, events)
+	c.wantRenewal()
+	c.term.mu.Unlock()
+
+	c.unread = 0
 	pong := new(wire.Pong)
 	if _, members := c.term.addresses(); !slices.Equal(members, c.members) {
 		c.members, pong.Members = members, members

@@ -111,7 +111,7 @@ func (s *sender) run() {
 		s.taken.Ring()
 
 		if err := s.link.WriteFrames(frames); err != nil || (finished && !farewell) {
-			_ = s.link.Close()
+			s.abort()
 			return
 		}
 		if finished {
