@@ -35,7 +35,8 @@ type ClientConfig struct {
 	// [Security].TLS.
 	TLS *tls.Config
 
-	// Dial opens connections. The default is TCP.
+	// Dial opens connections, and must return when ctx ends: Close waits for it.
+	// The default is TCP.
 	Dial func(ctx context.Context, addr string) (net.Conn, error)
 
 	// Logger hears of reconnections and reopened sessions. The default is slog.Default.
@@ -116,7 +117,8 @@ func (c *Client) Query(ctx context.Context, query []byte) ([]byte, error) {
 }
 
 // Cursor returns the named session's cursor as Dial found it: that of the last
-// command with one to be decided, refused or not. It is nil if there is none.
+// command with one to be decided, refused or not. It is nil if there is none, or if
+// that was empty.
 func (c *Client) Cursor() []byte { return c.c.Cursor() }
 
 // DeleteName deletes the client's name and its cursor, after the commands
@@ -131,6 +133,9 @@ func (c *Client) DeleteName(ctx context.Context) error {
 
 // Flush waits until every command accepted so far has been acked, whatever its
 // reply. If ctx or the session ends first, it returns [ErrUnknownOutcome].
+//
+// With [ClientConfig].Reopen, a later Flush starts afresh once one has reported a
+// loss. Goroutines that share such a client must each Wait for their own commands.
 func (c *Client) Flush(ctx context.Context) error { return c.c.Flush(ctx) }
 
 // Session returns the ID by which services know this client's session.

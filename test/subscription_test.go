@@ -19,3 +19,16 @@ func TestSubscriptionHasEndedWhenCloseReturns(t *testing.T) {
 		subscription.Close()
 	}
 }
+
+func TestFlushInAnOutageDoesNotWaitForASubscriptionToEnd(t *testing.T) {
+	t.Parallel()
+	node := startAlone(t, raftonce.Config{Service: newList()})
+	client := dial(t, node.Addr())
+	subscription := subscribe(t, client)
+	submit(t, client, "acked", "1")
+	must(t, node.Close())
+	subscription.Close()
+	must(t, client.Flush(ended(t)))
+	must(t, client.Close())
+	must(t, client.Flush(ended(t)))
+}

@@ -138,7 +138,7 @@ func (c *Client) abandon(cause error) {
 		c.subscription = nil
 		s.finish(cause)
 	}
-	if c.queue.Len() > 0 {
+	if c.last != nil && c.last.state.Load() != settled {
 		c.lost = cause
 	}
 	c.queue.Abandon(cause, (*Pending).abandon)

@@ -97,7 +97,8 @@ func (s *Subscription) finish(cause error) {
 		c.subscription = nil
 		if c.refusal == nil {
 			// This may pass the window, by one command for each that Subscribe put in it.
-			c.push(c.newPending(), (&wire.Command{Op: wire.Unsubscribe}).Encode())
+			// It is not the user's, so Flush does not wait for it.
+			c.queue.Push((&wire.Command{Op: wire.Unsubscribe}).Encode(), c.newPending())
 		}
 	}
 }
