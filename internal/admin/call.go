@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	// searchTimeout bounds the search for a leader, however long the work may take.
+	// searchTimeout is when the search for a leader starts no further round. The
+	// time that nodes spend on the request does not count.
 	searchTimeout = 15 * time.Second
 	searchPause   = 100 * time.Millisecond
 )
@@ -55,6 +56,11 @@ func (c *Client) dialOurs(ctx context.Context, addr string) (*tcp.Conn, error) {
 	return link, nil
 }
 
+// writeError is a failure on the operator's side, for which no node is to blame.
+type writeError struct{ error }
+
+func (e writeError) Unwrap() error { return e.error }
+
 // exchange sends req, writes any chunks to w, and returns the final answer. It closes link.
 func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, progress func(string)) (a answer, err error) {
 	defer func() { _ = link.Close() }()
@@ -66,7 +72,9 @@ func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, pro
 		if err == nil && a.Chunk {
 			var chunk []byte
 			if chunk, err = link.ReadFrame(maxChunk); err == nil {
-				_, err = w.Write(chunk)
+				if _, err := w.Write(chunk); err != nil {
+					return a, writeError{err}
+				}
 			}
 		}
 		if a.Progress != "" && progress != nil {
@@ -82,19 +90,22 @@ func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, pro
 // call sends req to the first node that answers, and follows redirects. It asks
 // again only after a node has sent it elsewhere, or could not be reached at all.
 func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, error) {
-	search, cancel := context.WithTimeout(ctx, searchTimeout)
-	defer cancel()
+	giveUp := time.Now().Add(searchTimeout)
 	for redirected := false; ; {
 		var obstacles []error
 		queue := slices.Clone(c.Addrs)
 		for i := 0; i < len(queue) && i < len(c.Addrs)+wire.MaxMembers; i++ {
-			link, err := c.dialOurs(search, queue[i])
+			link, err := c.dialOurs(ctx, queue[i])
 			if err != nil {
 				obstacles = append(obstacles, err)
 				continue
 			}
+			asked := time.Now()
 			a, err := exchange(ctx, link, req, w, c.Progress)
+			giveUp = giveUp.Add(time.Since(asked))
 			switch {
+			case errors.As(err, new(writeError)):
+				return a, err
 			case err != nil:
 				return a, fmt.Errorf("no answer from %s, so the request may or may not have been carried out: %w", queue[i], err)
 			case a.Redirect:
@@ -110,15 +121,17 @@ func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, er
 			}
 		}
 		if !redirected {
-			return answer{}, unreachable(obstacles)
+			return answer{}, unreachable(append(obstacles, context.Cause(ctx)))
 		}
 		if c.Progress != nil {
 			c.Progress("waiting for a leader")
 		}
 		select {
 		case <-time.After(searchPause):
-		case <-search.Done():
-			return answer{}, errors.Join(errors.New("found no leader; `raftonce status` shows which members are up"), errors.Join(obstacles...))
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil || time.Now().After(giveUp) {
+			return answer{}, errors.Join(errors.New("found no leader; `raftonce status` shows which members are up"), errors.Join(obstacles...), context.Cause(ctx))
 		}
 	}
 }
