@@ -8,13 +8,15 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/address"
 	"github.com/raftonce/raftonce/internal/backup"
 	"github.com/raftonce/raftonce/internal/future"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, err error) {
+	if err := req.check(); err != nil {
+		return a, err
+	}
 	switch req.Op {
 	case opStatus:
 		a.Status = s.status()
@@ -22,9 +24,7 @@ func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, er
 		out.note("taking a snapshot")
 		a.Snapshot, err = s.snapshot(ctx)
 	case opAdd:
-		if req.Addr, err = address.Dial(req.Addr); err == nil {
-			err = s.member.Add(ctx, req.ID, req.Addr, func(behind error) { out.note(behind.Error()) })
-		}
+		err = s.member.Add(ctx, req.ID, req.Addr, func(behind error) { out.note(behind.Error()) })
 	case opRemove:
 		err = s.member.Remove(ctx, req.ID)
 	case opTransfer:
@@ -85,10 +85,6 @@ func (s *Server) sessions(ctx context.Context, after uint64) (page []Session, er
 func start(b []byte) []byte { return b[:min(len(b), maxBody)] }
 
 func (s *Server) evict(ctx context.Context, record *wire.Evict, unknown string) error {
-	// In the log, a longer name would be an entry that no replica can decode.
-	if len(record.Name) > wire.MaxLabel {
-		return fmt.Errorf("a name has at most %d bytes", wire.MaxLabel)
-	}
 	verdict, err := s.leader.Order(ctx, record)
 	if err == nil && verdict.Unknown {
 		err = errors.New(unknown)

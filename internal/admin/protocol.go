@@ -4,9 +4,12 @@
 package admin
 
 import (
+	"fmt"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/address"
 	"github.com/raftonce/raftonce/internal/member"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 const (
@@ -43,6 +46,18 @@ type request struct {
 	Name  []byte `json:"name,omitempty"` // need not be text
 	Epoch uint64 `json:"epoch,omitempty"`
 	After uint64 `json:"after,omitempty"` // where a list goes on
+}
+
+// check refuses what must not reach the log, and gives an address its usual form.
+func (r *request) check() (err error) {
+	// A longer name would make an entry that no replica can decode.
+	if len(r.Name) > wire.MaxLabel {
+		return fmt.Errorf("a name has at most %d bytes", wire.MaxLabel)
+	}
+	if r.Op == opAdd {
+		r.Addr, err = address.Dial(r.Addr)
+	}
+	return err
 }
 
 type answer struct {
