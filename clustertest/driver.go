@@ -12,6 +12,9 @@ import (
 // maxRounds bounds the entries that Advance runs.
 const maxRounds = 10_000
 
+// endOfTime is a little before the log's time, in Unix nanoseconds, overflows.
+var endOfTime = time.Date(2262, 1, 1, 0, 0, 0, 0, time.UTC)
+
 // Driver runs a service in a plain unit test: on the real state machine, with
 // the default limits, but with no raft, goroutine or file, and with a clock that
 // moves only when told to. Between calls, the test may look at the service
@@ -24,10 +27,12 @@ type Driver struct {
 }
 
 // NewDriver returns a driver whose clock says now. A time before 1970, such as
-// the zero Time, means the start of 1970.
+// the zero Time, means the start of 1970. The clock ends at the start of 2262.
 func NewDriver(service raftonce.Service, now time.Time) *Driver {
 	if epoch := time.Unix(0, 0); now.Before(epoch) {
 		now = epoch
+	} else if now.After(endOfTime) {
+		now = endOfTime
 	}
 	return &Driver{solo.New(service, now)}
 }
@@ -45,6 +50,9 @@ func (d *Driver) Submit(cmd []byte) ([]byte, error) { return d.machine.Submit(cm
 func (d *Driver) Advance(by time.Duration) error {
 	if by < 0 {
 		return fmt.Errorf("clustertest: Advance by %v: the log's time never decreases", by)
+	}
+	if by > endOfTime.Sub(d.Now()) {
+		return fmt.Errorf("clustertest: Advance by %v: the clock ends at the start of 2262", by)
 	}
 	for range maxRounds {
 		if err := d.machine.Step(by); err != nil {
@@ -85,15 +93,7 @@ func (d *Driver) Now() time.Time { return d.machine.Now() }
 // Restart takes a snapshot, restores it into fresh, and goes on with that
 // service. After an error it goes on with the old one.
 func (d *Driver) Restart(fresh raftonce.Service) error {
-	view, err := d.machine.View()
-	if err != nil {
-		return err
-	}
-	snapshot, err := solo.Write(view)
-	if err != nil {
-		return err
-	}
-	restored, err := solo.Resume(fresh, snapshot, d.machine.Bookmark())
+	restored, err := d.machine.Restart(fresh)
 	if err == nil {
 		d.machine = restored
 	}

@@ -2,6 +2,7 @@ package clustertest_test
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"testing"
 	"time"
@@ -88,4 +89,26 @@ func TestDriverReportsWhatGoesWrong(t *testing.T) {
 
 	_, err := clustertest.NewDriver(fragile{newSet()}, time.Time{}).Submit([]byte("list"))
 	mentions(t, err, "out of ink")
+}
+
+func TestDriverKeepsAnUnheardErrorAcrossARestart(t *testing.T) {
+	d := clustertest.NewDriver(new(echo), time.Time{})
+	_, offered := d.Submit([]byte("a!"))
+	_, delivered := d.Submit([]byte("b"))
+	if err := errors.Join(offered, delivered, d.Restart(new(echo))); err != nil {
+		t.Fatal(err)
+	}
+	mentions(t, d.Advance(0), "too loud")
+}
+
+func TestDriverRefusesATimeThatTheLogCannotHold(t *testing.T) {
+	start := time.Date(2031, 5, 1, 9, 0, 0, 0, time.UTC)
+	d := clustertest.NewDriver(new(echo), start)
+	mentions(t, d.Advance(math.MaxInt64), "2262")
+	if !d.Now().Equal(start) {
+		t.Errorf("the time is %v, want %v", d.Now(), start)
+	}
+	if now := clustertest.NewDriver(new(echo), start.AddDate(7000, 0, 0)).Now(); now.Year() != 2262 {
+		t.Errorf("a driver for the year 9031 starts at %v", now)
+	}
 }

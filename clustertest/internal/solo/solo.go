@@ -112,6 +112,21 @@ func Resume(service fsm.Service, snapshot []byte, at Bookmark) (*Machine, error)
 	return m, m.Restore(io.NopCloser(bytes.NewReader(snapshot)))
 }
 
+// Restart returns a machine that goes on from here, in another service.
+func (m *Machine) Restart(service fsm.Service) (*Machine, error) {
+	view, err := m.View()
+	if err != nil {
+		return nil, err
+	}
+	snapshot, err := Write(view)
+	if err != nil {
+		return nil, err
+	}
+	next, err := Resume(service, snapshot, m.at)
+	next.log = m.log // it may have an error that nobody has heard yet
+	return next, err
+}
+
 // View takes a snapshot, which [Write] writes.
 func (m *Machine) View() (*replica.Snapshot, error) {
 	view, err := m.Snapshot()
