@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -29,37 +31,36 @@ func empty(*rand.Rand) []byte { return nil }
 // runFlawed returns the error of a run, and the directory that it kept.
 func runFlawed(t *testing.T, cfg clustertest.Config, s clustertest.Schedule) (string, error) {
 	t.Helper()
-	dir := t.TempDir()
-	for _, variable := range []string{"TMPDIR", "TMP"} {
-		t.Setenv(variable, dir)
-	}
 	// It stops at the first violation, so this bound costs nothing.
 	s.Seed, s.Duration, s.Rate = 2, 2*time.Minute, 300
 	report, err := clustertest.Run(t.Context(), cfg, s)
 	if report.Violations == 0 {
-		t.Errorf("no violation was counted: %v", report)
+		t.Fatalf("no violation was counted: %v, %v", report, err)
 	}
+	_, dir, _ := strings.Cut(err.Error(), "the nodes' files are in ")
+	if !strings.HasPrefix(dir, filepath.Join(os.TempDir(), "clustertest-")) {
+		t.Fatalf("the error names no directory of the kit's: %v", err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	return dir, err
 }
 
 func TestScheduleCatchesMapOrderAndKeepsTheEvidence(t *testing.T) {
+	t.Parallel()
 	dir, err := runFlawed(t, of(func() raftonce.Service { return mapOrder{newSet()} }), clustertest.Schedule{Command: func(r *rand.Rand) []byte {
 		if r.IntN(10) == 0 {
 			return []byte("list")
 		}
 		return []byte(strconv.Itoa(r.IntN(50)))
 	}})
-	mentions(t, err, "seed 2", "replicas differ from entry", dir)
-	logs, _ := filepath.Glob(filepath.Join(dir, "*", "log.txt"))
-	if len(logs) != 1 {
-		t.Fatalf("the logs kept are %q", logs)
-	}
-	if log, err := os.ReadFile(logs[0]); err != nil || len(log) < 100 {
+	mentions(t, err, "seed 2", "replicas differ from entry")
+	if log, err := os.ReadFile(filepath.Join(dir, "log.txt")); err != nil || len(log) < 100 {
 		t.Errorf("the log is %q: %v", log, err)
 	}
 }
 
 func TestScheduleCatchesASnapshotThatForgetsAField(t *testing.T) {
+	t.Parallel()
 	_, err := runFlawed(t, of(func() raftonce.Service { return &forgetful{set: newSet()} }), clustertest.Schedule{Command: empty})
 	mentions(t, err, "replicas differ from entry")
 }
@@ -80,6 +81,7 @@ func TestRunRefusesBadInputByName(t *testing.T) {
 }
 
 func TestScheduleCatchesAQueryThatWrites(t *testing.T) {
+	t.Parallel()
 	_, err := runFlawed(t, of(func() raftonce.Service { return new(nosy) }), clustertest.Schedule{Command: empty, Query: empty})
 	mentions(t, err, "replicas differ")
 }
@@ -89,4 +91,45 @@ type nosy struct{ list }
 
 func (n *nosy) Query(_ *raftonce.QueryContext, query []byte) ([]byte, error) {
 	return n.Apply(nil, query)
+}
+
+// accidental always gives the same reply, but panics if happens says so.
+type accidental struct {
+	list
+	happens func(*raftonce.Context) bool
+	reply   string
+}
+
+func (a *accidental) Apply(c *raftonce.Context, _ []byte) ([]byte, error) {
+	if a.happens(c) {
+		panic("an accident")
+	}
+	return []byte(a.reply), nil
+}
+
+func TestScheduleReportsANodeThatARestartWouldMend(t *testing.T) {
+	t.Parallel()
+	var happened atomic.Bool
+	once := func(*raftonce.Context) bool { return !happened.Swap(true) }
+	_, err := runFlawed(t, of(func() raftonce.Service { return &accidental{happens: once} }), clustertest.Schedule{Command: empty})
+	mentions(t, err, "an accident")
+}
+
+func TestScheduleReportsADifferenceThatEndsInACrash(t *testing.T) {
+	t.Parallel()
+	// The nodes differ from their first entry on. The kit has seen that once two of
+	// them have gone on to another, and the second to do so panics.
+	var firstEntry atomic.Uint64
+	var firstNode atomic.Value
+	cfg := clustertest.Config{Service: func(id string) raftonce.Service {
+		return &accidental{reply: id, happens: func(c *raftonce.Context) bool {
+			if firstEntry.CompareAndSwap(0, c.Index()); c.Index() == firstEntry.Load() {
+				return false
+			}
+			firstNode.CompareAndSwap(nil, id)
+			return firstNode.Load() != id
+		}}
+	}}
+	_, err := runFlawed(t, cfg, clustertest.Schedule{Command: empty})
+	mentions(t, err, "replicas differ from entry")
 }

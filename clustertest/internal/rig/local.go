@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -114,7 +115,7 @@ type status struct {
 }
 
 func (l *local) status() (status, error) {
-	if err := errors.Join(l.machine.Err(), l.node.Err()); err != nil {
+	if err := cmp.Or(l.machine.Err(), l.node.Err()); err != nil {
 		return status{}, fmt.Errorf("%s: %w", l.ID, err)
 	}
 	own := l.node.Status()

@@ -3,6 +3,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math/rand/v2"
@@ -77,7 +78,8 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 	wait := r.Load.Start(ctx, r.plan.Uint64())
 	waitForProbe := r.Probe.Start(ctx, r.plan.Uint64())
 	var err error
-	for err == nil && ctx.Err() == nil && r.Rig.Journal.TwoLeaders() == nil && r.Rig.Journal.Difference() == nil {
+	// A node that has stopped by itself must be seen before a fault restarts it.
+	for err == nil && ctx.Err() == nil && cmp.Or(r.Rig.Journal.TwoLeaders(), r.Rig.Journal.Difference(), r.Rig.Stopped()) == nil {
 		err = r.step(ctx)
 	}
 	stop()
@@ -91,15 +93,25 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 	if err != nil {
 		r.Load.Patience = 0 // there may be no quorum to answer the callers
 		_, _ = wait(), waitForProbe(0)
-		return []error{err}
+		return r.violations(err)
 	}
 
-	violations := []error{errors.Join(wait(), waitForProbe(r.Load.Patience))}
-	if violations[0] == nil {
-		violations = slices.Concat(r.Load.Audit(r.plan, r.Picture), r.Probe.Audit(r.Load.Patience))
-		violations = append(violations, r.Rig.Compare())
+	if err := errors.Join(wait(), waitForProbe(r.Load.Patience)); err != nil {
+		return r.violations(err)
 	}
-	return slices.DeleteFunc(append(violations, r.Rig.Journal.TwoLeaders(), r.Rig.Journal.Divergence()), func(err error) bool { return err == nil })
+	found := slices.Concat(r.Load.Audit(r.plan, r.Picture), r.Probe.Audit(r.Load.Patience))
+	return r.violations(append(found, r.Rig.Compare())...)
+}
+
+// violations adds to found what the journal has seen, which is often its cause.
+func (r *run) violations(found ...error) (all []error) {
+	j := r.Rig.Journal
+	for _, err := range append(found, j.TwoLeaders(), j.Difference(), j.Divergence()) {
+		if err != nil && !slices.Contains(all, err) {
+			all = append(all, err)
+		}
+	}
+	return all
 }
 
 // step tries one fault, pauses, and ends the faults whose time is up.
