@@ -133,3 +133,24 @@ func TestScheduleReportsADifferenceThatEndsInACrash(t *testing.T) {
 	_, err := runFlawed(t, cfg, clustertest.Schedule{Command: empty})
 	mentions(t, err, "replicas differ from entry")
 }
+
+// terse knows one command, and its success is a nil pointer in an error.
+type terse struct{ list }
+
+func (*terse) Apply(_ *raftonce.Context, cmd []byte) ([]byte, error) {
+	if string(cmd) != "known" {
+		return nil, raftonce.ErrUnknownCommand
+	}
+	return nil, (*raftonce.ServiceError)(nil)
+}
+
+func TestScheduleTakesAnUnknownCommandOrANilErrorForNoViolation(t *testing.T) {
+	t.Parallel()
+	_, err := clustertest.Run(t.Context(), of(func() raftonce.Service { return new(terse) }), clustertest.Schedule{
+		Duration: time.Second, Rate: 300,
+		Command: func(r *rand.Rand) []byte { return []byte([]string{"known", "other"}[r.IntN(2)]) },
+	})
+	if err != nil {
+		t.Error(err)
+	}
+}

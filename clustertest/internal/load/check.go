@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/raftonce/raftonce"
 )
@@ -15,6 +16,8 @@ const (
 	doubtRounds = 4
 	// maxViolations bounds those that one check reports: a fault tends to repeat.
 	maxViolations = 3
+	// minUnknown keeps the few commands of a short round from being taken for all.
+	minUnknown = 64
 )
 
 type violations []error
@@ -28,7 +31,7 @@ func (v *violations) add(format string, args ...any) {
 // check holds the history against the next lines of the ledger, and then forgets
 // all that is settled. It writes to picture if the history is not linearizable.
 func (h *History) check(ledger []line, picture string) []error {
-	found := slices.Concat(h.checkOnce(ledger), h.checkOffers(ledger), h.checkOutcomes(), h.checkOrder(), h.checkLinearizable(picture))
+	found := slices.Concat(h.checkOnce(ledger), h.checkOffers(ledger), h.checkOutcomes(), h.checkOrder(), h.checkUnderstood(), h.checkLinearizable(picture))
 	h.position += uint64(len(ledger))
 	for _, l := range ledger {
 		if !l.Delivery {
@@ -134,6 +137,24 @@ func (h *History) count(c *call) {
 	case c != c.calls[slices.IndexFunc(c.calls, func(other *call) bool { return other == c || other.acked() })]:
 		h.Totals.Replays++
 	}
+}
+
+// checkUnderstood keeps a run from passing without having tried the service.
+func (h *History) checkUnderstood() (v violations) {
+	unknown := 0
+	for _, c := range h.calls {
+		switch {
+		case !c.acked():
+		case c.err != nil && strings.Contains(c.err.Error(), raftonce.ErrUnknownCommand.Error()):
+			unknown++
+		default:
+			h.understood = true
+		}
+	}
+	if unknown >= minUnknown && !h.understood {
+		v.add("the service knows none of the commands, so nothing of it was checked; for a typed service, use Command.Encode")
+	}
+	return v
 }
 
 // checkOrder leaves out keyed commands, which another session may have run.

@@ -120,3 +120,19 @@ func TestReplaysAndLateCommandsAreNoViolation(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestRoundInWhichTheServiceKnowsNoCommandFails(t *testing.T) {
+	h := NewHistory()
+	_, unknown := prefix(0, nil, raftonce.ErrUnknownCommand)
+	ack := func(err error) { h.finish(h.begin(1, h.newCommand(nil, "", false)), nil, err) }
+	for range minUnknown {
+		ack(&raftonce.ServiceError{Message: unknown.Error()})
+	}
+	if v := h.checkUnderstood(); len(v) != 1 || !strings.Contains(v[0].Error(), "Command.Encode") {
+		t.Errorf("got %v; want advice to encode the commands", v)
+	}
+	ack(nil)
+	if v := h.checkUnderstood(); len(v) > 0 {
+		t.Errorf("with one command understood, got %v", v)
+	}
+}

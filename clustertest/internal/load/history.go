@@ -50,10 +50,11 @@ type History struct {
 	readings []reading
 
 	// Only the checks use these, and no caller runs meanwhile.
-	position  uint64 // lines of the ledger that have been checked
-	registers [registers]uint64
-	owed      []uint64 // offers that have not arrived, oldest first
-	Totals    Totals
+	position   uint64 // lines of the ledger that have been checked
+	registers  [registers]uint64
+	owed       []uint64 // offers that have not arrived, oldest first
+	understood bool     // the service has known some command
+	Totals     Totals
 }
 
 // Totals counts what has been checked.

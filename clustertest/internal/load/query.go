@@ -34,10 +34,7 @@ func (w *Witness) Query(c *raftonce.QueryContext, query []byte) ([]byte, error) 
 	if query[0] == opRun {
 		reply, err = w.Inner.Query(c, query[headerBytes:])
 	}
-	if err != nil {
-		return nil, fmt.Errorf("%d:%w", found, err)
-	}
-	return fmt.Appendf(nil, "%d:%s", found, reply), nil
+	return prefix(found, reply, err)
 }
 
 func (l *Load) nextQuery(r *rand.Rand, register uint64) []byte {

@@ -14,6 +14,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/probe"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
+	"github.com/raftonce/raftonce/internal/outcome"
 )
 
 // registers splits the history, because checking one takes quadratic memory.
@@ -101,11 +102,21 @@ func (w *Witness) run(c *raftonce.Context, id uint64, body []byte) ([]byte, erro
 	previous := *register
 	*register = id
 	reply, err := w.Service.Apply(c, body)
-	if reply = fmt.Appendf(nil, "%d:%s", previous, reply); err != nil {
-		reply, err = nil, fmt.Errorf("%d:%w", previous, err)
-	}
+	reply, err = prefix(previous, reply, err)
 	w.ledger = append(w.ledger, line{ID: id, Previous: previous, Sum: sum(reply, err)})
 	return reply, err
+}
+
+// prefix puts what was found in a register before the service's result.
+func prefix(found uint64, reply []byte, err error) ([]byte, error) {
+	switch err = outcome.Real(err); {
+	case err == nil:
+		return fmt.Appendf(nil, "%d:%s", found, reply), nil
+	case errors.Is(err, raftonce.ErrUnknownCommand):
+		// As text, or the group would pass over the witness, and give the probe's result.
+		return nil, fmt.Errorf("%d:%s", found, err.Error())
+	}
+	return nil, fmt.Errorf("%d:%w", found, err)
 }
 
 func (w *Witness) read(from uint64) ([]byte, error) {
