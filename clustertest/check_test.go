@@ -29,6 +29,7 @@ func quietlyForgetful() clustertest.Config {
 }
 
 func TestCheckServiceNamesEachFlaw(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		cfg      clustertest.Config
 		commands string
@@ -73,6 +74,7 @@ func TestCheckServiceNamesEachFlaw(t *testing.T) {
 }
 
 func TestCheckServiceAcceptsASnapshotInMapOrder(t *testing.T) {
+	t.Parallel()
 	cfg := of(func() raftonce.Service { return raftonce.Group(newSet(), new(list)) })
 	if err := clustertest.CheckService(cfg, bytes.Fields([]byte("a b c d e f a g h i j k"))...); err != nil {
 		t.Error(err)

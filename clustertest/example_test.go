@@ -66,6 +66,7 @@ func ExampleRun() {
 }
 
 func TestTurnstileRemembersAcrossAFailover(t *testing.T) {
+	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Nodes: 3, Service: newTurnstile})
 	client := c.Dial("gate")
 	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)

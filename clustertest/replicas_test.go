@@ -25,6 +25,7 @@ func (m marking) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 }
 
 func TestReplicasThatDifferAreReportedWithTheFirstEntry(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		service func() raftonce.Service
 		cmd     string

@@ -160,6 +160,7 @@ func stageLateVotes(t *testing.T, c *clustertest.Cluster, lie bool) (v *lateVote
 }
 
 func TestVotesHeldUntilALaterTermElectNobody(t *testing.T) {
+	t.Parallel()
 	for _, nodes := range []int{4, 9} {
 		t.Run(fmt.Sprint(nodes, " nodes"), func(t *testing.T) {
 			t.Parallel()
