@@ -1,0 +1,74 @@
+package clustertest
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/raftonce/raftonce/clustertest/internal/solo"
+	"github.com/raftonce/raftonce/internal/replica"
+)
+
+// maxPoints bounds the snapshots, each of which costs a replay.
+const maxPoints = 512
+
+// point is a snapshot taken before a step.
+type point struct {
+	step     int
+	bookmark solo.Bookmark
+	snapshot []byte
+}
+
+// points takes snapshots during a run, and writes them at once or after it.
+func (t *trial) points(late bool) (points []point, _ error) {
+	var (
+		views   []*replica.Snapshot // of the last points, which are not yet written
+		written error
+	)
+	write := func() {
+		for i, view := range views {
+			snapshot, err := solo.Write(view)
+			points[len(points)-len(views)+i].snapshot, written = snapshot, errors.Join(written, err)
+		}
+		views = nil
+	}
+	err := t.whole(t.fresh(), func(m *solo.Machine, step int) error {
+		if len(points)*t.steps() > step*maxPoints {
+			return nil
+		}
+		view, err := m.View()
+		if err != nil {
+			return err
+		}
+		if points, views = append(points, point{step: step, bookmark: m.Bookmark()}), append(views, view); !late {
+			write()
+		}
+		return written
+	})
+	if write(); err != nil {
+		return nil, fmt.Errorf("in a run with snapshots, %w", err)
+	}
+	return points, written
+}
+
+// replay goes on from each point, in a new service or in one that has run all steps.
+func (t *trial) replay(points []point, used bool) error {
+	service := t.fresh()
+	if used {
+		if err := t.whole(service, nil); err != nil {
+			return err
+		}
+	}
+	for _, p := range points {
+		if !used {
+			service = t.fresh()
+		}
+		m, err := solo.Resume(service, p.snapshot, p.bookmark)
+		if err == nil {
+			err = t.play(m, service, p.step, nil)
+		}
+		if err != nil {
+			return fmt.Errorf("after a snapshot taken before %s, %w", t.name(p.step), err)
+		}
+	}
+	return nil
+}
