@@ -189,6 +189,16 @@ func TestOnlyTheOldestEffectCanBeSkipped(t *testing.T) {
 	}
 }
 
+func TestNameThatIsNoTextIsListedAsItIs(t *testing.T) {
+	c := startCluster(t, "n1")
+	const name = "feed\xff"
+	c.dial(name)
+	c.tool("sessions", "list").want(t, 0, `"feed\xff"`)
+	if listed := decode[[]admin.Session](t, c.tool("sessions", "list", "-json")); len(listed) != 1 || string(listed[0].RawName) != name {
+		t.Fatalf("the sessions are %+v", listed)
+	}
+}
+
 func TestOperatorEndsSessionsAndDeletesNames(t *testing.T) {
 	c := startCluster(t, "n1")
 	name := "-feed" + hostile

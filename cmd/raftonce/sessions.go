@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strconv"
@@ -18,7 +19,7 @@ func (t *tool) listSessions(ctx context.Context, _ []string) error {
 	for _, s := range sessions {
 		name, cursor, events := "-", "-", "-"
 		if s.Name != "" {
-			name, cursor = word(s.Name), excerpt(s.Cursor, s.CursorBytes)
+			name, cursor = word(cmp.Or(string(s.RawName), s.Name)), excerpt(s.Cursor, s.CursorBytes)
 		}
 		if s.Subscribed {
 			events = number(s.Events)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hashicorp/raft"
 
@@ -75,11 +76,18 @@ func (s *Server) sessions(ctx context.Context, after uint64) (page []Session, er
 	all, err := s.member.Machine.Sessions(after, maxPage)
 	for _, one := range all {
 		page = append(page, Session{
-			Epoch: one.Epoch, Name: one.Name, Live: one.Live, Cursor: start(one.Cursor), CursorBytes: len(one.Cursor),
+			Epoch: one.Epoch, Name: one.Name, RawName: unlessText(one.Name), Live: one.Live, Cursor: start(one.Cursor), CursorBytes: len(one.Cursor),
 			Idle: one.Idle, Last: one.Last, Unacked: one.Unacked, Subscribed: one.Subscribed, Events: one.Events,
 		})
 	}
 	return page, err
+}
+
+func unlessText(name string) []byte {
+	if utf8.ValidString(name) {
+		return nil
+	}
+	return []byte(name)
 }
 
 func start(b []byte) []byte { return b[:min(len(b), maxBody)] }

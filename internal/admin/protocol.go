@@ -123,6 +123,7 @@ type Snapshot struct {
 type Session struct {
 	Epoch       uint64        `json:"epoch"`
 	Name        string        `json:"name,omitempty"`
+	RawName     []byte        `json:"name_base64,omitempty"` // if Name is not UTF-8, which JSON would spoil
 	Live        bool          `json:"live"`
 	Cursor      []byte        `json:"cursor,omitempty"` // its start
 	CursorBytes int           `json:"cursor_bytes,omitempty"`
