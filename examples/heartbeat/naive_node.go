@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
@@ -76,7 +77,10 @@ func (n *naiveNode) startRaft(cfg replicaConfig) error {
 	if err != nil {
 		return fmt.Errorf("open %s: %w", path, err)
 	}
-	transport, err := raft.NewTCPTransport(cfg.raftAddrs[cfg.id], nil, 3, naiveTimeout, logs)
+	// No pipeline: raft's can block for good after a failed answer, and Shutdown with it.
+	transport, err := raft.NewTCPTransportWithConfig(cfg.raftAddrs[cfg.id], nil, &raft.NetworkTransportConfig{
+		MaxPool: 3, Timeout: naiveTimeout, MaxRPCsInFlight: 1, Logger: hclog.New(&hclog.LoggerOptions{Output: logs}),
+	})
 	if err != nil {
 		return errors.Join(err, n.store.Close())
 	}
