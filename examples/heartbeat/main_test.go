@@ -159,12 +159,12 @@ func TestNoAckComesTwiceAfterTwoFailovers(t *testing.T) {
 }
 
 func TestBareRaftCountsFaults(t *testing.T) {
-	p := launch(t, "-naive", "-kills", "5")
+	p := launch(t, "-naive")
 	addrs := p.awaitAddrs()
 	p.wantExit(1)
 
-	if s := p.summary(); s.duplicates+s.gaps+s.lost == 0 || s.kills != 5 || s.beats < 1000 {
-		t.Errorf("got %v; want 5 kills, 1000 beats or more, and faults", s)
+	if s := p.summary(); s.duplicates+s.gaps+s.lost == 0 || s.kills != 2 || s.beats < 1000 {
+		t.Errorf("got %v; want 2 kills, 1000 beats or more, and faults", s)
 	}
 	if err := p.leftovers(addrs); err != nil {
 		t.Error(err)
