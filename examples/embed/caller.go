@@ -49,15 +49,21 @@ func (r request) send(ctx context.Context, url string) (reply, error) {
 func (r request) insist(ctx context.Context, urls []string) (got reply, node int, err error) {
 	pace := time.NewTicker(20 * time.Millisecond)
 	defer pace.Stop()
+	last := "nothing"
 	for ; ; node = (node + 1) % len(urls) {
 		got, err = r.send(ctx, urls[node])
 		if err == nil && got.status != http.StatusMisdirectedRequest && got.status < http.StatusServiceUnavailable {
 			return got, node, nil
 		}
+		if err == nil {
+			last = got.String()
+		} else if ctx.Err() == nil {
+			last = err.Error()
+		}
 		select {
 		case <-pace.C:
 		case <-ctx.Done():
-			return reply{}, 0, fmt.Errorf("no node answered %s %s: %w", r.method, r.path, ctx.Err())
+			return reply{}, 0, fmt.Errorf("no node answered %s %s, and the last try got %q: %w", r.method, r.path, last, ctx.Err())
 		}
 	}
 }

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -151,5 +153,22 @@ func TestWrongFlagsAreNamed(t *testing.T) {
 		if err := run(bounded(t), args, io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), mention) {
 			t.Errorf("%q gave the error %v; want it to mention %s", args, err, mention)
 		}
+	}
+}
+
+func TestCallerThatGivesUpSaysWhatItLastHeard(t *testing.T) {
+	ctx, giveUp := context.WithCancel(bounded(t))
+	defer giveUp()
+	var calls atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if calls.Add(1) > 1 {
+			giveUp()
+		}
+		http.Error(w, "too many keys", http.StatusServiceUnavailable)
+	}))
+	defer server.Close()
+	_, _, err := request{method: "GET", path: "/kv/x"}.insist(ctx, []string{server.URL})
+	if !errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "503 too many keys") {
+		t.Errorf("got %v", err)
 	}
 }
