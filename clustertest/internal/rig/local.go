@@ -165,17 +165,21 @@ func (l *local) snapshot() error {
 	l.compacting.Lock()
 	defer l.compacting.Unlock()
 	r := l.node.Raft()
-	usual := r.ReloadableConfig()
-	bare := usual
-	bare.TrailingLogs = 0
-	if err := r.ReloadConfig(bare); err != nil {
+	// The settings are read anew each time: a node that joins changes its timeouts.
+	keep := func(entries uint64) error {
+		config := r.ReloadableConfig()
+		config.TrailingLogs = entries
+		return r.ReloadConfig(config)
+	}
+	usual := r.ReloadableConfig().TrailingLogs
+	if err := keep(0); err != nil {
 		return err
 	}
 	err := l.await(func(r *raft.Raft) raft.Future { return r.Snapshot() })
 	if errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		err = nil
 	}
-	return errors.Join(err, r.ReloadConfig(usual))
+	return errors.Join(err, keep(usual))
 }
 
 // sync has nothing to do: the rig's network is this member's too.
