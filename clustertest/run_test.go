@@ -41,7 +41,11 @@ func runFlawed(t *testing.T, cfg clustertest.Config, s clustertest.Schedule) (st
 	if !strings.HasPrefix(dir, filepath.Join(os.TempDir(), "clustertest-")) {
 		t.Fatalf("the error names no directory of the kit's: %v", err)
 	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	t.Cleanup(func() {
+		if !t.Failed() {
+			_ = os.RemoveAll(dir)
+		}
+	})
 	return dir, err
 }
 

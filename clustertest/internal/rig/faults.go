@@ -27,6 +27,7 @@ func (r *Rig) stop(id string, gently bool) error {
 	if m == nil {
 		return nil
 	}
+	defer r.noteFailure(id, m)
 	down := func(s *network.State) {
 		s.Down[id] = true
 		delete(s.Frozen, id)
@@ -43,6 +44,14 @@ func (r *Rig) stop(id string, gently bool) error {
 		r.Net.Change(down) // a crash takes a while to wind down, and the news must not wait
 	}
 	return errors.Join(refused, m.stop(false), r.Change(down))
+}
+
+// noteFailure keeps the failure of a node that was stopped before anyone asked it.
+// That of a process is lost with it.
+func (r *Rig) noteFailure(id string, m member) {
+	if l, ok := m.(*local); ok && l.machine.Err() != nil {
+		r.Journal.failed(id, l.machine.Err())
+	}
 }
 
 // Freeze freezes or thaws a node, if it is up.

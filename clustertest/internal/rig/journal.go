@@ -30,6 +30,7 @@ type Journal struct {
 	differsAt  uint64
 	difference error
 	divergence error
+	failure    error
 }
 
 type claim struct {
@@ -81,6 +82,22 @@ func (j *Journal) diverged(id string, index uint64) {
 	if j.divergence == nil {
 		j.divergence = fmt.Errorf("the Status of %s says that it had diverged by entry %d", id, index)
 	}
+}
+
+func (j *Journal) failed(id string, err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.failure == nil {
+		j.failure = fmt.Errorf("%s: %w", id, err)
+	}
+}
+
+// Failure describes the first node that turned out, once it was killed or closed,
+// to have stopped by itself, or is nil.
+func (j *Journal) Failure() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.failure
 }
 
 // Divergence describes the first node that found itself to differ from its

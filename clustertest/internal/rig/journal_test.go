@@ -17,25 +17,30 @@ type egoist struct {
 
 func (e egoist) Apply(*raftonce.Context, []byte) ([]byte, error) { return []byte(e.id), nil }
 
-func TestANodeThatSaysItHasDivergedIsRemembered(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
-	r, err := New(Config{Nodes: 2, Dir: t.TempDir(), Service: func(id string) raftonce.Service { return egoist{id: id} }})
-	must(err)
-	defer func() { must(r.Close()) }()
-	must(r.StartAll())
-	must(r.Journal.Divergence())
+}
 
+func start(t *testing.T, nodes int, service func(string) raftonce.Service) (*Rig, context.Context, *raftonce.Client) {
+	r, err := New(Config{Nodes: nodes, Dir: t.TempDir(), Service: service})
+	must(t, err)
+	t.Cleanup(func() { must(t, r.Close()) })
+	must(t, r.StartAll())
 	ctx, cancel := context.WithTimeout(t.Context(), Patience)
-	defer cancel()
+	t.Cleanup(cancel)
 	client, err := raftonce.Dial(ctx, r.ClientConfig("c"))
-	must(err)
-	defer func() { _ = client.Close() }()
-	must(Poll(func() error {
+	must(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return r, ctx, client
+}
+
+func TestANodeThatSaysItHasDivergedIsRemembered(t *testing.T) {
+	r, ctx, client := start(t, 2, func(id string) raftonce.Service { return egoist{id: id} })
+	must(t, r.Journal.Divergence())
+	must(t, Poll(func() error {
 		_, err := client.Submit(ctx, nil)
 		if stopped := r.Stopped(); r.Journal.Divergence() == nil {
 			return errors.Join(errors.New("no node has said so"), err, stopped)
@@ -43,6 +48,28 @@ func TestANodeThatSaysItHasDivergedIsRemembered(t *testing.T) {
 		return nil
 	}))
 	if err := r.Journal.Divergence(); !strings.Contains(err.Error(), "diverged by entry") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// brittle panics at any command.
+type brittle struct{ raftonce.Service }
+
+func (brittle) Apply(*raftonce.Context, []byte) ([]byte, error) { panic("an accident") }
+
+func TestANodeThatFailedUnseenBeforeAKillIsRemembered(t *testing.T) {
+	r, ctx, client := start(t, 1, func(string) raftonce.Service { return brittle{} })
+	must(t, errors.Join(r.Kill("n1"), r.Start("n1"), r.Journal.Failure()))
+	node, _ := r.Local("n1")
+	_, err := client.SubmitAsync(ctx, nil)
+	must(t, err)
+	select {
+	case <-node.Done():
+	case <-ctx.Done():
+		t.Fatal("the node is still running")
+	}
+	must(t, r.Kill("n1"))
+	if err := r.Journal.Failure(); err == nil || !strings.Contains(err.Error(), "an accident") {
 		t.Errorf("got %v", err)
 	}
 }

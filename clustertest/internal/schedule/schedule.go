@@ -78,8 +78,7 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 	wait := r.Load.Start(ctx, r.plan.Uint64())
 	waitForProbe := r.Probe.Start(ctx, r.plan.Uint64())
 	var err error
-	// A node that has stopped by itself must be seen before a fault restarts it.
-	for err == nil && ctx.Err() == nil && cmp.Or(r.Rig.Journal.TwoLeaders(), r.Rig.Journal.Difference(), r.Rig.Stopped()) == nil {
+	for err == nil && ctx.Err() == nil && r.sound() {
 		err = r.step(ctx)
 	}
 	stop()
@@ -103,10 +102,17 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 	return r.violations(append(found, r.Rig.Compare())...)
 }
 
+// sound reports whether nothing is known to be wrong yet. A node that has stopped
+// by itself must be seen before a fault restarts it.
+func (r *run) sound() bool {
+	j := r.Rig.Journal
+	return cmp.Or(j.TwoLeaders(), j.Difference(), j.Failure(), r.Rig.Stopped()) == nil
+}
+
 // violations adds to found what the journal has seen, which is often its cause.
 func (r *run) violations(found ...error) (all []error) {
 	j := r.Rig.Journal
-	for _, err := range append(found, j.TwoLeaders(), j.Difference(), j.Divergence()) {
+	for _, err := range append(found, j.Failure(), j.TwoLeaders(), j.Difference(), j.Divergence()) {
 		if err != nil && !slices.Contains(all, err) {
 			all = append(all, err)
 		}
