@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/mattn/go-isatty"
+
 	"github.com/raftonce/raftonce/internal/backup"
 )
 
@@ -23,6 +25,9 @@ func (t *tool) backup(ctx context.Context, args []string) error {
 		return err
 	}
 	if path == "-" {
+		if file, ok := t.stdout.(*os.File); ok && isatty.IsTerminal(file.Fd()) {
+			return errors.New("a backup is not for a terminal; name a file, or redirect standard output")
+		}
 		if err := fetch(t.stdout); err != nil {
 			return err
 		}
