@@ -37,7 +37,7 @@ func Start(cfg Config) (*Node, error) {
 	}
 	go n.supervise()
 	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
-		hooks.Started(n.machine, func() error { return n.close(errCrashed) })
+		hooks.Started(harness.Inside{Machine: n.machine, Crash: func() error { return n.close(errCrashed) }, Snapshot: n.member.Snapshot})
 	}
 	return n, nil
 }

@@ -75,16 +75,6 @@ func identical(t *testing.T, c *clustertest.Cluster) {
 	}
 }
 
-func receive[T any](t *testing.T, from <-chan T, what string) (v T) {
-	t.Helper()
-	select {
-	case v = <-from:
-	case <-time.After(patience):
-		t.Fatalf("still waiting for %s", what)
-	}
-	return v
-}
-
 func offer[T any](to chan<- T, v T) {
 	select {
 	case to <- v:

@@ -14,7 +14,15 @@ type Hooks interface {
 	// must implement raft.WithPreVote and raft.WithClose.
 	WrapTransport(raft.Transport) raft.Transport
 
-	// Started is called before Start returns. crash stops the node as Close
-	// does, but with no hand-over.
-	Started(machine *replica.Machine, crash func() error)
+	// Started is called before Start returns.
+	Started(Inside)
+}
+
+// Inside is what the kit may touch of a node.
+type Inside struct {
+	Machine *replica.Machine
+	// Crash stops the node as Close does, but with no hand-over.
+	Crash func() error
+	// Snapshot takes one, and keeps no more of the log than trailing entries.
+	Snapshot func(trailing uint64) error
 }

@@ -28,15 +28,15 @@ func (m *Member) compact() {
 			continue
 		}
 		trailing := float64(entries) * float64(budget) / float64(2*bytes)
-		err := m.snapshot(max(uint64(min(trailing, 1<<32)), minTrailing))
+		err := m.Snapshot(max(uint64(min(trailing, 1<<32)), minTrailing))
 		if err != nil && m.ctx.Err() == nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
 			m.Log.Warn("cannot take a snapshot", "error", err)
 		}
 	}
 }
 
-// snapshot takes one, and keeps no more of the log than trailing entries.
-func (m *Member) snapshot(trailing uint64) error {
+// Snapshot takes one, and keeps no more of the log than trailing entries.
+func (m *Member) Snapshot(trailing uint64) error {
 	m.tuning.Lock()
 	defer m.tuning.Unlock()
 	keep := func(entries uint64) error {

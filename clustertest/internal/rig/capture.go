@@ -21,9 +21,9 @@ type capture struct {
 
 func (l *local) capture() (*capture, error) {
 	c := new(capture)
-	err := l.machine.Read(func() {
+	err := l.inside.Machine.Read(func() {
 		l.spy.report()
-		c.Index = l.machine.Progress().Index
+		c.Index = l.inside.Machine.Progress().Index
 		if l.describe != nil {
 			c.State = l.describe(l.spy.Service)
 		}
@@ -31,7 +31,7 @@ func (l *local) capture() (*capture, error) {
 	if err != nil {
 		return nil, err
 	}
-	view, err := l.machine.Snapshot()
+	view, err := l.inside.Machine.Snapshot()
 	if err != nil {
 		return nil, err
 	}

@@ -49,8 +49,8 @@ func (r *Rig) stop(id string, gently bool) error {
 // noteFailure keeps the failure of a node that was stopped before anyone asked it.
 // That of a process is lost with it.
 func (r *Rig) noteFailure(id string, m member) {
-	if l, ok := m.(*local); ok && l.machine.Err() != nil {
-		r.Journal.failed(id, l.machine.Err())
+	if l, ok := m.(*local); ok && l.inside.Machine.Err() != nil {
+		r.Journal.failed(id, l.inside.Machine.Err())
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"maps"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 	"github.com/raftonce/raftonce/clustertest/internal/network"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/internal/harness"
-	"github.com/raftonce/raftonce/internal/replica"
 )
 
 // heartbeat is short, yet above the stalls of a busy machine under -race.
@@ -40,11 +38,9 @@ type local struct {
 	describe func(raftonce.Service) string
 	spy      *spy
 	node     *raftonce.Node
-	machine  *replica.Machine
-	crash    func() error
+	inside   harness.Inside
 
-	led        atomic.Uint64 // the last term reported
-	compacting sync.Mutex
+	led atomic.Uint64 // the last term reported
 }
 
 var _ harness.Hooks = (*local)(nil)
@@ -101,9 +97,9 @@ func (l *local) WrapTransport(inner raft.Transport) raft.Transport {
 	})
 }
 
-func (l *local) Started(machine *replica.Machine, crash func() error) {
-	l.machine, l.crash = machine, crash
-	l.spy.machine.Store(machine)
+func (l *local) Started(inside harness.Inside) {
+	l.inside = inside
+	l.spy.machine.Store(inside.Machine)
 }
 
 // status is how a member is doing.
@@ -115,7 +111,7 @@ type status struct {
 }
 
 func (l *local) status() (status, error) {
-	if err := cmp.Or(l.machine.Err(), l.node.Err()); err != nil {
+	if err := cmp.Or(l.inside.Machine.Err(), l.node.Err()); err != nil {
 		return status{}, fmt.Errorf("%s: %w", l.ID, err)
 	}
 	own := l.node.Status()
@@ -131,8 +127,12 @@ func (l *local) status() (status, error) {
 
 // await bounds the wait for a future, which raft may leave hanging at shutdown.
 func (l *local) await(ask func(*raft.Raft) raft.Future) error {
+	return l.bounded(func() error { return ask(l.node.Raft()).Error() })
+}
+
+func (l *local) bounded(call func() error) error {
 	done := make(chan error, 1)
-	go func() { done <- ask(l.node.Raft()).Error() }()
+	go func() { done <- call() }()
 	select {
 	case err := <-done:
 		return err
@@ -145,7 +145,7 @@ func (l *local) await(ask func(*raft.Raft) raft.Future) error {
 
 func (l *local) barrier() (uint64, error) {
 	err := l.await(func(r *raft.Raft) raft.Future { return r.Barrier(Patience) })
-	return l.machine.Progress().Index, err
+	return l.inside.Machine.Progress().Index, err
 }
 
 func (l *local) transfer(to string) error {
@@ -162,24 +162,10 @@ func (l *local) remove(id string) error {
 }
 
 func (l *local) snapshot() error {
-	l.compacting.Lock()
-	defer l.compacting.Unlock()
-	r := l.node.Raft()
-	// The settings are read anew each time: a node that joins changes its timeouts.
-	keep := func(entries uint64) error {
-		config := r.ReloadableConfig()
-		config.TrailingLogs = entries
-		return r.ReloadConfig(config)
-	}
-	usual := r.ReloadableConfig().TrailingLogs
-	if err := keep(0); err != nil {
+	if err := l.bounded(func() error { return l.inside.Snapshot(0) }); !errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		return err
 	}
-	err := l.await(func(r *raft.Raft) raft.Future { return r.Snapshot() })
-	if errors.Is(err, raft.ErrNothingNewToSnapshot) {
-		err = nil
-	}
-	return errors.Join(err, keep(usual))
+	return nil
 }
 
 // sync has nothing to do: the rig's network is this member's too.
@@ -190,5 +176,5 @@ func (l *local) stop(gently bool) error {
 		return l.node.Close()
 	}
 	l.host.Unplug()
-	return l.crash()
+	return l.inside.Crash()
 }
