@@ -1,7 +1,6 @@
 package pack
 
 import (
-	"bytes"
 	"math"
 	"reflect"
 	"slices"
@@ -10,7 +9,10 @@ import (
 )
 
 // decoder reads what has passed scan, so it believes every length.
-type decoder struct{ rest []byte }
+type decoder struct {
+	rest   []byte
+	misfit string // the path of the field that did not fit
+}
 
 // token is a value without those that it contains.
 type token []byte
@@ -90,6 +92,7 @@ func (d *decoder) fields(s *shape, v reflect.Value, n int) bool {
 		if !known {
 			d.skip() // it has been removed, or is of a later release
 		} else if !d.decode(s.fields[i].shape, v.FieldByIndex(s.fields[i].index)) {
+			d.misfit = "." + s.fields[i].name + d.misfit
 			return false
 		}
 	}
@@ -116,7 +119,7 @@ func (t token) decode(s *shape, v reflect.Value) bool {
 		return ok && !v.OverflowFloat(x)
 	case asTime:
 		at, ok := t.time()
-		*v.Addr().Interface().(*time.Time) = at
+		*timeIn(v) = at
 		return ok
 	default:
 		content, ok := t.content()
@@ -130,7 +133,7 @@ func setContent(s *shape, v reflect.Value, content []byte) bool {
 		v.SetString(string(content))
 		return true
 	case asBinary:
-		return v.Addr().Interface().(selfCoder).UnmarshalBinary(bytes.Clone(content)) == nil
+		return unmarshal(v, content) == nil
 	default:
 		return resize(v, len(content)) && copy(v.Bytes(), content) == len(content)
 	}

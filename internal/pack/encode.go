@@ -11,7 +11,10 @@ import (
 	"time"
 )
 
-var errSameKeys = errors.New("has two keys that would come back as one, such as one time in two zones")
+var (
+	errSameKeys = errors.New("has two keys that would come back as one, such as one time in two zones")
+	errOneWay   = errors.New("has a value that its own UnmarshalBinary would refuse")
+)
 
 // append appends v, which is addressable and lies within depth containers.
 func (s *shape) append(buf []byte, v reflect.Value, depth int) (_ []byte, err error) {
@@ -38,9 +41,12 @@ func (s *shape) append(buf []byte, v reflect.Value, depth int) (_ []byte, err er
 	case asBytes:
 		return appendBytes(buf, v.Bytes()), nil
 	case asTime:
-		return appendTime(buf, *v.Addr().Interface().(*time.Time)), nil
+		return appendTime(buf, *timeIn(v)), nil
 	case asBinary:
-		own, err := v.Addr().Interface().(selfCoder).MarshalBinary()
+		own, err := marshal(v)
+		if err == nil && unmarshal(reflect.New(s.Type).Elem(), own) != nil {
+			err = fmt.Errorf("a %s %w", s.Type, errOneWay)
+		}
 		return appendBytes(buf, own), err
 	case asPointer:
 		return s.elem.append(buf, v.Elem(), depth)

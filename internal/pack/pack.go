@@ -28,7 +28,7 @@ func Append[T any](buf []byte, v *T) (_ []byte, err error) {
 	}
 	defer func() {
 		if p := recover(); p != nil {
-			err = fmt.Errorf("a MarshalBinary panicked: %q", fmt.Sprint(p))
+			err = fmt.Errorf("a MarshalBinary or UnmarshalBinary panicked: %q", fmt.Sprint(p))
 		}
 	}()
 	return s.append(buf, reflect.ValueOf(v).Elem(), 0)
@@ -49,8 +49,12 @@ func Decode[T any](b []byte) (none T, err error) {
 		}
 	}()
 	var v T
-	if (b[0] == nilCode && !s.nillable()) || !(&decoder{b}).decode(s, reflect.ValueOf(&v).Elem()) {
-		return none, errMismatch
+	d := decoder{rest: b}
+	switch {
+	case (b[0] != nilCode || s.nillable()) && d.decode(s, reflect.ValueOf(&v).Elem()):
+		return v, nil
+	case d.misfit != "":
+		return none, fmt.Errorf("%w, at %s", errMismatch, d.misfit[1:])
 	}
-	return v, nil
+	return none, errMismatch
 }

@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net/netip"
+	"net/url"
 	"reflect"
 	"runtime"
 	"slices"
@@ -14,6 +15,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/google/uuid"
 )
 
 func encode[T any](t testing.TB, v T) []byte {
@@ -136,6 +139,10 @@ func TestTimeComesBackInUTC(t *testing.T) {
 	local := time.Unix(1e9, 7).In(time.FixedZone("east", 3600))
 	if got, err := Decode[time.Time](encode(t, local)); err != nil || !got.Equal(local) || got.Location() != time.UTC {
 		t.Fatalf("got %v and the error %v; want %v", got, err, local.UTC())
+	}
+	type date struct{ Stamp }
+	if got, err := Decode[date](encode(t, date{Stamp{local}})); err != nil || got != (date{Stamp{local.UTC()}}) {
+		t.Fatalf("an embedded time came back as %v, with the error %v; want %v", got, err, local.UTC())
 	}
 }
 
@@ -268,6 +275,27 @@ func TestPointerToAStructsOwnFirstFieldIsNoRing(t *testing.T) {
 	h := &holder{Head: point{1, 2}}
 	h.Tail = &h.Head
 	roundTrip(t, h)
+}
+
+func TestTypeThatCannotReadItsOwnZeroValueComesBack(t *testing.T) {
+	roundTrip(t, uuid.NullUUID{}, uuid.NullUUID{UUID: uuid.UUID{1}, Valid: true})
+}
+
+func TestValueThatItsOwnTypeCannotReadIsNotWritten(t *testing.T) {
+	if _, err := Append(nil, &url.URL{Scheme: "https", Host: "a space"}); !errors.Is(err, errOneWay) {
+		t.Fatalf("got the error %v", err)
+	}
+}
+
+func TestMisfitIsNamedByItsFields(t *testing.T) {
+	type (
+		before struct{ Accounts []struct{ Balance string } }
+		after  struct{ Accounts []struct{ Balance int } }
+	)
+	_, err := Decode[after](encode(t, before{[]struct{ Balance string }{{"100"}}}))
+	if !errors.Is(err, errMismatch) || !strings.HasSuffix(err.Error(), "at Accounts.Balance") {
+		t.Fatalf("got the error %v", err)
+	}
 }
 
 func TestPanicInUnmarshalBinaryIsAnError(t *testing.T) {

@@ -69,7 +69,7 @@ func TestRandomValuesOfRandomTypesComeBackWhole(t *testing.T) {
 		}
 		encoded, err := s.append(nil, want, 0)
 		got := reflect.New(want.Type()).Elem()
-		if err != nil || scan(encoded) != nil || !(&decoder{encoded}).decode(s, got) || !reflect.DeepEqual(got.Interface(), want.Interface()) {
+		if err != nil || scan(encoded) != nil || !(&decoder{rest: encoded}).decode(s, got) || !reflect.DeepEqual(got.Interface(), want.Interface()) {
 			t.Fatalf("seed %d: %#v came back as %#v, with the error %v", seed, want, got, err)
 		}
 	}

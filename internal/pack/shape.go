@@ -2,13 +2,11 @@ package pack
 
 import (
 	"cmp"
-	"encoding"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 )
 
 // form is how a type is stored.
@@ -43,11 +41,6 @@ type field struct {
 	shape *shape
 }
 
-type selfCoder interface {
-	encoding.BinaryMarshaler
-	encoding.BinaryUnmarshaler
-}
-
 var shapes sync.Map // of *shape, by reflect.Type
 
 // shapeOf fails for a type that would lose something.
@@ -77,7 +70,7 @@ func (seen survey) describe(t reflect.Type, path string) (_ *shape, err error) {
 	s := &shape{Type: t}
 	seen[t] = s
 	switch kind, zero := t.Kind(), reflect.Zero(t); {
-	case t == reflect.TypeFor[time.Time]():
+	case isTime(t):
 		s.form = asTime
 	case codesItself(t):
 		s.form, err = asBinary, checkPromotion(t, path)
@@ -139,23 +132,6 @@ func (seen survey) addFields(s *shape, t reflect.Type, index []int, path string)
 	return err
 }
 
-// checkPromotion refuses a struct that has its MarshalBinary from one field of several.
-func checkPromotion(t reflect.Type, path string) error {
-	if t.Kind() != reflect.Struct {
-		return nil
-	}
-	for i := range t.NumField() {
-		f := t.Field(i)
-		if f.Anonymous && (codesItself(f.Type) || f.Type.Implements(reflect.TypeFor[selfCoder]())) {
-			if t.NumField() == 1 && codesItself(f.Type) {
-				return checkPromotion(f.Type, path+"."+f.Name)
-			}
-			return fmt.Errorf("%s.%s is embedded, so its MarshalBinary would stand for the whole struct; give the field a name", path, f.Name)
-		}
-	}
-	return nil
-}
-
 // hasPointer reports whether keys of type t are compared by an address.
 func hasPointer(t reflect.Type) bool {
 	switch kind := t.Kind(); {
@@ -171,8 +147,4 @@ func hasPointer(t reflect.Type) bool {
 		}
 	}
 	return t.Kind() == reflect.Pointer
-}
-
-func codesItself(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[selfCoder]())
 }
