@@ -138,6 +138,24 @@ func TestRecoveredClusterNeverMixesWithOldMembers(t *testing.T) {
 }
 
 // A newcomer may hear of the old cluster first, from a member that is still up.
+func TestTwoClustersRecoveredFromOneDoNotBothGoOn(t *testing.T) {
+	s := startSite(t)
+	submit(t, s.dial(), "kept", "1")
+	for id := range sitePeers {
+		s.awaitItems(id, "kept")
+	}
+	s.stop("a", "b", "c")
+	must(t, errors.Join(raftonce.Recover(s.config("a"), nil), raftonce.Recover(s.config("b"), nil)))
+
+	s.start("a", "b")
+	var err error
+	waitfor.True(t, "one of them to stop", func() bool {
+		err = errors.Join(s.nodes["a"].Err(), s.nodes["b"].Err())
+		return err != nil
+	})
+	wantMention(t, err, "two clusters", "keep the one that you want")
+}
+
 func TestNewcomerLeavesTheOldClusterForTheRecoveredOne(t *testing.T) {
 	s := startSite(t)
 	submit(t, s.dial(), "kept", "1")

@@ -60,6 +60,10 @@ func (m *Member) announce() error {
 		return m.Disk.Blame(fmt.Errorf("its cluster has been restored or recovered on node %q; "+
 			"to join that one, start with an empty directory", heir.ID))
 	}
+	if i := slices.IndexFunc(peers, func(p Profile) bool { return areRivals(ours.Lineage, p.Lineage) }); i >= 0 {
+		return m.Disk.Blame(fmt.Errorf("it and node %q are of two clusters that were restored or recovered from the same one; "+
+			"keep the one that you want, and start the members of the other with empty directories", peers[i].ID))
+	}
 	foreign := slices.DeleteFunc(peers, func(p Profile) bool {
 		return p.Cluster == uuid.Nil || p.Cluster == ours.Cluster || slices.Contains(ours.Ancestors, p.Cluster)
 	})
