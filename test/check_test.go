@@ -2,7 +2,6 @@ package test
 
 import (
 	"errors"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -112,28 +112,27 @@ func TestCheckThatPanicsRefusesCommandsAndNothingElse(t *testing.T) {
 	wantAnswer(t, client, "count", "0")
 }
 
-func TestSlowCheckOfALongBatchCostsNoSession(t *testing.T) {
+func TestCheckThatHangsCostsNeitherTheSessionNorTheSubscription(t *testing.T) {
 	t.Parallel()
-	const ttl, commands = 2 * time.Second, 1000 // their checks take two TTLs
-	service := newList()
-	node := startAlone(t, raftonce.Config{Service: service, SessionTTL: ttl, Check: func(cmd []byte) error {
-		elapse(2 * ttl / commands)
-		return rejecting("no")(cmd)
+	const ttl = 2 * time.Second
+	started, release := bell.New(), make(chan struct{})
+	node := startAlone(t, raftonce.Config{Service: newScript(), SessionTTL: ttl, Check: func(cmd []byte) error {
+		if string(cmd) == "slow" {
+			started.Ring()
+			<-release
+		}
+		return nil
 	}})
-	cmds := slices.Repeat([]string{"yes", "no"}, commands/2)
-	raw := rawOpen(t, node.Addr())
-	raw.send(batch(0, 1, cmds...))
-	for acked := 0; acked < commands; {
-		m := raw.next()
-		if _, pong := m.(*wire.Pong); pong {
-			continue
-		}
-		for _, reply := range as[*wire.Acks](t, m).Replies {
-			if _, err := outcomeOf(t, reply); (err == nil) != (cmds[acked] == "yes") {
-				t.Fatalf("command %d, %q, got the error %v", acked+1, cmds[acked], err)
-			}
-			acked++
-		}
-	}
-	wantItems(t, service, slices.Repeat([]string{"yes"}, commands/2)...)
+	client, publisher := dial(t, node.Addr()), dial(t, node.Addr())
+	subscription := subscribe(t, client)
+	pending := accept(t, client, "slow")
+	waitfor.Value(t, "the check to start", started)
+
+	perform(t, publisher, sends(client, "news")...)
+	wantEvents(t, subscription, "news")
+	waitfor.True(t, "the event's floor to reach the log", func() bool { return node.Status().Events == 0 })
+	elapse(2 * ttl)
+	close(release)
+	_, err := pending.Wait(bounded(t))
+	must(t, err)
 }

@@ -25,14 +25,16 @@ type conn struct {
 	welcome *wire.Welcome
 	out     *sender
 	feed    feed
-	members []string      // as the client last heard them
-	leaving bool          // it has said goodbye
-	unread  time.Duration // spent in Check since the last pong
+	members []string       // as the client last heard them
+	leaving bool           // it has said goodbye
+	running sync.WaitGroup // the writer, and screenBatches
 
 	// Guarded by term.mu.
 	floor          uint64          // the highest that the client has reported
 	events         wire.EventFloor // likewise
 	batches        []*wire.Batch   // not yet in an entry
+	screened       int             // this many of them may go into one
+	screening      bool            // screenBatches is running
 	queuedCommands int
 	queuedBytes    int
 	hasTurn        bool   // it is in term.turns
@@ -50,14 +52,13 @@ func newConn(t *term, link *tcp.Conn, session wire.Session, welcome *wire.Welcom
 func (c *conn) hangUp() { c.out.finish(nil) }
 
 func (c *conn) serve() error {
-	var writer sync.WaitGroup
-	defer writer.Wait()
+	defer c.running.Wait()
 	defer c.stopFeed()
 	defer c.out.abort()
 	defer context.AfterFunc(c.term.ctx, c.hangUp)()
 	defer c.term.forget(c)
 	c.out.send(c.welcome)
-	writer.Go(c.out.run)
+	c.running.Go(c.out.run)
 
 	// A client looks for the leader on several connections at once. Only the one
 	// that it goes on to use may displace another.
@@ -81,12 +82,16 @@ func (c *conn) serve() error {
 func (c *conn) handle(m wire.Message) error {
 	switch m := m.(type) {
 	case *wire.Batch:
-		return c.take(m)
+		return c.queue(m)
 	case *wire.Ping:
 		if c.term.Machine.Progress().Sessions == 0 {
 			c.hangUp() // no tick will take this renewal to the log; a Resume will say why
 		}
-		c.keepAlive(m.Floor, m.Events)
+		c.term.mu.Lock()
+		c.raise(m.Floor, m.Events)
+		c.wantRenewal()
+		c.term.mu.Unlock()
+		c.pong()
 	case *wire.Query:
 		return c.ask(m)
 	case *wire.Goodbye:
@@ -100,14 +105,7 @@ func (c *conn) handle(m wire.Message) error {
 	return nil
 }
 
-// keepAlive renews the session, and shows the client that its leader is there.
-func (c *conn) keepAlive(floor uint64, events wire.EventFloor) {
-	c.term.mu.Lock()
-	c.raise(floor, events)
-	c.wantRenewal()
-	c.term.mu.Unlock()
-
-	c.unread = 0
+func (c *conn) pong() {
 	pong := new(wire.Pong)
 	if _, members := c.term.addresses(); !slices.Equal(members, c.members) {
 		c.members, pong.Members = members, members

@@ -132,10 +132,10 @@ func (c *committer) serveCall(d *draft, waiting *call) {
 
 // serveTurn takes one batch from a connection, which then goes to the back.
 func (c *committer) serveTurn(d *draft, from *conn) {
-	if len(from.batches) > 0 {
+	if from.screened > 0 {
 		d.add(from.submission(from.takeBatch(d.room - d.commands)))
 	}
-	if from.hasTurn = len(from.batches) > 0; from.hasTurn {
+	if from.hasTurn = from.screened > 0; from.hasTurn {
 		c.turns = append(c.turns, from)
 	}
 }

@@ -11,6 +11,9 @@ import (
 
 func (c *conn) queue(batch *wire.Batch) error {
 	t := c.term
+	if t.Check == nil {
+		batch.Commands, _ = c.screen(batch.Commands) // our own checks take no time
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c.raise(batch.Floor, batch.Events)
@@ -25,15 +28,29 @@ func (c *conn) queue(batch *wire.Batch) error {
 	c.batches = append(c.batches, batch)
 	c.queuedCommands += batch.Commands.Len()
 	c.queuedBytes += batch.Commands.Size()
-	if !c.hasTurn {
-		c.hasTurn = true
-		t.turns = append(t.turns, c)
+	if t.Check == nil {
+		c.passBatch()
+		return nil
 	}
-	t.wake.Ring()
+	c.wantRenewal() // for the floors, which must not wait for Check
+	if !c.screening {
+		c.screening = true
+		c.running.Go(c.screenBatches)
+	}
 	return nil
 }
 
-func (c *conn) dropBatches() { c.batches, c.queuedCommands, c.queuedBytes = nil, 0, 0 }
+// passBatch lets the next batch go into an entry. It needs term.mu.
+func (c *conn) passBatch() {
+	c.screened++
+	if !c.hasTurn {
+		c.hasTurn = true
+		c.term.turns = append(c.term.turns, c)
+	}
+	c.term.wake.Ring()
+}
+
+func (c *conn) dropBatches() { c.batches, c.screened, c.queuedCommands, c.queuedBytes = nil, 0, 0, 0 }
 
 // raise notes the client's floors. It needs term.mu.
 func (c *conn) raise(floor uint64, events wire.EventFloor) {
@@ -81,6 +98,7 @@ func (c *conn) renewal() request {
 func (c *conn) takeBatch(n int) *wire.Batch {
 	batch := c.batches[0]
 	if batch.Commands.Len() <= n {
+		c.screened--
 		return fifo.Pop(&c.batches)
 	}
 	part := &wire.Batch{First: batch.First}

@@ -8,25 +8,53 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
+// screenBatches runs beside the reader while batches wait for the user's Check, so
+// that a slow one holds up no ping and no floor.
+func (c *conn) screenBatches() {
+	t := c.term
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for c.screened < len(c.batches) {
+		batch := c.batches[c.screened]
+		t.mu.Unlock()
+		commands, whole := c.screen(batch.Commands)
+		t.mu.Lock()
+		if !whole {
+			break
+		}
+		if c.screened < len(c.batches) && c.batches[c.screened] == batch { // or else it was dropped meanwhile
+			c.queuedBytes += commands.Size() - batch.Commands.Size()
+			batch.Commands = commands
+			c.passBatch()
+		}
+	}
+	c.screening = false
+}
+
 // screen puts a stand-in in place of each command that the leader will not take.
-func (s *Server) screen(batch *wire.Batch) {
+// It gives up if the connection ends.
+func (c *conn) screen(commands wire.Commands) (_ wire.Commands, whole bool) {
 	var screened wire.Commands
-	for i, cmd := range batch.Commands.All() {
-		status, err := s.check(&cmd)
+	for i, cmd := range commands.All() {
+		if c.term.Check != nil && c.out.isFinished() {
+			return wire.Commands{}, false
+		}
+		status, err := c.term.check(&cmd)
 		if err == nil && screened.Len() == 0 {
 			continue
 		}
 		if screened.Len() == 0 {
-			screened, _ = batch.Commands.Cut(i)
+			screened, _ = commands.Cut(i)
 		}
 		if err != nil {
 			cmd = wire.Command{Refusal: status, Body: outcome.Because(status, err).Body, Cursor: cmd.Cursor}
 		}
 		screened.Add(cmd.Encode())
 	}
-	if screened.Len() > 0 {
-		batch.Commands = screened
+	if screened.Len() == 0 {
+		return commands, true
 	}
+	return screened, true
 }
 
 func (s *Server) check(cmd *wire.Command) (wire.Status, error) {

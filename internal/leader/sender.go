@@ -60,6 +60,12 @@ func (s *sender) sendAcks(acks wire.Acks) {
 	}
 }
 
+func (s *sender) isFinished() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.finished
+}
+
 // awaitRoom waits until little is queued, and returns false if nothing more can
 // be sent. It is the one method that waits for the client.
 func (s *sender) awaitRoom() bool {
