@@ -100,7 +100,7 @@ func (s *shape) appendMap(buf []byte, v reflect.Value, depth int) (_ []byte, err
 		pairs = append(pairs, pair{keys[start:], len(pairs)})
 	}
 	slices.SortFunc(pairs, func(a, b pair) int { return bytes.Compare(a.key, b.key) })
-	if len(slices.CompactFunc(pairs, func(a, b pair) bool { return bytes.Equal(a.key, b.key) })) < v.Len() {
+	if len(slices.CompactFunc(pairs, func(a, b pair) bool { return bytes.Equal(a.key, b.key) })) < v.Len() || s.key.merges(keys, v.Len()) {
 		return nil, fmt.Errorf("a %s %w", s.Type, errSameKeys)
 	}
 	buf = appendCount(buf, smallMapCode, map16Code, len(pairs))

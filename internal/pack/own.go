@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 )
 
@@ -51,6 +52,26 @@ func unmarshal(v reflect.Value, b []byte) error {
 		}
 	}
 	return err
+}
+
+// merges reports whether n keys, one after the other, would be read as fewer. An
+// UnmarshalBinary may take different bytes for the same value.
+func (s *shape) merges(keys []byte, n int) bool {
+	if !s.hasBinary() {
+		return false
+	}
+	d, key := decoder{rest: keys}, reflect.New(s.Type).Elem()
+	distinct := reflect.MakeMap(reflect.MapOf(s.Type, reflect.TypeFor[bool]()))
+	for i := 0; i < n && d.decode(s, key); i++ {
+		distinct.SetMapIndex(key, reflect.ValueOf(true))
+	}
+	return distinct.Len() < n
+}
+
+// hasBinary is for the shape of a key, which cannot contain itself.
+func (s *shape) hasBinary() bool {
+	return s.form == asBinary || (s.elem != nil && s.elem.hasBinary()) ||
+		slices.ContainsFunc(s.fields, func(f field) bool { return f.shape.hasBinary() })
 }
 
 // isTime is also true of a struct that only embeds one. The MarshalBinary that it

@@ -262,6 +262,9 @@ func TestValueThatCouldNotBeReadBackIsNotWritten(t *testing.T) {
 	if _, err := Append(nil, &map[time.Time]int{at.UTC(): 1, at.In(time.FixedZone("east", 3600)): 2}); !errors.Is(err, errSameKeys) {
 		t.Errorf("one time in two zones gave the error %v", err)
 	}
+	if _, err := Append(nil, &map[[1]url.URL]int{{{Scheme: "http"}}: 1, {{Scheme: "HTTP"}}: 2}); !errors.Is(err, errSameKeys) {
+		t.Errorf("two keys that their type reads as one gave the error %v", err)
+	}
 	if _, err := Append(nil, &map[float64]int{math.NaN(): 1}); err == nil {
 		t.Error("a key that can never be found was encoded")
 	}
