@@ -21,7 +21,7 @@ var (
 // ServiceError means that the command applied, and the service returned an
 // error. It is used as a pointer, and has two fields:
 //
-//	Code    int    // 0 unless the service returned a *ServiceError itself
+//	Code    int    // 0 unless the service returned a *ServiceError itself, or wrapped one
 //	Message string // the text of the service's error
 type ServiceError = ack.ServiceError
 

@@ -31,7 +31,8 @@ type Service interface {
 
 	// Snapshot returns the state as it is now. No command runs meanwhile, so
 	// leave the slow work to WriteTo. If the view is an io.Closer, it is closed,
-	// whether it was written or not.
+	// whether it was written or not. An error or a panic, here or in WriteTo, fails
+	// only this snapshot.
 	Snapshot() (io.WriterTo, error)
 
 	// Restore replaces all state with what a view wrote. An error stops the node.

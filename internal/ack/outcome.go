@@ -26,7 +26,7 @@ func Unknown(cause error) error { return fmt.Errorf("%w: %w", ErrUnknownOutcome,
 // ServiceError means that the command applied, and the service returned an
 // error. It is the command's stored reply: a retry gets the same one.
 type ServiceError struct {
-	Code    int // 0 unless the service returned a *ServiceError itself
+	Code    int // 0 unless the service returned a *ServiceError itself, or wrapped one
 	Message string
 
 	cause error

@@ -73,7 +73,7 @@ func Reply(body []byte, err error, limit int) wire.Reply {
 	reply := wire.Reply{Body: body}
 	if err = Real(err); err != nil {
 		reply = wire.Reply{Status: wire.Failed, Body: []byte(err.Error())}
-		if own := new(ack.ServiceError); errors.As(err, &own) {
+		if own := new(ack.ServiceError); errors.As(err, &own) && own != nil {
 			reply.Code = int64(own.Code)
 		}
 	}

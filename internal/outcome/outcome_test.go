@@ -48,6 +48,13 @@ func TestAServicesErrorReachesItsCallerAsTextAndCodeOnly(t *testing.T) {
 	}
 }
 
+func TestAWrappedNilServiceErrorHasNoCode(t *testing.T) {
+	var none error = (*ack.ServiceError)(nil)
+	if reply := outcome.Reply(nil, fmt.Errorf("careless: %w", none), 100); reply.Status != wire.Failed || reply.Code != 0 {
+		t.Fatalf("got %+v", reply)
+	}
+}
+
 func TestAnOversizedResultCountsAsApplied(t *testing.T) {
 	long := strings.Repeat("x", limit+1)
 	for _, reply := range []wire.Reply{outcome.Reply([]byte(long), nil, limit), outcome.Reply(nil, errors.New(long), limit)} {

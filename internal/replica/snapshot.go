@@ -13,6 +13,7 @@ import (
 
 // Snapshot is the whole state at one entry.
 type Snapshot struct {
+	machine *Machine
 	library *view
 	service io.WriterTo
 }
@@ -25,14 +26,18 @@ func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
 		return nil, err // a half-changed state must not outlive the process
 	}
 	m.noteSnapshot()
-	service, err := m.app.Snapshot()
+	var service io.WriterTo
+	err := m.catch(func() (err error) { // it changes nothing, so its panic need not stop the replica
+		service, err = m.app.Snapshot()
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("the service's Snapshot: %w", err)
 	}
 	if service == nil {
 		return nil, errors.New("the service's Snapshot returned neither a view nor an error")
 	}
-	return &Snapshot{library: m.state.view(), service: service}, nil
+	return &Snapshot{machine: m, library: m.state.view(), service: service}, nil
 }
 
 // Index is that of the last entry in the snapshot that the machine saw.
@@ -46,7 +51,7 @@ func (s *Snapshot) Write(w io.Writer) error {
 	if err := s.WriteLibrary(w); err != nil {
 		return err
 	}
-	return wire.WriteSection(w, s.service)
+	return s.machine.catch(func() error { return wire.WriteSection(w, s.service) })
 }
 
 // Persist writes the snapshot to sink.

@@ -115,6 +115,28 @@ func TestAServiceThatCannotSnapshotGoesOnApplying(t *testing.T) {
 	}
 }
 
+// brokenView panics when it is written.
+type brokenView struct{}
+
+func (brokenView) WriteTo(io.Writer) (int64, error) { panic("boom") }
+
+func TestAPanicInASnapshotFailsOnlyThatSnapshot(t *testing.T) {
+	for _, take := range []func(*bytes.Reader) (io.WriterTo, error){
+		func(*bytes.Reader) (io.WriterTo, error) { panic("boom") },
+		func(*bytes.Reader) (io.WriterTo, error) { return brokenView{}, nil },
+	} {
+		n := newNode(t, &list{snapshot: take})
+		snapshot, err := n.Snapshot()
+		if err == nil {
+			err = snapshot.Persist(new(sink))
+		}
+		if err == nil || !strings.Contains(err.Error(), "boom") {
+			t.Errorf("got the error %v", err)
+		}
+		n.expectAcks(batch(n.open(1), 0, 1, "a"), "1:1")
+	}
+}
+
 func TestARestoredReplicaReportsTheSameProgress(t *testing.T) {
 	n := newNode(t, &list{})
 	n.commit(batch(n.open(1), 0, 1, "a"))
