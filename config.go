@@ -50,7 +50,7 @@ type Config struct {
 	// error refuses the command with [ErrRejected], unless a copy that its client
 	// sent earlier has applied. It is called concurrently, so it must not look at
 	// the service, and it must neither keep nor change cmd. It need not be
-	// deterministic.
+	// deterministic, and may see one command several times.
 	Check func(cmd []byte) error
 
 	// ServiceVersion is the version of Service, for rolling upgrades: see

@@ -102,6 +102,6 @@ func (n *Node) close(why error) error {
 	case <-n.done:
 		return n.closeErr
 	case <-time.After(closeTimeout):
-		return fmt.Errorf("raftonce: node %q has not stopped after %v: a call to its service has not returned", n.id, closeTimeout)
+		return fmt.Errorf("raftonce: node %q has not stopped after %v: a call to its service or its Check has not returned", n.id, closeTimeout)
 	}
 }

@@ -2,10 +2,13 @@ package test
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
@@ -135,4 +138,33 @@ func TestCheckThatHangsCostsNeitherTheSessionNorTheSubscription(t *testing.T) {
 	close(release)
 	_, err := pending.Wait(bounded(t))
 	must(t, err)
+}
+
+func TestStartOfALongBatchIsAckedWhileItsEndIsStillChecked(t *testing.T) {
+	t.Parallel()
+	release := make(chan struct{})
+	defer close(release)
+	raw := rawOpen(t, startAlone(t, raftonce.Config{Service: newList(), Check: func(cmd []byte) error {
+		if string(cmd) == "slow" {
+			<-release
+		}
+		return nil
+	}}).Addr())
+	raw.send(batch(0, 1, append(slices.Repeat([]string{"quick"}, 100), "slow")...))
+	if acks := as[*wire.Acks](t, raw.next()); acks.First != 1 {
+		t.Fatalf("the first ack is for number %d", acks.First)
+	}
+}
+
+func TestNodeThatDoesNotLeadRunsNoCheck(t *testing.T) {
+	t.Parallel()
+	own := listen(t)
+	node, err := raftonce.Start(raftonce.Config{
+		ID: "a", Dir: t.TempDir(), Listener: own, Peers: map[string]string{"a": own.Addr().String(), "mute": listen(t).Addr().String()},
+		Service: newList(), Check: rejecting("no"), Logger: quiet,
+	})
+	must(t, err)
+	_, err = node.Apply(bounded(t), []byte("no"))
+	must(t, node.Close())
+	wantOutcome(t, err, raftonce.ErrNotApplied, raft.ErrNotLeader)
 }

@@ -30,6 +30,11 @@ type call struct {
 
 // Apply runs one command on the leader.
 func (s *Server) Apply(ctx context.Context, cmd wire.Command) (response any, d *replica.Decision, err error) {
+	if s.Check != nil { // it is to run on the leader only
+		if _, err := s.readyTerm(ctx); err != nil {
+			return nil, nil, ack.NotApplied(err)
+		}
+	}
 	if status, err := s.check(&cmd); err != nil {
 		_, err = outcome.Of(outcome.Because(status, err))
 		return nil, nil, err

@@ -25,13 +25,17 @@ func (c *conn) queue(batch *wire.Batch) error {
 		return errOverCredit
 	}
 	c.rewoundTo = 0
-	c.batches = append(c.batches, batch)
 	c.queuedCommands += batch.Commands.Len()
 	c.queuedBytes += batch.Commands.Size()
 	if t.Check == nil {
+		c.batches = append(c.batches, batch)
 		c.passBatch()
 		return nil
 	}
+	for batch.Commands.Len() > checkedTogether {
+		c.batches = append(c.batches, cut(batch, checkedTogether))
+	}
+	c.batches = append(c.batches, batch)
 	c.wantRenewal() // for the floors, which must not wait for Check
 	if !c.screening {
 		c.screening = true
@@ -101,6 +105,11 @@ func (c *conn) takeBatch(n int) *wire.Batch {
 		c.screened--
 		return fifo.Pop(&c.batches)
 	}
+	return cut(batch, n)
+}
+
+// cut removes the first n commands of a batch.
+func cut(batch *wire.Batch, n int) *wire.Batch {
 	part := &wire.Batch{First: batch.First}
 	part.Commands, batch.Commands = batch.Commands.Cut(n)
 	batch.First += uint64(n)

@@ -8,6 +8,10 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
+// checkedTogether bounds the commands that wait for each other's Check, and so the
+// checks that are wasted when a connection ends or rewinds.
+const checkedTogether = 32
+
 // screenBatches runs beside the reader while batches wait for the user's Check, so
 // that a slow one holds up no ping and no floor.
 func (c *conn) screenBatches() {
