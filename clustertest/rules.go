@@ -33,8 +33,9 @@ type Frame struct {
 	ToClient bool
 
 	// Kind names the message as the protocol does. A client sends "Open" or
-	// "Resume", and then "Batch" (commands), "Ping" and "Goodbye". A node sends
-	// "Redirect" or "Welcome", and then "Acks", "Rewind", "Pong" and "Ended".
+	// "Resume", and then "Batch" (commands), "Query", "Ping" and "Goodbye". A node
+	// sends "Redirect", "Taken" or "Welcome", and then "Acks", "Rewind", "Answer",
+	// "Events", "Pong" and "Ended".
 	Kind string
 	// Content is the encoded message, in which commands and replies appear
 	// verbatim. It may be kept, but not changed.

@@ -112,3 +112,22 @@ func TestClientThatNeverReadsHoldsUpNobodyAndIsCutOff(t *testing.T) {
 		t.Errorf("the service ran %d commands; want %d", calls, served+hogged)
 	}
 }
+
+func TestClientGetsInBehindEntriesThatEachTakeLongerThanAHandshakeMay(t *testing.T) {
+	t.Parallel()
+	service := &list{then: func(c *raftonce.Context, cmd string) ([]byte, error) {
+		if c.Origin().Kind == raftonce.FromService {
+			select {
+			case <-time.After(5500 * time.Millisecond):
+			case <-t.Context().Done():
+				return nil, nil
+			}
+		}
+		c.Offer(nil) // for the next entry
+		return nil, nil
+	}}
+	node := startAlone(t, raftonce.Config{Service: service})
+	_, err := node.Apply(bounded(t), nil)
+	must(t, err)
+	dial(t, node.Addr())
+}

@@ -2,10 +2,13 @@ package client
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -100,6 +103,26 @@ func TestLeaderThatFallsSilentIsLeft(t *testing.T) {
 	if next := waitfor.Value(t, "a connection", n.calls); !isResume(next.first) {
 		t.Fatalf("the client came back with %T", next.first)
 	}
+}
+
+func TestFrameThatTakesLongerThanThePatienceIsWaitedFor(t *testing.T) {
+	const patience = time.Second
+	n := newNode(t, func(wire.Message) wire.Message {
+		w := welcome()
+		w.Patience = patience
+		return w
+	})
+	pendings := accept(t, dial(t, n.addr), 1)
+	leader := waitfor.Value(t, "a connection", n.calls)
+	leader.wantCommands(1, 1)
+	reply := strings.Repeat("slow", 25)
+	whole := frame.Append(nil, acks(1, reply))
+	drip := time.Tick(2 * patience / time.Duration(len(whole)))
+	for b := range slices.Chunk(whole, 1) {
+		<-drip
+		must(t, leader.link.WriteFrames(b))
+	}
+	wantReplies(t, pendings, reply)
 }
 
 func isResume(m wire.Message) bool {

@@ -19,7 +19,6 @@ type conversation struct {
 	*Client
 	link *tcp.Conn
 
-	heard      atomic.Bool // a frame has arrived since the watchdog looked
 	progressed atomic.Bool // something has got through, beyond the first pong
 	ping       atomic.Bool // the writer should send one
 
@@ -39,6 +38,7 @@ func (v *conversation) run(ctx context.Context) error {
 		running sync.WaitGroup
 		readErr error
 	)
+	v.link.Stirred()   // by the verdict, which answers no ping
 	v.ping.Store(true) // tells the leader that this is the connection we chose
 	running.Go(func() {
 		readErr = v.read()
@@ -96,7 +96,7 @@ func (v *conversation) watch(ctx context.Context) error {
 		if v.progressed.Load() {
 			v.doubts = 0
 		}
-		heard := v.heard.Swap(false)
+		heard := v.link.Stirred()
 		if heard {
 			unanswered = 0
 		} else if unanswered >= looks<<v.doubts {

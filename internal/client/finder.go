@@ -21,8 +21,11 @@ const (
 	// stagger is how long one node gets before the next is tried as well. A
 	// frozen node accepts connections, so it must not be waited for alone.
 	stagger = 50 * time.Millisecond
-	// attemptTimeout bounds one attempt.
+	// attemptTimeout bounds most attempts. But a leader's verdict waits behind entries
+	// that take as long as the service does, so one attempt on each node gets
+	// longTimeout, or as long as the search has taken.
 	attemptTimeout = 5 * time.Second
+	longTimeout    = time.Minute
 )
 
 var (
@@ -62,6 +65,7 @@ func (f *finder) candidates() (addrs []string) {
 // attempt is what came of asking one node.
 type attempt struct {
 	addr    string
+	long    bool
 	link    *tcp.Conn
 	cluster [16]byte
 	answer  wire.Message
@@ -71,12 +75,14 @@ type attempt struct {
 // search is one run of find.
 type search struct {
 	*finder
+	start    time.Time
 	hello    wire.Hello
 	first    wire.Message
 	attempts chan attempt
 	running  sync.WaitGroup
 	patience time.Duration        // before a node that has not answered is asked again
 	asked    map[string]time.Time // the nodes that owe an answer
+	patient  map[string]bool      // those that have a long attempt
 	failures map[string]error     // the latest of each node
 }
 
@@ -86,7 +92,7 @@ func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welco
 	s := &search{
 		finder: f, hello: wire.Hello{Purpose: wire.ForClient, Cluster: f.cluster}, first: first,
 		attempts: make(chan attempt), patience: time.Second,
-		asked: map[string]time.Time{}, failures: map[string]error{},
+		start: time.Now(), asked: map[string]time.Time{}, patient: map[string]bool{}, failures: map[string]error{},
 	}
 	maxPause := 100 * time.Millisecond
 	if grant != nil {
@@ -97,9 +103,9 @@ func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welco
 	defer s.running.Wait()
 	defer cancel()
 
-	for start := time.Now(); ctx.Err() == nil; {
+	for ctx.Err() == nil {
 		// The pause grows with the outage, and so adds a small share to it.
-		pause := max(min(time.Since(start)/8, maxPause), time.Millisecond)
+		pause := max(min(time.Since(s.start)/8, maxPause), time.Millisecond)
 		if a := s.round(ctx, pause/2+rand.N(pause/2)); a != nil {
 			f.leader, f.cluster = a.addr, a.cluster
 			return a.link, a.answer, nil
@@ -144,8 +150,10 @@ func (s *search) askNext(ctx context.Context, tried map[string]bool) bool {
 			continue
 		}
 		tried[addr], s.asked[addr] = true, time.Now()
+		long := !s.patient[addr]
+		s.patient[addr] = true
 		s.running.Go(func() {
-			a := s.ask(ctx, addr)
+			a := s.ask(ctx, addr, long)
 			select {
 			case s.attempts <- a:
 			case <-ctx.Done():
@@ -159,10 +167,14 @@ func (s *search) askNext(ctx context.Context, tried map[string]bool) bool {
 	return false
 }
 
-func (s *search) ask(ctx context.Context, addr string) attempt {
-	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+func (s *search) ask(ctx context.Context, addr string, long bool) attempt {
+	timeout := attemptTimeout
+	if long {
+		timeout = max(longTimeout, time.Since(s.start))
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	a := attempt{addr: addr}
+	a := attempt{addr: addr, long: long}
 	var (
 		greeting []byte
 		theirs   wire.Hello
@@ -190,7 +202,9 @@ func (s *search) ask(ctx context.Context, addr string) attempt {
 
 // judge reports whether a is a leader's verdict, and otherwise learns from it.
 func (s *search) judge(a attempt) bool {
-	delete(s.asked, a.addr)
+	if delete(s.asked, a.addr); a.long {
+		delete(s.patient, a.addr)
+	}
 	if a.err == nil {
 		switch m := a.answer.(type) {
 		case *wire.Welcome:

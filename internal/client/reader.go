@@ -15,7 +15,6 @@ func (v *conversation) read() error {
 		if err != nil {
 			return err
 		}
-		v.heard.Store(true)
 		switch m := m.(type) {
 		case *wire.Acks:
 			acked, err = v.settle(m, acked[:0])

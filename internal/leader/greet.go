@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// greetTimeout bounds each step before a connection has a session.
+	// greetTimeout bounds each of a client's steps before its connection has a session.
 	greetTimeout  = 5 * time.Second
 	maxFirstFrame = 4 << 10
 )
@@ -60,9 +60,12 @@ func (s *Server) serve(link *tcp.Conn, mayLead bool) error {
 		leader, members := s.addresses()
 		return frame.Write(link, &wire.Redirect{Leader: leader, Members: members})
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, greetTimeout)
+	// No timeout would do: the entries ahead of this record take as long as the service does.
+	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
+	stop := link.OnHangUp(cancel)
 	verdict, err := t.propose(ctx, first)
+	stop()
 	if err != nil {
 		return err
 	}

@@ -9,7 +9,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -30,13 +33,36 @@ const (
 // another writes.
 type Conn struct {
 	net.Conn
+	source   source
 	r        *bufio.Reader
 	onSpeech func()    // if not nil, the reader calls it after its first frame or bytes
 	deadline time.Time // as WriteFrames last set it
 }
 
 // NewConn frames a connection on which no handshake is wanted.
-func NewConn(c net.Conn) *Conn { return &Conn{Conn: c, r: bufio.NewReader(c)} }
+func NewConn(raw net.Conn) *Conn {
+	c := &Conn{Conn: raw, source: source{Reader: raw}}
+	c.r = bufio.NewReader(&c.source)
+	return c
+}
+
+// source notes when bytes arrive.
+type source struct {
+	io.Reader
+	stirred atomic.Bool
+}
+
+func (s *source) Read(p []byte) (int, error) {
+	n, err := s.Reader.Read(p)
+	if n > 0 {
+		s.stirred.Store(true)
+	}
+	return n, err
+}
+
+// Stirred reports whether any bytes have arrived since it was last called, even if
+// they are only part of a frame. Any goroutine may call it.
+func (c *Conn) Stirred() bool { return c.source.stirred.Swap(false) }
 
 // Read reads the bytes that follow the last frame.
 func (c *Conn) Read(p []byte) (int, error) {
@@ -49,6 +75,24 @@ func (c *Conn) heard() {
 	if c.onSpeech != nil {
 		c.onSpeech()
 		c.onSpeech = nil
+	}
+}
+
+// OnHangUp calls f if the connection ends before the other side has sent more.
+// Before reading again, call stop, and then set a new read deadline.
+func (c *Conn) OnHangUp(f func()) (stop func()) {
+	var watching sync.WaitGroup
+	_ = c.SetReadDeadline(time.Time{}) // if this fails, so does the read
+	watching.Go(func() {
+		if _, err := c.r.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
+			f()
+		}
+	})
+	return func() {
+		if c.SetReadDeadline(time.Now()) != nil {
+			_ = c.Close()
+		}
+		watching.Wait()
 	}
 }
 
