@@ -104,6 +104,7 @@ func (m *mover) dial(t *testing.T) *raftonce.Client {
 }
 
 func TestRestoreTellsOldClientsAndReusesNothing(t *testing.T) {
+	t.Parallel()
 	// Each way takes a backup of node, and returns the function that goes back to it.
 	type goBack func() (*raftonce.Node, *list)
 	for name, backUp := range map[string]func(*testing.T, *witness, *raftonce.Node, *list) goBack{
@@ -157,6 +158,7 @@ func TestRestoreTellsOldClientsAndReusesNothing(t *testing.T) {
 }
 
 func TestBackupOfAnUnusedClusterStillRetiresItsEpochs(t *testing.T) {
+	t.Parallel()
 	w := newWitness()
 	node := startAlone(t, w.equip(raftonce.Config{}))
 	saved := takeBackup(t, node)
@@ -178,6 +180,7 @@ func TestBackupOfAnUnusedClusterStillRetiresItsEpochs(t *testing.T) {
 }
 
 func TestCheckBackupSaysWhatItHoldsAndFindsAnyDamage(t *testing.T) {
+	t.Parallel()
 	node := startAlone(t, raftonce.Config{Service: newList()})
 	client := dialWith(t, raftonce.ClientConfig{Addrs: []string{node.Addr()}, Name: "feed"})
 	for i := range 3 {
@@ -208,6 +211,7 @@ func TestCheckBackupSaysWhatItHoldsAndFindsAnyDamage(t *testing.T) {
 }
 
 func TestRestoreThatFailsLeavesNothingBehind(t *testing.T) {
+	t.Parallel()
 	used := t.TempDir()
 	node := startAlone(t, raftonce.Config{Service: newList(), Dir: used})
 	submit(t, dial(t, node.Addr()), "a", "1")

@@ -89,6 +89,7 @@ func (s *site) awaitItems(id string, want ...string) {
 }
 
 func TestRecoveredClusterNeverMixesWithOldMembers(t *testing.T) {
+	t.Parallel()
 	s := startSite(t)
 	old := s.dial()
 	submit(t, old, "kept", "1")
@@ -139,6 +140,7 @@ func TestRecoveredClusterNeverMixesWithOldMembers(t *testing.T) {
 
 // A newcomer may hear of the old cluster first, from a member that is still up.
 func TestTwoClustersRecoveredFromOneDoNotBothGoOn(t *testing.T) {
+	t.Parallel()
 	s := startSite(t)
 	submit(t, s.dial(), "kept", "1")
 	for id := range sitePeers {
@@ -157,6 +159,7 @@ func TestTwoClustersRecoveredFromOneDoNotBothGoOn(t *testing.T) {
 }
 
 func TestNewcomerLeavesTheOldClusterForTheRecoveredOne(t *testing.T) {
+	t.Parallel()
 	s := startSite(t)
 	submit(t, s.dial(), "kept", "1")
 	for id := range sitePeers {
@@ -178,6 +181,7 @@ type stableThatFails struct{ raft.StableStore }
 func (stableThatFails) SetUint64([]byte, uint64) error { return errors.New("the power is out") }
 
 func TestInterruptedRecoverIsMendedByAnother(t *testing.T) {
+	t.Parallel()
 	store := raft.NewInmemStore()
 	cfg := raftonce.Config{
 		ID: "alone", Dir: t.TempDir(), Service: newList(), Logger: quiet,
@@ -203,6 +207,7 @@ func TestInterruptedRecoverIsMendedByAnother(t *testing.T) {
 }
 
 func TestRecoverRefusesADirectoryThatItCannotUse(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	wantRefusal := func(id, dir, want string) {
 		t.Helper()
