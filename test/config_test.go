@@ -147,3 +147,21 @@ func TestDialThatFindsNoLeaderSaysWhomItTried(t *testing.T) {
 		t.Fatalf("got the error %v", err)
 	}
 }
+
+// deaf is a connection that has no deadlines, as some tunnels give.
+type deaf struct{ net.Conn }
+
+func (deaf) SetReadDeadline(time.Time) error { return nil }
+
+type deafListener struct{ net.Listener }
+
+func (l deafListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return deaf{conn}, err
+}
+
+func TestListenerWhoseConnectionsHaveNoDeadlinesServesClients(t *testing.T) {
+	t.Parallel()
+	node := startAlone(t, raftonce.Config{Service: newList(), Listener: deafListener{listen(t)}})
+	submit(t, dial(t, node.Addr()), "a", "1")
+}

@@ -51,7 +51,8 @@ func newConn(t *term, link *tcp.Conn, session wire.Session, welcome *wire.Welcom
 
 func (c *conn) hangUp() { c.out.finish(nil) }
 
-func (c *conn) serve() error {
+// serve reads once awaiting, which ends with the first byte, is done.
+func (c *conn) serve(awaiting *sync.WaitGroup) error {
 	defer c.running.Wait()
 	defer c.stopFeed()
 	defer c.out.abort()
@@ -65,6 +66,7 @@ func (c *conn) serve() error {
 	if err := c.link.SetReadDeadline(time.Now().Add(greetTimeout)); err != nil {
 		return err
 	}
+	awaiting.Wait()
 	m, err := frame.Read(c.link, wire.MaxFrame)
 	if err != nil {
 		return err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/frame"
@@ -60,12 +61,27 @@ func (s *Server) serve(link *tcp.Conn, mayLead bool) error {
 		leader, members := s.addresses()
 		return frame.Write(link, &wire.Redirect{Leader: leader, Members: members})
 	}
-	// No timeout would do: the entries ahead of this record take as long as the service does.
+	return t.admit(link, first, session)
+}
+
+// admit asks the log for its verdict on an Open or a Resume, and serves the session.
+func (t *term) admit(link *tcp.Conn, first wire.Message, session wire.Session) error {
+	// No timeout would do: the entries ahead of this record take as long as the service
+	// does. So the next read starts now, and tells if the client hangs up.
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()
-	stop := link.OnHangUp(cancel)
+	var awaiting sync.WaitGroup
+	defer awaiting.Wait()
+	defer func() { _ = link.Close() }()
+	if err := link.SetReadDeadline(time.Time{}); err != nil {
+		return err
+	}
+	awaiting.Go(func() {
+		if link.Await() != nil {
+			cancel()
+		}
+	})
 	verdict, err := t.propose(ctx, first)
-	stop()
 	if err != nil {
 		return err
 	}
@@ -76,9 +92,9 @@ func (s *Server) serve(link *tcp.Conn, mayLead bool) error {
 	welcome := verdict.Grant
 	session.Epoch = welcome.Epoch
 	// An idle client must have time to notice silence, and find the next leader.
-	welcome.Patience = min(s.heartbeat(), welcome.TTL/3)
-	_, welcome.Members = s.addresses()
-	return newConn(t, link, session, welcome).serve()
+	welcome.Patience = min(t.heartbeat(), welcome.TTL/3)
+	_, welcome.Members = t.addresses()
+	return newConn(t, link, session, welcome).serve(&awaiting)
 }
 
 func refusal(v *replica.Verdict) wire.Message {

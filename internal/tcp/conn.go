@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -78,22 +76,11 @@ func (c *Conn) heard() {
 	}
 }
 
-// OnHangUp calls f if the connection ends before the other side has sent more.
-// Before reading again, call stop, and then set a new read deadline.
-func (c *Conn) OnHangUp(f func()) (stop func()) {
-	var watching sync.WaitGroup
-	_ = c.SetReadDeadline(time.Time{}) // if this fails, so does the read
-	watching.Go(func() {
-		if _, err := c.r.Peek(1); err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-			f()
-		}
-	})
-	return func() {
-		if c.SetReadDeadline(time.Now()) != nil {
-			_ = c.Close()
-		}
-		watching.Wait()
-	}
+// Await returns when there is something to read, or with the read's error. It counts
+// as reading.
+func (c *Conn) Await() error {
+	_, err := c.r.Peek(1)
+	return err
 }
 
 // ReadFrame returns the next frame, of at most limit bytes, in memory of its own.
