@@ -57,7 +57,9 @@ func (n *Node) Addr() string { return n.addr }
 func (n *Node) ReadStale(read func()) error { return n.machine.Read(read) }
 
 // Ready is nil if the node is a member, has caught up, and leads or knows who
-// does. Otherwise it says what is missing. It suits a readiness probe.
+// does. A follower has caught up if its service is at most 256 entries, and about 5
+// seconds, behind; an attached one, if its raft is at most 256 entries behind.
+// Otherwise Ready says what is missing. It suits a readiness probe.
 func (n *Node) Ready() error {
 	err := n.Err()
 	if err == nil && n.member != nil {

@@ -3,6 +3,7 @@ package test
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -72,6 +73,42 @@ func TestFollowerThatIsFarBehindIsNotReady(t *testing.T) {
 	waitfor.True(t, "the follower to apply a part", func() bool { return node.Raft().AppliedIndex() >= limit-50 })
 	wantMention(t, node.Ready(), "catching up")
 	close(release)
+	awaitReady(t, node)
+}
+
+func TestNodeThatStillReplaysIsNotReadyAndIsNotHandedTheLead(t *testing.T) {
+	t.Parallel()
+	var slow atomic.Pointer[string]
+	release := make(chan struct{})
+	c := startCluster(t, clustertest.Config{Configure: withoutTimeouts, Service: func(id string) raftonce.Service {
+		return &list{then: func(*raftonce.Context, string) ([]byte, error) {
+			if who := slow.Load(); who != nil && *who == id {
+				<-release
+			}
+			return nil, nil
+		}}
+	}})
+	finish := sync.OnceFunc(func() { close(release) })
+	defer finish()
+	leader := c.Leader()
+	followers := c.IDs(leader)
+	for range 20 {
+		_, err := c.Node(leader).Apply(bounded(t), nil)
+		must(t, err)
+	}
+	last := c.Node(leader).Status().Applied
+	c.Kill(followers[0])
+	slow.Store(&followers[0])
+	c.Restart(followers[0])
+	node := c.Node(followers[0])
+	waitfor.True(t, "raft to queue the log for the service", func() bool { return node.Raft().AppliedIndex() >= last })
+	wantMention(t, node.Ready(), "catching up")
+
+	c.Stop(leader)
+	if state := node.Raft().State(); state != raft.Follower {
+		t.Errorf("the node that still replays is a %v", state)
+	}
+	finish()
 	awaitReady(t, node)
 }
 

@@ -133,7 +133,7 @@ func (s *Server) status() *Status {
 	m := s.member
 	p := m.Machine.Progress()
 	status := &Status{
-		Profile: m.Profile(), Reached: m.Raft.AppliedIndex(), Applied: p.Index, Hash: fmt.Sprintf("%016x", p.Hash),
+		Profile: m.Profile(), Applied: p.Index, Hash: fmt.Sprintf("%016x", p.Hash),
 		DivergedAt: m.Machine.Diverged(), AgreedVersion: p.Versions.Service, Clock: time.Now().UTC(),
 		SnapshotBytes: m.Disk.SnapshotSize(), Commands: p.Commands, Offers: p.Offers, Effects: p.Effects,
 		Tables: []Table{

@@ -82,9 +82,7 @@ type Status struct {
 	member.Profile
 	Members  []Member `json:"members"`
 	NotReady string   `json:"not_ready,omitempty"`
-	// Reached is raft's count of the entries handed to the state machine, and
-	// Applied the last entry of ours that it has run.
-	Reached       uint64    `json:"reached"`
+	// Applied is the last entry of ours that the state machine has run.
 	Applied       uint64    `json:"applied"`
 	Hash          string    `json:"hash"`
 	DivergedAt    uint64    `json:"diverged_at,omitempty"`

@@ -1,9 +1,11 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -14,6 +16,9 @@ import (
 
 // handOverTimeout bounds how long a leader that is closing waits for a successor.
 const handOverTimeout = 2 * time.Second
+
+// momentBehind is how many entries a follower that keeps up may not know to be committed.
+const momentBehind = 8
 
 // Transfer makes another voter the leader, and waits until this node follows it.
 // With no id, it takes the first that answers and has caught up.
@@ -59,13 +64,14 @@ func (m *Member) successor(ctx context.Context, id string) (raft.Server, error) 
 	fit := func(p Profile) bool {
 		return (p.Stage == storage.Member || p.Stage == storage.CaughtUp) && p.Leader == m.ID && p.LastIndex+maxLag >= last
 	}
-	profiles, missing := m.survey(ctx, candidates, fit)
-	for _, p := range profiles {
-		if fit(p) {
-			return raft.Server{ID: raft.ServerID(p.ID), Address: raft.ServerAddress(p.Addr)}, nil
-		}
+	// A leader serves only when its service has caught up with its log.
+	reached := m.reached()
+	profiles, missing := m.survey(ctx, candidates, func(p Profile) bool { return fit(p) && p.Reached+momentBehind >= reached })
+	if profiles = slices.DeleteFunc(profiles, func(p Profile) bool { return !fit(p) }); len(profiles) == 0 {
+		return raft.Server{}, errors.Join(errors.New("no such voter is up and has caught up"), missing)
 	}
-	return raft.Server{}, errors.Join(errors.New("no such voter is up and has caught up"), missing)
+	best := slices.MaxFunc(profiles, func(a, b Profile) int { return cmp.Compare(a.Reached, b.Reached) })
+	return raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}, nil
 }
 
 // HandOver gives up leadership, if this node has it, before the node closes.

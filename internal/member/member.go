@@ -55,6 +55,8 @@ type Member struct {
 	changing chan struct{} // holds a token while this node changes the membership
 	tuning   sync.Mutex    // held while raft's settings are not the usual ones
 
+	pace pace
+
 	saving sync.Mutex // held while the identity is changed and stored
 
 	mu       sync.Mutex

@@ -66,6 +66,7 @@ type Profile struct {
 	Leader     string `json:"leader,omitempty"`
 	LeaderAddr string `json:"leader_addr,omitempty"`
 	LastIndex  uint64 `json:"last_index"`
+	Reached    uint64 `json:"reached"` // the last entry that it is done with, of any kind
 }
 
 // Profile describes this node.
@@ -74,7 +75,7 @@ func (m *Member) Profile() Profile {
 	p := Profile{
 		ID: m.ID, Addr: m.Addr(), Incarnation: identity.Incarnation, Stage: identity.Stage, Lineage: identity.Lineage,
 		Peers: slices.Sorted(maps.Keys(m.Peers)), Format: wire.Format, ServiceVersion: m.ServiceVersion,
-		Term: m.Raft.CurrentTerm(), LastIndex: m.Raft.LastIndex(),
+		Term: m.Raft.CurrentTerm(), LastIndex: m.Raft.LastIndex(), Reached: m.reached(),
 	}
 	if addr, id := m.Raft.LeaderWithID(); id != "" {
 		p.Leader, p.LeaderAddr = string(id), m.Address(raft.Server{ID: id, Address: addr})

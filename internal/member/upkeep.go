@@ -11,7 +11,6 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/future"
-	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // keepInTouch lets addresses change. It returns an error if the node finds itself
@@ -111,21 +110,4 @@ func (m *Member) vacate(ctx context.Context, addr string) error {
 // readdress changes a member's address, and leaves its vote as it is.
 func (m *Member) readdress(ctx context.Context, id raft.ServerID, addr string) error {
 	return future.Await(ctx, m.Raft.AddNonvoter(id, raft.ServerAddress(addr), 0, changeTimeout))
-}
-
-// Ready says why the node is not a working member, or is nil.
-func (m *Member) Ready() error {
-	m.mu.Lock()
-	stage, obstacle := m.identity.Stage, m.obstacle
-	m.mu.Unlock()
-	if stage != storage.Member {
-		return errors.Join(fmt.Errorf("it is not a member yet (%s)", stage), obstacle)
-	}
-	if _, known := m.find(m.ID); !known {
-		return errors.New("it has been removed from the cluster")
-	}
-	if applied, committed := m.Raft.AppliedIndex(), m.network.Committed(); applied+maxLag < committed {
-		return fmt.Errorf("it is catching up, and has applied entry %d of %d", applied, committed)
-	}
-	return nil
 }
