@@ -24,7 +24,7 @@ import (
 //
 // The tables of keys and sessions are kept in memory and in snapshots, so an FSM
 // that keeps its state on disk (NoSnapshotRestoreOnStart) cannot be wrapped. If
-// inner panics or cannot restore, the wrapper applies nothing more, and the
+// inner panics on an entry, or cannot restore, the wrapper applies nothing more, and the
 // attached Node shuts raft down.
 func Wrap(inner raft.FSM, opts ...WrapOption) raft.FSM {
 	o := wrapOptions{replica.WrapConfig{Inner: inner}}

@@ -19,7 +19,8 @@ var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Wat
 //   - The heartbeat fast path lets a deposed leader stamp an entry with its
 //     successor's term, and apply it alone. Behind the guard, heartbeats queue
 //     with all other requests. They then wait for the follower's disk, so keep
-//     LeaderLeaseTimeout well above the slowest fsync.
+//     LeaderLeaseTimeout well above the slowest fsync. They wait for its Restore
+//     too, and for an FSM that is far behind, so add a node as a non-voter first.
 //   - A late or repeated InstallSnapshot rolls a follower's state back. The
 //     guard answers it, and does not install it.
 //
