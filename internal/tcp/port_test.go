@@ -64,6 +64,16 @@ func dropped(c net.Conn) bool {
 	return errors.Is(err, io.EOF)
 }
 
+func expectOldestDropped(t *testing.T, strangers []net.Conn, excess int) {
+	t.Helper()
+	synctest.Wait()
+	for i, c := range strangers {
+		if got := dropped(c); got != (i < excess) {
+			t.Fatalf("stranger %d is dropped: %t; want only the oldest %d dropped", i, got, excess)
+		}
+	}
+}
+
 func TestIdleStrangersAreBoundedAndLockNobodyOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const excess = 10
@@ -74,12 +84,7 @@ func TestIdleStrangersAreBoundedAndLockNobodyOut(t *testing.T) {
 		for range tcp.MaxStrangers + excess {
 			strangers = append(strangers, l.connect())
 		}
-		synctest.Wait()
-		for i, c := range strangers {
-			if got := dropped(c); got != (i < excess) {
-				t.Fatalf("stranger %d is dropped: %t; want only the oldest %d dropped", i, got, excess)
-			}
-		}
+		expectOldestDropped(t, strangers, excess)
 		expectEcho(t, l.dial(t))
 		expectEcho(t, early)
 	})
@@ -97,12 +102,7 @@ func TestStrangersThatStopAfterTheHandshakeAreBoundedToo(t *testing.T) {
 			check(t, c.WriteFrames([]byte{0, 0, 0, 2, 'h'}))
 			strangers = append(strangers, c)
 		}
-		synctest.Wait()
-		for i, c := range strangers {
-			if got := dropped(c); got != (i < excess) {
-				t.Fatalf("stranger %d is dropped: %t; want only the oldest %d dropped", i, got, excess)
-			}
-		}
+		expectOldestDropped(t, strangers, excess)
 		expectEcho(t, l.dial(t))
 		expectEcho(t, early)
 	})
