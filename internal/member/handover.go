@@ -21,7 +21,7 @@ const handOverTimeout = 2 * time.Second
 const momentBehind = 8
 
 // Transfer makes another voter the leader, and waits until this node follows it.
-// With no id, it takes the first that answers and has caught up.
+// With no id, it takes one whose service has caught up, or else the least behind.
 func (m *Member) Transfer(ctx context.Context, id string) error {
 	if m.Raft.State() != raft.Leader {
 		return raft.ErrNotLeader
