@@ -14,7 +14,7 @@ import (
 var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
 
 // Guard is a raft.Transport that stands between hashicorp/raft and another
-// one, and closes two holes through which replicas come to differ:
+// one, and closes these holes through which replicas come to differ:
 //
 //   - The heartbeat fast path lets a deposed leader stamp an entry with its
 //     successor's term, and apply it alone. Behind the guard, heartbeats queue
@@ -23,6 +23,8 @@ var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Wat
 //     too, and for an FSM that is far behind, so add a node as a non-voter first.
 //   - A late or repeated InstallSnapshot rolls a follower's state back. The
 //     guard answers it, and does not install it.
+//   - A follower can commit, and apply, the uncommitted tail of its own log. The
+//     guard lets it commit only what the leader's request vouches for.
 //
 // Give the guard to raft.NewRaft, and then call [Guard.Watch]. It is safe for
 // concurrent use.
@@ -85,9 +87,12 @@ func (g *Guard) relay() {
 		case <-g.closed:
 			return
 		case rpc := <-inner:
-			if req, ok := rpc.Command.(*raft.InstallSnapshotRequest); ok {
+			switch req := rpc.Command.(type) {
+			case *raft.AppendEntriesRequest:
+				g.judgeAppend(rpc, req)
+			case *raft.InstallSnapshotRequest:
 				g.judgeSnapshot(rpc, req)
-			} else {
+			default:
 				g.pass(rpc)
 			}
 		}

@@ -13,8 +13,6 @@ func skipApplied(req *raft.AppendEntriesRequest, applied uint64) {
 	if req.PrevLogEntry > applied {
 		return
 	}
-	// Raft would commit up to the end of its own log, whose tail may be stale.
-	req.LeaderCommitIndex = min(req.LeaderCommitIndex, req.PrevLogEntry+uint64(len(req.Entries)))
 	req.PrevLogEntry, req.PrevLogTerm = 0, 0
 	for len(req.Entries) > 0 && req.Entries[0].Index <= applied {
 		req.Entries = req.Entries[1:]

@@ -1,0 +1,34 @@
+package transport_test
+
+import (
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/waitfor"
+)
+
+// A new leader sends such a request if it looked at its log before its first
+// entry was stored, and at the commit index after.
+func TestAFollowerCommitsNoFurtherThanARequestVouchesFor(t *testing.T) {
+	c := startCluster(t, options{})
+	c.found()
+	common, term := c.a.LastIndex(), c.a.CurrentTerm()
+	c.set(isolate(c.a.id))
+	c.a.Apply(entry(c.command(1, "never-committed")), patience)
+	waitfor.True(t, "a to have a tail", func() bool { return c.a.LastIndex() > common })
+	c.elect(c.b)
+	c.submit(c.b, 1, "elected")
+
+	empty := &raft.AppendEntriesRequest{
+		RPCHeader: c.b.header(), Term: c.b.CurrentTerm(), PrevLogEntry: common, PrevLogTerm: term, LeaderCommitIndex: c.b.CommitIndex(),
+	}
+	var answer raft.AppendEntriesResponse
+	check(t, c.b.NetworkTransport.AppendEntries(c.a.id, c.a.LocalAddr(), empty, &answer))
+	if !answer.Success || c.a.CommitIndex() != common {
+		t.Errorf("a answered success=%v, and has committed through entry %d; want %d", answer.Success, c.a.CommitIndex(), common)
+	}
+	c.set(dropNone)
+	c.catchUp(c.b, c.a)
+	c.expectState(c.a, 0, "elected")
+}
