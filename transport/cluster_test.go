@@ -70,6 +70,7 @@ type node struct {
 	*raft.Raft
 	*link
 	guard   *transport.Guard
+	stable  raft.StableStore
 	service list
 	machine *replica.Machine
 }
@@ -140,6 +141,7 @@ func (c *cluster) start(n *node, members raft.Configuration, o options) {
 	store, err := raftboltdb.NewBoltStore(filepath.Join(dir, "raft.db"))
 	check(t, err)
 	t.Cleanup(func() { check(t, store.Close()) })
+	n.stable = store
 	snapshots, err := raft.NewFileSnapshotStoreWithLogger(dir, 2, config.Logger)
 	check(t, err)
 

@@ -25,6 +25,8 @@ var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Wat
 //     guard answers it, and does not install it.
 //   - A follower can commit, and apply, the uncommitted tail of its own log. The
 //     guard lets it commit only what the leader's request vouches for.
+//   - After a crash within a vote, raft can vote for a candidate that lacks
+//     committed entries. The guard checks the log of each candidate that gets a vote.
 //
 // Give the guard to raft.NewRaft, and then call [Guard.Watch]. It is safe for
 // concurrent use.
@@ -92,6 +94,8 @@ func (g *Guard) relay() {
 				g.judgeAppend(rpc, req)
 			case *raft.InstallSnapshotRequest:
 				g.judgeSnapshot(rpc, req)
+			case *raft.RequestVoteRequest:
+				g.judgeVote(rpc, req)
 			default:
 				g.pass(rpc)
 			}
@@ -103,6 +107,18 @@ func (g *Guard) pass(rpc raft.RPC) {
 	select {
 	case g.requests <- rpc:
 	case <-g.closed:
+	}
+}
+
+// ask passes a request on, and waits for raft's answer.
+func (g *Guard) ask(req raft.WithRPCHeader) raft.RPCResponse {
+	answer := make(chan raft.RPCResponse, 1)
+	g.pass(raft.RPC{Command: req, RespChan: answer})
+	select {
+	case a := <-answer:
+		return a
+	case <-g.closed:
+		return raft.RPCResponse{Error: raft.ErrTransportShutdown}
 	}
 }
 
@@ -127,16 +143,9 @@ func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 // a heartbeat in the sender's name, which also brings raft up to the sender's
 // term: a new leader's snapshot can be behind our state too.
 func (g *Guard) fence(req *raft.InstallSnapshotRequest) (term uint64, err error) {
-	answer := make(chan raft.RPCResponse, 1)
-	heartbeat := &raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader} //nolint:staticcheck // Older senders have no Addr.
-	g.pass(raft.RPC{Command: heartbeat, RespChan: answer})
-	select {
-	case <-g.closed:
-		return 0, raft.ErrTransportShutdown
-	case a := <-answer:
-		if a.Error != nil {
-			return 0, a.Error
-		}
-		return a.Response.(*raft.AppendEntriesResponse).Term, nil
+	a := g.ask(&raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader}) //nolint:staticcheck // Older senders have no Addr.
+	if a.Error != nil {
+		return 0, a.Error
 	}
+	return a.Response.(*raft.AppendEntriesResponse).Term, nil
 }

@@ -15,13 +15,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"strconv"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/bell"
+	"github.com/raftonce/raftonce/internal/position"
 )
 
 const (
@@ -35,10 +35,7 @@ const (
 )
 
 // Position is the end of a log.
-type Position struct {
-	Term  uint64 `json:"term"`
-	Index uint64 `json:"index"`
-}
+type Position = position.Position
 
 // Peers is how the watcher reaches other members.
 type Peers interface {
@@ -147,7 +144,7 @@ func (w *Watcher) look(ctx context.Context, term uint64) *sighting {
 	if moved || !known || id == w.self || !w.awaitBreak(ctx, id) || !w.isGone(ctx, leader, term) {
 		return nil
 	}
-	w.seen = sighting{term: term, leader: id, position: w.position(), at: time.Now()}
+	w.seen = sighting{term: term, leader: id, position: position.Last(w.raft), at: time.Now()}
 	s := w.seen
 	return &s
 }
@@ -186,20 +183,6 @@ func (w *Watcher) isGone(ctx context.Context, leader raft.Server, term uint64) b
 	return true
 }
 
-func (w *Watcher) position() Position {
-	stats := w.raft.Stats()
-	at := func(what string) (p Position) {
-		p.Term, _ = strconv.ParseUint(stats[what+"_term"], 10, 64)
-		p.Index, _ = strconv.ParseUint(stats[what+"_index"], 10, 64)
-		return p
-	}
-	log, snapshot := at("last_log"), at("last_snapshot")
-	if snapshot.Index > log.Index {
-		return snapshot
-	}
-	return log
-}
-
 func (w *Watcher) voters() map[raft.ServerID]raft.Server {
 	voters := map[raft.ServerID]raft.Server{}
 	for _, member := range w.raft.GetConfiguration().Configuration().Servers {
@@ -217,11 +200,7 @@ type testimony struct {
 }
 
 func (t testimony) beats(other testimony) bool {
-	return cmp.Or(
-		cmp.Compare(t.position.Term, other.position.Term),
-		cmp.Compare(t.position.Index, other.position.Index),
-		cmp.Compare(other.from, t.from),
-	) > 0
+	return cmp.Or(t.position.Compare(*other.position), cmp.Compare(other.from, t.from)) > 0
 }
 
 // consider stands for election if a quorum finds the leader gone, and none of
@@ -247,8 +226,8 @@ func (w *Watcher) consider(ctx context.Context, term uint64) {
 	answers := make(chan testimony, len(voters))
 	for id, voter := range voters {
 		asking.Go(func() {
-			position, _ := w.peers.Canvass(ctx, voter, term, seen.position) // one that cannot be asked has seen nothing
-			answers <- testimony{id, position}
+			theirs, _ := w.peers.Canvass(ctx, voter, term, seen.position) // one that cannot be asked has seen nothing
+			answers <- testimony{id, theirs}
 		})
 	}
 
