@@ -18,6 +18,7 @@ type Security struct {
 	// certificate that is good for server and client use, and RootCAs, against
 	// which clients are verified too unless ClientCAs is set. To rotate
 	// certificates without a restart, set GetCertificate and GetClientCertificate.
+	// InsecureSkipVerify skips a peer's host name, and not its authority.
 	TLS *tls.Config
 
 	// Authorize is asked about each connection, and an error refuses it. Without
@@ -64,7 +65,21 @@ func (s Security) check(listener net.Listener) (*tls.Config, error) {
 	if len(s.TLS.Certificates) == 0 && s.TLS.GetCertificate == nil && s.TLS.GetConfigForClient == nil {
 		return nil, errors.New("its TLS has no certificate; set Certificates, or GetCertificate and GetClientCertificate")
 	}
-	return tcp.Mutual(s.TLS)
+	if s.TLS.ClientCAs == nil && s.Authorize == nil && s.TLS.ClientAuth != tls.RequireAnyClientCert && tcp.HasPublicAuthorities(s.TLS.RootCAs) {
+		return nil, errors.New("its RootCAs include the system's, so any certificate from a public authority would get in; set ClientCAs to your own authority")
+	}
+	return tcp.Accepting(s.TLS)
+}
+
+// dialling returns the config with which the node dials its peers, or nil.
+func (s Security) dialling() (*tls.Config, error) {
+	switch {
+	case s.TLS == nil:
+		return nil, nil
+	case len(s.TLS.Certificates) == 0 && s.TLS.GetClientCertificate == nil:
+		return nil, errors.New("its TLS has no certificate to show to peers; set GetClientCertificate")
+	}
+	return tcp.Dialling(s.TLS)
 }
 
 // authorizer returns the function that judges a connection in a role. The reason

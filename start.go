@@ -2,7 +2,6 @@ package raftonce
 
 import (
 	"crypto/tls"
-	"errors"
 	"log/slog"
 	"net"
 
@@ -63,6 +62,10 @@ func (n *Node) start(cfg *Config) error {
 	if err != nil {
 		return err
 	}
+	peerTLS, err := cfg.Security.dialling()
+	if err != nil {
+		return fieldError("Security", err)
+	}
 
 	n.addr, n.security = cfg.Peers[cfg.ID], cfg.Security
 	n.machine = fsm.New(cfg.Service, n.log).(*replica.Machine)
@@ -79,7 +82,7 @@ func (n *Node) start(cfg *Config) error {
 		RaftConfig:     raftConfig,
 		Disk:           disk,
 		Machine:        n.machine,
-		Dialer:         tcp.Dialer{Connect: cfg.Dial, TLS: cfg.Security.TLS},
+		Dialer:         tcp.Dialer{Connect: cfg.Dial, TLS: peerTLS},
 		Authorize:      cfg.Security.authorizer(RolePeer, n.log),
 		Wrap:           wrap,
 		Log:            n.log,
@@ -125,9 +128,6 @@ func (cfg *Config) listen() (_ *tls.Config, err error) {
 		cfg.Peers = map[string]string{cfg.ID: cfg.Listener.Addr().String()}
 	}
 	serverTLS, err := cfg.Security.check(cfg.Listener)
-	if own := cfg.Security.TLS; err == nil && own != nil && len(own.Certificates) == 0 && own.GetClientCertificate == nil {
-		err = errors.New("its TLS has no certificate to show to peers; set GetClientCertificate")
-	}
 	if err != nil {
 		return nil, fieldError("Security", err)
 	}

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -296,3 +297,5 @@ func submit(t testing.TB, client *raftonce.Client, cmd, want string) {
 	t.Helper()
 	wantReply(t, accept(t, client, cmd), want)
 }
+
+func mentions(err error, part string) bool { return err != nil && strings.Contains(err.Error(), part) }

@@ -1,7 +1,6 @@
 package tcp
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -78,31 +77,4 @@ func explainTLS(err error) error {
 		return &RefusedError{"the node turned down our TLS config or certificate: " + alert.Err.Error()}
 	}
 	return err
-}
-
-// Mutual returns a copy of config that demands a certificate from a known authority.
-func Mutual(config *tls.Config) (*tls.Config, error) {
-	config = config.Clone()
-	// A resumed session would go on with a certificate that has been replaced.
-	config.SessionTicketsDisabled = true
-	if perClient := config.GetConfigForClient; perClient != nil {
-		fallback := config.Clone()
-		fallback.GetConfigForClient = nil
-		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			chosen, err := perClient(hello)
-			if err != nil {
-				return nil, err
-			}
-			return Mutual(cmp.Or(chosen, fallback))
-		}
-		return config, nil
-	}
-	if config.ClientAuth == tls.RequireAnyClientCert && (config.VerifyConnection != nil || config.VerifyPeerCertificate != nil) {
-		return config, nil // the user verifies
-	}
-	config.ClientAuth = tls.RequireAndVerifyClientCert
-	if config.ClientCAs = cmp.Or(config.ClientCAs, config.RootCAs); config.ClientCAs == nil {
-		return nil, errors.New("its TLS has no RootCAs or ClientCAs, so any certificate from a public authority would get in")
-	}
-	return config, nil
 }
