@@ -13,6 +13,7 @@ import (
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // stub is a service whose state is a string, and whose Apply the test supplies.
@@ -68,7 +69,7 @@ func start(t *testing.T, service fsm.Service) *machine {
 func (m *machine) commit(records ...wire.Record) *replica.Result {
 	m.t.Helper()
 	m.index++
-	response := m.Apply(&raft.Log{Index: m.index, Data: wire.AppendEntry(nil, &wire.Entry{Records: records})})
+	response := m.Apply(&raft.Log{Index: m.index, Data: wiretest.Entry(&wire.Entry{Records: records})})
 	result, ok := response.(*replica.Result)
 	if !ok {
 		m.t.Fatalf("entry %d: %v", m.index, response)

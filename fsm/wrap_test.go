@@ -21,6 +21,7 @@ import (
 	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // diary is an inner FSM whose state is a line for all that it has been told.
@@ -83,7 +84,7 @@ func wrapQuietly(inner raft.FSM, opts ...fsm.WrapOption) raft.FSM {
 }
 
 func markedLog(index uint64, cmd string, records ...wire.Record) *raft.Log {
-	return &raft.Log{Index: index, Data: []byte(cmd), Extensions: wire.AppendEntry(nil, &wire.Entry{Step: time.Second, Records: records})}
+	return &raft.Log{Index: index, Data: []byte(cmd), Extensions: wiretest.Entry(&wire.Entry{Step: time.Second, Records: records})}
 }
 
 func keyedRecord(key string) wire.Record {
@@ -257,7 +258,7 @@ func TestEntryThatWasOnItsWayDuringARestoreStopsNoWrapper(t *testing.T) {
 		t.Fatal(err)
 	}
 	late := &wire.Entry{Table: 1, Records: []wire.Record{&wire.Tick{}}} // for the tables that are gone
-	wrapped.Apply(&raft.Log{Index: 3, Extensions: wire.AppendEntry(nil, late)})
+	wrapped.Apply(&raft.Log{Index: 3, Extensions: wiretest.Entry(late)})
 	if response := wrapped.Apply(markedLog(4, "a", keySettings(9, 9999), keyedRecord("k"))); d.text != "backup\n4:a\n" {
 		t.Fatalf("the FSM has %q, and the response is %v", d.text, response)
 	}
@@ -286,7 +287,7 @@ func TestEntriesThatOvertakeEachOtherPutNoClockAhead(t *testing.T) {
 		{Wall: wall, Records: []wire.Record{keySettings(10, 1<<20), keyedRecord("stamped second")}},
 		{Wall: wall, Step: time.Second},
 	} {
-		wrapped.Apply(&raft.Log{Index: uint64(i + 1), Extensions: wire.AppendEntry(nil, &e)})
+		wrapped.Apply(&raft.Log{Index: uint64(i + 1), Extensions: wiretest.Entry(&e)})
 	}
 	if now := machine.Progress().Now; now != wall {
 		t.Errorf("the log's time is %v ahead", time.Duration(now-wall))

@@ -8,6 +8,7 @@ import (
 	"github.com/raftonce/raftonce/clustertest"
 	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 func TestClientThatReopensSendsNothingOfItsOldSessionAgain(t *testing.T) {
@@ -47,7 +48,7 @@ func TestClientThatReopensWaitsForRoomInTheTable(t *testing.T) {
 	logs := new(transcript)
 	client := dialWith(t, raftonce.ClientConfig{Addrs: []string{node.Addr()}, Reopen: true, Logger: slog.New(slog.NewTextHandler(logs, nil))})
 	squat := &wire.Entry{Step: 2 * patience, Records: []wire.Record{new(wire.Tick), &wire.Open{ID: [16]byte{1}}}}
-	must(t, node.Raft().Apply(wire.AppendEntry(nil, squat), patience).Error())
+	must(t, node.Raft().Apply(wiretest.Entry(squat), patience).Error())
 
 	if _, err := client.Submit(bounded(t), []byte("too late")); err == nil {
 		t.Fatal("a command applied in a session that had expired")

@@ -13,6 +13,7 @@ import (
 	"github.com/raftonce/raftonce/clustertest"
 	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // script is a list that emits what its commands tell it to, and answers queries.
@@ -134,7 +135,7 @@ func wantAnswer(t testing.TB, client *raftonce.Client, query, want string) {
 }
 
 // entryAt is what a leader whose clock says wall would append.
-func entryAt(wall time.Time) []byte { return wire.AppendEntry(nil, &wire.Entry{Wall: wall.UnixNano()}) }
+func entryAt(wall time.Time) []byte { return wiretest.Entry(&wire.Entry{Wall: wall.UnixNano()}) }
 
 func setLogTime(t testing.TB, leader *raftonce.Node, to time.Time) {
 	t.Helper()
@@ -146,7 +147,7 @@ func setLogTime(t testing.TB, leader *raftonce.Node, to time.Time) {
 func expireSessions(t testing.TB, leader *raftonce.Node) {
 	t.Helper()
 	entry := &wire.Entry{Step: 2 * time.Hour, Records: []wire.Record{new(wire.Tick)}}
-	must(t, leader.Raft().Apply(wire.AppendEntry(nil, entry), patience).Error())
+	must(t, leader.Raft().Apply(wiretest.Entry(entry), patience).Error())
 }
 
 func dialAs(t testing.TB, node *raftonce.Node, name string) *raftonce.Client {

@@ -154,7 +154,7 @@ func (w *town) start(id, dir string, peers map[string]string) *resident {
 	r := &resident{list: newList(), log: new(townLog), dir: filepath.Join(w.root, dir)}
 	r.Node, err = raftonce.Start(raftonce.Config{
 		ID: id, Dir: r.dir, Peers: peers, Service: r.list, SessionTTL: time.Hour,
-		Listener: listener, Dial: w.dialer(peers[id]), Logger: slog.New(slog.NewTextHandler(r.log, nil)),
+		Listener: listener, Dial: w.dialer(peers[id]), Logger: r.log.logger(),
 		TuneRaft: func(c *raft.Config) {
 			c.HeartbeatTimeout, c.ElectionTimeout, c.LeaderLeaseTimeout = w.timeout, w.timeout, w.timeout
 		},
@@ -233,6 +233,8 @@ func (l *townLog) Write(p []byte) (int, error) {
 	defer l.mu.Unlock()
 	return l.text.Write(p)
 }
+
+func (l *townLog) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
 
 func (l *townLog) String() string {
 	l.mu.Lock()

@@ -21,6 +21,7 @@ import (
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 	"github.com/raftonce/raftonce/transport"
 )
 
@@ -187,7 +188,7 @@ func (c *cluster) found() {
 }
 
 func entry(records ...wire.Record) []byte {
-	return wire.AppendEntry(nil, &wire.Entry{Records: records})
+	return wiretest.Entry(&wire.Entry{Records: records})
 }
 
 func (c *cluster) commit(leader *node, records ...wire.Record) *replica.Result {

@@ -11,6 +11,7 @@ import (
 	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // FuzzRequest shows that a request which passes its check is fit for the log.
@@ -39,7 +40,7 @@ func FuzzRequest(f *testing.F) {
 			}
 		}
 		records := []wire.Record{&wire.Evict{Epoch: req.Epoch, Name: string(req.Name)}}
-		entry, err := wire.DecodeEntry(wire.AppendEntry(nil, &wire.Entry{Records: records}))
+		entry, err := wire.DecodeEntry(wiretest.Entry(&wire.Entry{Records: records}))
 		if err != nil || !reflect.DeepEqual(entry.Records, records) {
 			t.Errorf("%+v is read back as %+v, %v", req, entry, err)
 		}

@@ -53,6 +53,11 @@ func Recover(t Target, confirm func(Recovery) error) (err error) {
 	if err != nil {
 		return err
 	}
+	// The new id alone would go unnoticed by a state that never learned the old one.
+	restored, err := wire.AppendEntry(nil, &wire.Entry{Wall: wire.Nanos(time.Now()), Records: []wire.Record{&wire.Restore{}}})
+	if err != nil {
+		return err
+	}
 	if err := confirm(plan); err != nil {
 		return err
 	}
@@ -64,11 +69,9 @@ func Recover(t Target, confirm func(Recovery) error) (err error) {
 	term := max(s.currentTerm, s.term) + 1
 	_ = disk.SaveIdentity(identity)
 	_ = disk.Stable.SetUint64([]byte(termKey), term)
-	// The new id alone would go unnoticed by a state that never learned the old one.
-	restored := wire.Entry{Wall: wire.Nanos(time.Now()), Records: []wire.Record{&wire.Restore{}}}
 	_ = disk.Log.StoreLogs([]*raft.Log{
 		{Index: s.index + 1, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(t.alone())},
-		{Index: s.index + 2, Term: term, Type: raft.LogCommand, Data: wire.AppendEntry(nil, &restored)},
+		{Index: s.index + 2, Term: term, Type: raft.LogCommand, Data: restored},
 	})
 	return disk.Err()
 }

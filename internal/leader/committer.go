@@ -3,8 +3,6 @@ package leader
 import (
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -70,7 +68,7 @@ func (c *committer) run() {
 				return
 			}
 		}
-		c.flights <- c.takeOff(c.entry(d), d)
+		c.flights <- c.takeOff(c.entry(d))
 	}
 }
 
@@ -94,7 +92,7 @@ func (c *committer) ownUpToRestore() bool {
 }
 
 // appendNow appends an entry, and waits for it to land.
-func (c *committer) appendNow(d *draft) { c.takeOff(c.entry(d), d).land(c.term) }
+func (c *committer) appendNow(d *draft) { c.takeOff(c.entry(d)).land(c.term) }
 
 // alone reports whether the committer's own slot is the only one taken.
 func (c *committer) alone() bool { return len(c.slots) == 1 }
@@ -122,17 +120,20 @@ func (c *committer) takeSlot() bool {
 }
 
 // entry stamps and encodes a draft.
-func (c *committer) entry(d *draft) raft.Log {
+func (c *committer) entry(d *draft) encoded {
 	entry := wire.Entry{Table: d.table, Mark: d.mark, Records: make([]wire.Record, len(d.requests))}
 	entry.Wall, entry.Step = c.clock.stamp()
 	for i, r := range d.requests {
 		entry.Records[i] = r.record
 	}
+	e := encoded{requests: d.requests}
 	if c.Machine.Wraps() {
-		return embed(&entry)
+		e.log, e.err = embed(&entry)
+	} else {
+		// Raft keeps this buffer, and hands it to the machine: it is never reused.
+		e.log.Data, e.err = wire.AppendEntry(make([]byte, 0, d.size+64), &entry)
 	}
-	// Raft keeps this buffer, and hands it to the machine: it is never reused.
-	return raft.Log{Data: wire.AppendEntry(make([]byte, 0, d.size+64), &entry)}
+	return e
 }
 
 func (c *committer) land() {

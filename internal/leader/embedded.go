@@ -18,7 +18,7 @@ func (s *Server) isPlain(record wire.Record) bool {
 }
 
 // embed returns the raft entry for e, which has at most one command.
-func embed(e *wire.Entry) (l raft.Log) {
+func embed(e *wire.Entry) (l raft.Log, err error) {
 	for i, record := range e.Records {
 		switch r := record.(type) {
 		case *wire.Direct:
@@ -35,8 +35,8 @@ func embed(e *wire.Entry) (l raft.Log) {
 			}
 		}
 	}
-	l.Extensions = wire.AppendEntry(nil, e)
-	return l
+	l.Extensions, err = wire.AppendEntry(nil, e)
+	return l, err
 }
 
 // launch appends a call on a goroutine of its own. Calls have no order, and raft
@@ -54,7 +54,7 @@ func (c *committer) launch(waiting *call) {
 	d.add(r)
 	entry := c.entry(d)
 	c.running.Go(func() {
-		c.takeOff(entry, d).land(c.term)
+		c.takeOff(entry).land(c.term)
 		c.wake.Ring() // there may now be a key, and so a need for ticks
 	})
 }

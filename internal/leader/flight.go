@@ -13,6 +13,13 @@ import (
 	"github.com/raftonce/raftonce/internal/telemetry"
 )
 
+// encoded is an entry that raft can take, unless it has an error.
+type encoded struct {
+	log      raft.Log
+	requests []request
+	err      error
+}
+
 // flight is an entry that raft has.
 type flight struct {
 	started  time.Time
@@ -20,9 +27,20 @@ type flight struct {
 	requests []request
 }
 
-func (t *term) takeOff(entry raft.Log, d *draft) flight {
-	return flight{started: time.Now(), future: t.Raft.ApplyLog(entry, 0), requests: d.requests}
+func (t *term) takeOff(e encoded) flight {
+	if e.err != nil {
+		t.Log.Error("dropped an entry that no replica could read; this is a bug in raftonce", "error", e.err)
+		return flight{future: unappended{e.err}, requests: e.requests}
+	}
+	return flight{started: time.Now(), future: t.Raft.ApplyLog(e.log, 0), requests: e.requests}
 }
+
+// unappended is the future of an entry that raft never got.
+type unappended struct{ err error }
+
+func (u unappended) Error() error { return u.err }
+func (unappended) Index() uint64  { return 0 }
+func (unappended) Response() any  { return nil }
 
 // land hands out the verdicts of an entry, once a quorum has it on disk and the
 // machine has applied it. No session is acked anywhere else.

@@ -176,7 +176,7 @@ func (s *Server) addresses() (leader string, members []string) {
 	_, leaderID := s.Raft.LeaderWithID()
 	for _, member := range s.Raft.GetConfiguration().Configuration().Servers {
 		addr := s.Cluster.Address(member)
-		if addr == "" || len(members) == wire.MaxMembers {
+		if addr == "" || len(addr) > wire.MaxText || len(members) == wire.MaxMembers {
 			continue
 		}
 		members = append(members, addr)

@@ -12,6 +12,7 @@ import (
 	"github.com/raftonce/raftonce/internal/dedup"
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 func TestACopyGetsTheFirstReplyAndDoesNotRun(t *testing.T) {
@@ -136,7 +137,7 @@ func TestAServiceMayKeepAndChangeItsCommandAndReuseItsBuffers(t *testing.T) {
 	n.expectAcks(sent, "1:ra", "2:rb")
 	// Raft may yet send this entry to a follower.
 	entry := n.log[len(n.log)-1].Data
-	if !bytes.Equal(entry, wire.AppendEntry(nil, &wire.Entry{Records: []wire.Record{sent}})) {
+	if !bytes.Equal(entry, wiretest.Entry(&wire.Entry{Records: []wire.Record{sent}})) {
 		t.Errorf("the entry has become %q", entry)
 	}
 	clear(entry)

@@ -12,6 +12,7 @@ import (
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // expectStopped checks that the node says where and why it stopped, and that
@@ -28,7 +29,7 @@ func (n *node) expectStopped(returned any, entry uint64, why string) {
 	waitfor.Value(n.t, "Failed", n.Failed())
 
 	before := n.Progress()
-	applyErr, _ := n.applyData(wire.AppendEntry(nil, &wire.Entry{})).(error)
+	applyErr, _ := n.applyData(wiretest.Entry(&wire.Entry{})).(error)
 	_, snapshotErr := n.Snapshot()
 	for call, got := range map[string]error{
 		"Apply":    applyErr,
@@ -47,13 +48,13 @@ func (n *node) expectStopped(returned any, entry uint64, why string) {
 
 func TestAPanicStopsTheNodeAtItsEntry(t *testing.T) {
 	n := newNode(t, &list{apply: func(*fsm.Context, []byte) ([]byte, error) { panic("boom") }})
-	returned := n.applyData(wire.AppendEntry(nil, &wire.Entry{Records: []wire.Record{batch(n.open(1), 0, 1, "a", "b")}}))
+	returned := n.applyData(wiretest.Entry(&wire.Entry{Records: []wire.Record{batch(n.open(1), 0, 1, "a", "b")}}))
 	n.expectStopped(returned, n.index, "boom")
 	n.expectRun("a")
 }
 
 func TestAnEntryThatCannotBeReadStopsTheNode(t *testing.T) {
-	empty := wire.AppendEntry(nil, &wire.Entry{})
+	empty := wiretest.Entry(&wire.Entry{})
 	later := []byte("\xc1once\x63\x20\xeb\x33\xc7") // format 99, and its checksum
 	for cause, entry := range map[error][]byte{wire.ErrFormat: later, wire.ErrMalformed: append(empty, 0)} {
 		n := newNode(t, &list{})

@@ -17,6 +17,7 @@ import (
 	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 var settings = wire.Settings{
@@ -97,7 +98,7 @@ func (n *node) applyData(entry []byte) any {
 
 func (n *node) commitEntry(e wire.Entry) *replica.Result {
 	n.t.Helper()
-	response := n.applyData(wire.AppendEntry(nil, &e))
+	response := n.applyData(wiretest.Entry(&e))
 	result, ok := response.(*replica.Result)
 	if !ok {
 		n.t.Fatalf("entry %d: %v", n.index, response)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // snapshotOf makes a snapshot by hand, with an empty list as the service's part.
@@ -68,7 +69,7 @@ func TestApplyGoesOnWhileASnapshotIsWrittenAndLeavesItAlone(t *testing.T) {
 	go func() { persisted <- view.Persist(&to) }()
 	waitfor.Value(t, "WriteTo", writing)
 	go func() {
-		applied <- n.applyData(wire.AppendEntry(nil, &wire.Entry{Records: []wire.Record{batch(s, 3, 4, "d")}}))
+		applied <- n.applyData(wiretest.Entry(&wire.Entry{Records: []wire.Record{batch(s, 3, 4, "d")}}))
 	}()
 	waitfor.Value(t, "Apply beside WriteTo", applied)
 	n.expectRun("a", "b", "c", "d")

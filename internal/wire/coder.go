@@ -4,7 +4,8 @@
 // Each type lists its fields once, in a code method that both encodes and
 // decodes, so the two cannot drift apart. Decoding accepts only what encoding
 // would produce, and allocates in proportion to its input. Decoded byte slices
-// point into the input.
+// point into the input. What is stored, an entry or a snapshot, is held to the
+// decoder's bounds as it is encoded: a replica could never get past it otherwise.
 package wire
 
 import (
@@ -30,7 +31,7 @@ const (
 	FrameTarget = 256 << 10
 )
 
-// ErrMalformed is matched by every decoding error.
+// ErrMalformed is matched by every error of coding.
 var ErrMalformed = errors.New("malformed")
 
 // A value lists its fields to a coder.
@@ -44,10 +45,10 @@ type coder struct {
 	err      error
 }
 
-func encode(buf []byte, v value) []byte {
+func encode(buf []byte, v value) ([]byte, error) {
 	c := coder{buf: buf}
 	v.code(&c)
-	return c.buf
+	return c.buf, c.err
 }
 
 func decode(buf []byte, v value) error {
@@ -57,10 +58,13 @@ func decode(buf []byte, v value) error {
 	return c.err
 }
 
-// require makes decoding fail unless ok.
+// require makes coding fail unless ok.
 func (c *coder) require(ok bool, problem string) {
-	if !ok && c.decoding && c.err == nil {
-		c.err = fmt.Errorf("%w: %s", ErrMalformed, problem)
+	if ok || c.err != nil {
+		return
+	}
+	c.err = fmt.Errorf("%w: %s", ErrMalformed, problem)
+	if c.decoding {
 		c.buf = nil
 	}
 }

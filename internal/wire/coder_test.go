@@ -5,9 +5,11 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"reflect"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -33,6 +35,26 @@ func TestAMessageOutOfBoundsIsMalformed(t *testing.T) {
 		if _, err := DecodeMessage(frame); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%s: got %v", name, err)
 		}
+	}
+}
+
+func TestWhatWouldNotDecodeIsNotStored(t *testing.T) {
+	long := make([]byte, MaxLabel+1)
+	for name, entry := range map[string]*Entry{
+		"a negative step":   {Step: -1},
+		"too many records":  {Records: slices.Repeat([]Record{&Tick{}}, MaxRecords+1)},
+		"too long a name":   {Records: []Record{&Evict{Name: string(long)}}},
+		"too long a key":    {Records: []Record{&Submit{Batch: Batch{First: 1, Commands: commandsOf(Command{Key: long})}}}},
+		"numbers that wrap": {Records: []Record{&Submit{Batch: Batch{First: math.MaxUint64, Commands: commandsOf(Command{})}}}},
+	} {
+		if encoded, err := AppendEntry(nil, entry); !errors.Is(err, ErrMalformed) || encoded != nil {
+			t.Errorf("%s: got %d bytes, and the error %v", name, len(encoded), err)
+		}
+	}
+	w := NewItemWriter(io.Discard)
+	w.Put(&KeyItem{Name: string(long)})
+	if err := w.Close(); !errors.Is(err, ErrMalformed) {
+		t.Errorf("a snapshot with too long a key: got %v", err)
 	}
 }
 

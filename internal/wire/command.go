@@ -151,12 +151,23 @@ func (l *Commands) code(c *coder) {
 		return
 	}
 	start := c.buf
-	for i := 0; i < l.n && c.err == nil; i++ {
-		var m Command
-		m.code(c)
-	}
+	c.skipCommands(l.n)
 	if size := len(start) - len(c.buf); size > 0 {
 		l.raw = start[:size:size]
+	}
+}
+
+// check holds commands that were encoded earlier to the decoder's bounds.
+func (l *Commands) check(c *coder) {
+	reader := coder{buf: l.raw, decoding: true}
+	reader.skipCommands(l.n)
+	c.require(reader.err == nil && len(reader.buf) == 0, "a command is out of bounds")
+}
+
+func (c *coder) skipCommands(n int) {
+	for i := 0; i < n && c.err == nil; i++ {
+		var m Command
+		m.code(c)
 	}
 }
 
@@ -164,10 +175,7 @@ func (l *Commands) code(c *coder) {
 // adding to either leaves l as it is.
 func (l Commands) Cut(n int) (first, rest Commands) {
 	c := coder{buf: l.raw, decoding: true}
-	for range n {
-		var m Command
-		m.code(&c)
-	}
+	c.skipCommands(n)
 	size := len(l.raw) - len(c.buf)
 	return Commands{n, l.raw[:size:size]}, Commands{l.n - n, l.raw[size:len(l.raw):len(l.raw)]}
 }

@@ -3,6 +3,7 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -146,7 +147,11 @@ func (r *Settings) code(c *coder) {
 
 func (r *Submit) code(c *coder) {
 	r.Session.code(c)
-	r.Batch.code(c)
+	// The first release could write numbers beyond the bound of a message.
+	r.codeThrough(c, math.MaxUint64)
+	if !c.decoding {
+		r.Commands.check(c)
+	}
 }
 
 func (v *Versions) code(c *coder) {

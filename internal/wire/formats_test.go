@@ -16,14 +16,21 @@ type format[T any] struct {
 
 var (
 	messageFormat = format[Message]{samples: samples.messages, decode: DecodeMessage, encode: func(m Message) []byte { return AppendMessage(nil, m) }}
-	entryFormat   = format[*Entry]{samples: sampleEntries(), decode: DecodeEntry, encode: func(e *Entry) []byte { return AppendEntry(nil, e) }}
+	entryFormat   = format[*Entry]{samples: sampleEntries(), decode: DecodeEntry, encode: func(e *Entry) []byte { return sound(AppendEntry(nil, e)) }}
 	replyFormat   = format[Reply]{samples: samples.replies, decode: DecodeReply, encode: Reply.Encode}
 	helloFormat   = format[Hello]{samples: samples.hellos, decode: DecodeHello, encode: Hello.Encode}
-	itemFormat    = format[Item]{samples: samples.items, decode: items.decode, encode: func(i Item) []byte { return items.append(nil, i) }}
+	itemFormat    = format[Item]{samples: samples.items, decode: items.decode, encode: func(i Item) []byte { return sound(items.append(nil, i)) }}
 
 	sectionFormat  = format[[]byte]{samples: [][]byte{{}, []byte("x"), []byte("sixteen bytes...")}, decode: decodeSection, encode: encodeSection}
 	snapshotFormat = format[[]Item]{samples: [][]Item{samples.items[:1], samples.items}, decode: decodeItems, encode: encodeItems}
 )
+
+func sound(encoded []byte, err error) []byte {
+	if err != nil {
+		panic(err)
+	}
+	return encoded
+}
 
 func eachFormat(t *testing.T, test func(*testing.T, anyFormat)) {
 	for name, f := range map[string]anyFormat{

@@ -52,7 +52,7 @@ func FuzzBatchMakesAnEntryThatDecodes(f *testing.F) {
 		if !ok {
 			return
 		}
-		entry := AppendEntry(nil, &Entry{Records: []Record{&Submit{Session: sampleSession, Batch: *batch}}})
+		entry := entryFormat.encode(&Entry{Records: []Record{&Submit{Session: sampleSession, Batch: *batch}}})
 		if !entryFormat.accepts(t, entry) {
 			t.Fatalf("the batch %x makes an entry that does not decode", b)
 		}

@@ -37,7 +37,10 @@ func (h *Hello) code(c *coder) {
 }
 
 // Encode returns the content of a handshake.
-func (h Hello) Encode() []byte { return encode(nil, &h) }
+func (h Hello) Encode() []byte {
+	encoded, _ := encode(nil, &h) // the other side names what is out of bounds
+	return encoded
+}
 
 // DecodeHello is the inverse of [Hello.Encode].
 func DecodeHello(b []byte) (Hello, error) {

@@ -194,12 +194,17 @@ func (f *EventFloor) code(c *coder) {
 }
 
 func (m *Batch) code(c *coder) {
+	// The bound holds for its last number, and so for any part that is cut from it.
+	m.codeThrough(c, math.MaxUint64-MaxWindow)
+}
+
+func (m *Batch) codeThrough(c *coder, lastNumber uint64) {
 	c.uint(&m.Floor)
 	m.Events.code(c)
 	c.uint(&m.First)
 	m.Commands.code(c)
 	c.require(m.First > 0 || m.Commands.n == 0, "sequence numbers start at 1")
-	c.require(m.First <= math.MaxUint64-MaxWindow, "sequence number out of range")
+	c.require(m.First <= lastNumber-uint64(m.Commands.n), "sequence number out of range")
 }
 
 func (m *Ping) code(c *coder) {
@@ -258,7 +263,10 @@ func (*Goodbye) code(*coder)   {}
 func (*Rewind) code(*coder)    {}
 
 // AppendMessage appends the encoding of m to buf.
-func AppendMessage(buf []byte, m Message) []byte { return messages.append(buf, m) }
+func AppendMessage(buf []byte, m Message) []byte {
+	buf, _ = messages.append(buf, m) // one that is out of bounds costs only its connection
+	return buf
+}
 
 // DecodeMessage is the inverse of [AppendMessage].
 func DecodeMessage(frame []byte) (Message, error) { return messages.decode(frame) }

@@ -16,10 +16,14 @@ const (
 	sumBytes   = 4
 )
 
-// AppendEntry appends the encoding of e to buf.
-func AppendEntry(buf []byte, e *Entry) []byte {
+// AppendEntry appends the encoding of e to buf. It fails if that would not decode.
+func AppendEntry(buf []byte, e *Entry) ([]byte, error) {
 	start := len(buf) + len(entryMagic)
-	return appendSum(encode(append(append(buf, entryMagic...), Format), e), start)
+	buf, err := encode(append(append(buf, entryMagic...), Format), e)
+	if err != nil {
+		return nil, err
+	}
+	return appendSum(buf, start), nil
 }
 
 func appendSum(buf []byte, start int) []byte {

@@ -27,7 +27,10 @@ func NewItemWriter(w io.Writer) *ItemWriter {
 
 // Put writes an item, behind its 4-byte length. Close reports any error.
 func (w *ItemWriter) Put(item Item) {
-	w.buf = items.append(append(w.buf[:0], 0, 0, 0, 0), item)
+	var err error
+	if w.buf, err = items.append(append(w.buf[:0], 0, 0, 0, 0), item); err != nil && w.section.err == nil {
+		w.section.err = fmt.Errorf("a %T: %w", item, err)
+	}
 	binary.BigEndian.PutUint32(w.buf, uint32(len(w.buf)-4))
 	_, _ = w.section.Write(w.buf)
 }

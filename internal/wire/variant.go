@@ -45,10 +45,10 @@ func (f family) code(c *coder, v *variant) {
 	(*v).code(c)
 }
 
-func (f family) append(buf []byte, v variant) []byte {
+func (f family) append(buf []byte, v variant) ([]byte, error) {
 	c := coder{buf: buf}
 	f.code(&c, &v)
-	return c.buf
+	return c.buf, c.err
 }
 
 func (f family) decode(buf []byte) (variant, error) {

@@ -145,7 +145,11 @@ func Write(view *replica.Snapshot) ([]byte, error) {
 }
 
 func (m *Machine) append(e wire.Entry) (*replica.Result, error) {
-	response := m.Apply(&raft.Log{Index: m.Progress().Index + 1, Data: wire.AppendEntry(nil, &e)})
+	encoded, err := wire.AppendEntry(nil, &e)
+	if err != nil {
+		return nil, err
+	}
+	response := m.Apply(&raft.Log{Index: m.Progress().Index + 1, Data: encoded})
 	if err, failed := response.(error); failed {
 		return nil, err
 	}
