@@ -13,13 +13,7 @@ func (n *Node) greet(link *tcp.Conn, greeting []byte) (answer []byte, serve func
 	case err != nil || theirs.Purpose == 0:
 		err = &tcp.RefusedError{Reason: "a hello that this node does not understand"}
 	case theirs.Purpose == wire.ForClient:
-		if n.member != nil {
-			ours = n.member.HelloToClient(theirs)
-		}
-		// A client that was not told our cluster must get no verdict from it, even
-		// if this node leads by the time it asks.
-		introduced := n.member == nil || ours.Cluster != [16]byte{}
-		serve = func() { n.server.Serve(link, introduced) }
+		ours, serve = n.greetClient(link, theirs)
 	case n.member == nil:
 		err = &tcp.RefusedError{Reason: "this port serves raftonce clients only"}
 	case theirs.Purpose == wire.ForOperator:
@@ -33,4 +27,21 @@ func (n *Node) greet(link *tcp.Conn, greeting []byte) (answer []byte, serve func
 		}
 	}
 	return ours.Encode(), serve, err
+}
+
+// greetClient returns the hello for a client, and the function that serves it.
+func (n *Node) greetClient(link *tcp.Conn, theirs wire.Hello) (ours wire.Hello, serve func()) {
+	var none [16]byte
+	ours = wire.Hello{Purpose: wire.ForClient}
+	if n.member != nil {
+		ours = n.member.HelloToClient(theirs)
+	}
+	// Nothing that this node could say would be true of another cluster's session.
+	if theirs.Cluster != none && theirs.Cluster != ours.Cluster {
+		return ours, func() {}
+	}
+	// A client that was not told our cluster must get no verdict from it, even
+	// if this node leads by the time it asks.
+	introduced := n.member == nil || ours.Cluster != none
+	return ours, func() { n.server.Serve(link, introduced) }
 }

@@ -28,10 +28,7 @@ const (
 	longTimeout    = time.Minute
 )
 
-var (
-	errNotLeader    = errors.New("it does not lead")
-	errOtherCluster = errors.New("it is of another cluster")
-)
+var errNotLeader = errors.New("it does not lead")
 
 // finder finds the leader. One goroutine uses it at a time.
 type finder struct {
@@ -39,17 +36,29 @@ type finder struct {
 	seeds   []string // from the user, and never forgotten
 	members []string // as a node last listed them
 	leader  string   // the best guess
-	cluster [16]byte // of the first leader found
+	source  cluster  // of the node that gave members and leader
+	cluster cluster  // of the first leader found
 }
 
 func newFinder(dialer tcp.Dialer, seeds []string) *finder {
 	return &finder{dialer: dialer, seeds: seeds}
 }
 
-func (f *finder) learn(members []string) {
-	if len(members) > 0 {
-		f.members = members
+// learn takes in the members that a node of the source cluster has listed.
+func (f *finder) learn(source cluster, members []string) {
+	if len(members) > 0 || source != f.source {
+		f.source, f.members = source, members
 	}
+}
+
+// expected returns the cluster that the node at addr must be of. The user's own
+// addresses are trusted until a leader has been found. One that a node gave is not:
+// where the client runs, that name may lead into another cluster.
+func (f *finder) expected(addr string) cluster {
+	if f.cluster.known() || slices.Contains(f.seeds, addr) {
+		return f.cluster
+	}
+	return f.source
 }
 
 // candidates lists each known address once, the likeliest first.
@@ -67,7 +76,7 @@ type attempt struct {
 	addr    string
 	long    bool
 	link    *tcp.Conn
-	cluster [16]byte
+	cluster cluster
 	answer  wire.Message
 	err     error
 }
@@ -90,9 +99,14 @@ type search struct {
 // is nil if there is no session yet.
 func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*tcp.Conn, wire.Message, error) {
 	s := &search{
-		finder: f, hello: wire.Hello{Purpose: wire.ForClient, Cluster: f.cluster}, first: first,
+		finder: f, hello: wire.Hello{Purpose: wire.ForClient}, first: first,
 		attempts: make(chan attempt), patience: time.Second,
 		start: time.Now(), asked: map[string]time.Time{}, patient: map[string]bool{}, failures: map[string]error{},
+	}
+	// A cluster that was restored from ours answers to our ID, so that it can say
+	// what became of the session. It must not pass for ours when we open one.
+	if _, resumes := first.(*wire.Resume); resumes {
+		s.hello.Cluster = f.cluster.id
 	}
 	maxPause := 100 * time.Millisecond
 	if grant != nil {
@@ -150,10 +164,10 @@ func (s *search) askNext(ctx context.Context, tried map[string]bool) bool {
 			continue
 		}
 		tried[addr], s.asked[addr] = true, time.Now()
-		long := !s.patient[addr]
+		long, expected := !s.patient[addr], s.expected(addr)
 		s.patient[addr] = true
 		s.running.Go(func() {
-			a := s.ask(ctx, addr, long)
+			a := s.ask(ctx, addr, expected, long)
 			select {
 			case s.attempts <- a:
 			case <-ctx.Done():
@@ -167,7 +181,7 @@ func (s *search) askNext(ctx context.Context, tried map[string]bool) bool {
 	return false
 }
 
-func (s *search) ask(ctx context.Context, addr string, long bool) attempt {
+func (s *search) ask(ctx context.Context, addr string, expected cluster, long bool) attempt {
 	timeout := attemptTimeout
 	if long {
 		timeout = max(longTimeout, time.Since(s.start))
@@ -182,9 +196,9 @@ func (s *search) ask(ctx context.Context, addr string, long bool) attempt {
 	if a.link, greeting, a.err = s.dialer.Dial(ctx, addr, s.hello.Encode()); a.err == nil {
 		theirs, a.err = wire.DecodeHello(greeting)
 	}
-	var none [16]byte
-	if a.cluster = theirs.Cluster; a.err == nil && a.cluster != none && s.hello.Cluster != none && a.cluster != s.hello.Cluster {
-		a.err = errOtherCluster // its verdict on our session would mean nothing
+	if a.err == nil {
+		a.cluster = clusterOf(theirs)
+		a.err = expected.check(a.cluster)
 	}
 	if a.err != nil {
 		return a
@@ -208,12 +222,12 @@ func (s *search) judge(a attempt) bool {
 	if a.err == nil {
 		switch m := a.answer.(type) {
 		case *wire.Welcome:
-			s.learn(m.Members)
+			s.learn(a.cluster, m.Members)
 			return true
 		case *wire.Ended, *wire.Taken:
 			return true
 		case *wire.Redirect:
-			s.learn(m.Members)
+			s.learn(a.cluster, m.Members)
 			s.leader, a.err = m.Leader, errNotLeader
 		default:
 			a.err = fmt.Errorf("%w: %T before a session", wire.ErrMalformed, m)

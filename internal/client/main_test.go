@@ -56,9 +56,15 @@ type call struct {
 }
 
 func newNode(t *testing.T, verdict func(first wire.Message) wire.Message) *node {
+	return newNodeAs(t, always(ours), verdict)
+}
+
+// newNodeAs returns a node that answers each hello with what greet returns.
+func newNodeAs(t *testing.T, greet func(wire.Hello) wire.Hello, verdict func(first wire.Message) wire.Message) *node {
 	n := &node{calls: make(chan *call, 100)}
-	n.addr = serve(t, func(link *tcp.Conn, hello []byte) ([]byte, func(), error) {
-		return hello, func() {
+	n.addr = serve(t, func(link *tcp.Conn, greeting []byte) ([]byte, func(), error) {
+		hello, err := wire.DecodeHello(greeting)
+		return greet(hello).Encode(), func() {
 			first, err := frame.Read(link, wire.MaxFrame)
 			if err != nil || frame.Write(link, verdict(first)) != nil {
 				return
@@ -67,7 +73,7 @@ func newNode(t *testing.T, verdict func(first wire.Message) wire.Message) *node 
 				n.calls <- &call{t, link, first}
 				<-t.Context().Done()
 			}
-		}, nil
+		}, err
 	})
 	return n
 }
@@ -132,7 +138,13 @@ func acks(first uint64, replies ...string) *wire.Acks {
 
 func dial(t *testing.T, addrs ...string) *Client {
 	t.Helper()
-	c, err := Dial(bounded(t), Config{Addrs: addrs, Log: quiet})
+	return dialWith(t, Config{Addrs: addrs})
+}
+
+func dialWith(t *testing.T, cfg Config) *Client {
+	t.Helper()
+	cfg.Log = quiet
+	c, err := Dial(bounded(t), cfg)
 	must(t, err)
 	t.Cleanup(func() {
 		c.stop() // Close would wait for a leader that nobody plays any more

@@ -33,7 +33,7 @@ func (v *conversation) read() error {
 			if pongs++; pongs > 1 {
 				v.progressed.Store(true)
 			}
-			v.finder.learn(m.Members)
+			v.finder.learn(v.finder.cluster, m.Members)
 		case *wire.Ended:
 			v.ended = true
 			err = outcome.Ended(m.Reason)

@@ -1,0 +1,118 @@
+package client
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// What the kinds of node say of themselves.
+var (
+	ours     = wire.Hello{ID: "n1", Cluster: [16]byte{1}}
+	foreign  = wire.Hello{ID: "n1", Cluster: [16]byte{2}}
+	newborn  = wire.Hello{ID: "n1"}
+	attached = wire.Hello{}
+)
+
+func always(hello wire.Hello) func(wire.Hello) wire.Hello {
+	return func(wire.Hello) wire.Hello { return hello }
+}
+
+// outsider is a node to which the client must say nothing after its hello.
+func outsider(t *testing.T, hello wire.Hello) (n *node, greeted *atomic.Int32) {
+	greeted = new(atomic.Int32)
+	greet := func(wire.Hello) wire.Hello {
+		greeted.Add(1)
+		return hello
+	}
+	return newNodeAs(t, greet, func(first wire.Message) wire.Message {
+		t.Errorf("a node that is not of the client's cluster got a %T", first)
+		return welcomeOnce(first)
+	}), greeted
+}
+
+func eachOutsider(t *testing.T, test func(t *testing.T, own, other wire.Hello)) {
+	for name, pair := range map[string][2]wire.Hello{
+		"another cluster":            {ours, foreign},
+		"attached among the started": {ours, attached},
+		"started among the attached": {attached, ours},
+		"no cluster yet":             {ours, newborn},
+	} {
+		t.Run(name, func(t *testing.T) { test(t, pair[0], pair[1]) })
+	}
+}
+
+func TestRedirectDoesNotLeadIntoAnotherCluster(t *testing.T) {
+	eachOutsider(t, func(t *testing.T, own, other wire.Hello) {
+		near, greeted := outsider(t, other)
+		far := newNodeAs(t, always(own), func(wire.Message) wire.Message {
+			if greeted.Load() < 2 {
+				return &wire.Redirect{Leader: near.addr, Members: []string{near.addr}}
+			}
+			return welcome()
+		})
+		dial(t, far.addr)
+	})
+}
+
+func TestOutsiderAtAMembersAddressGivesNoVerdictOnASession(t *testing.T) {
+	eachOutsider(t, func(t *testing.T, own, other wire.Hello) {
+		near, greeted := outsider(t, other)
+		far := newNodeAs(t, always(own), func(first wire.Message) wire.Message {
+			if isResume(first) && greeted.Load() < 2 {
+				return &wire.Redirect{Leader: near.addr, Members: []string{near.addr}}
+			}
+			return welcome()
+		})
+		c := dial(t, far.addr)
+		must(t, waitfor.Value(t, "a connection", far.calls).link.Close())
+		select {
+		case <-far.calls:
+		case <-c.Done():
+			t.Fatal(c.Err())
+		}
+	})
+}
+
+func TestNodeWithNoClusterYetIsWaitedFor(t *testing.T) {
+	var greeted atomic.Int32
+	n := newNodeAs(t, func(wire.Hello) wire.Hello {
+		if count := greeted.Add(1); count > 1 && count < 5 {
+			return newborn
+		}
+		return ours
+	}, welcomeAll)
+	c := dial(t, n.addr)
+	must(t, waitfor.Value(t, "a connection", n.calls).link.Close())
+	select {
+	case <-n.calls:
+	case <-c.Done():
+		t.Fatal(c.Err())
+	}
+}
+
+func TestClientDoesNotReopenInAClusterThatWasRestoredMeanwhile(t *testing.T) {
+	var restored atomic.Bool
+	n := newNodeAs(t, func(client wire.Hello) wire.Hello {
+		if restored.Load() && client.Cluster != ours.Cluster {
+			return foreign
+		}
+		return ours
+	}, welcomeAll)
+	c := dialWith(t, Config{Addrs: []string{n.addr}, Reopen: true})
+	leader := waitfor.Value(t, "a connection", n.calls)
+	restored.Store(true)
+	leader.send(&wire.Ended{Reason: wire.Expired})
+	select {
+	case <-n.calls:
+		t.Fatal("the client went on in the restored cluster")
+	case <-c.Done():
+	}
+	if err := c.Err(); !errors.Is(err, outcome.ErrRestored) {
+		t.Fatalf("Err is %v", err)
+	}
+}
