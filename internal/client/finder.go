@@ -28,7 +28,10 @@ const (
 	longTimeout    = time.Minute
 )
 
-var errNotLeader = errors.New("it does not lead")
+var (
+	errNotLeader    = errors.New("it does not lead")
+	errNoDirections = errors.New("it does not lead, and names no members")
+)
 
 // finder finds the leader. One goroutine uses it at a time.
 type finder struct {
@@ -87,6 +90,7 @@ type search struct {
 	start    time.Time
 	hello    wire.Hello
 	first    wire.Message
+	dialing  bool // the client has had no session yet
 	attempts chan attempt
 	running  sync.WaitGroup
 	patience time.Duration        // before a node that has not answered is asked again
@@ -99,7 +103,7 @@ type search struct {
 // is nil if there is no session yet.
 func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*tcp.Conn, wire.Message, error) {
 	s := &search{
-		finder: f, hello: wire.Hello{Purpose: wire.ForClient}, first: first,
+		finder: f, hello: wire.Hello{Purpose: wire.ForClient}, first: first, dialing: grant == nil,
 		attempts: make(chan attempt), patience: time.Second,
 		start: time.Now(), asked: map[string]time.Time{}, patient: map[string]bool{}, failures: map[string]error{},
 	}
@@ -127,6 +131,9 @@ func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welco
 		// With a session at stake, a refusal is waited out: a certificate can be renewed.
 		if refusal := new(tcp.RefusedError); grant == nil && s.allFailed(func(err error) bool { return errors.As(err, &refusal) }) {
 			return nil, nil, fmt.Errorf("%w (%s)", refusal, s.report())
+		}
+		if s.deniedByAll() {
+			return nil, nil, outcome.ErrDenied
 		}
 		if s.allFailed(func(err error) bool { return errors.Is(err, errOtherCluster) }) {
 			return nil, nil, fmt.Errorf("%w: its cluster is gone (%s)", outcome.Ended(wire.Restored), s.report())
@@ -224,11 +231,19 @@ func (s *search) judge(a attempt) bool {
 		case *wire.Welcome:
 			s.learn(a.cluster, m.Members)
 			return true
-		case *wire.Ended, *wire.Taken:
+		case *wire.Taken:
 			return true
+		case *wire.Ended:
+			// A denial is the one verdict that a follower may give, by rules that are out of date.
+			if m.Reason != wire.Denied || s.dialing || a.addr == s.leader {
+				return true
+			}
+			a.err = outcome.ErrDenied
 		case *wire.Redirect:
 			s.learn(a.cluster, m.Members)
-			s.leader, a.err = m.Leader, errNotLeader
+			if s.leader, a.err = m.Leader, errNotLeader; len(m.Members) == 0 {
+				a.err = errNoDirections
+			}
 		default:
 			a.err = fmt.Errorf("%w: %T before a session", wire.ErrMalformed, m)
 		}
@@ -243,6 +258,14 @@ func (s *search) judge(a attempt) bool {
 // allFailed reports whether every node's latest failure is of one kind.
 func (s *search) allFailed(so func(error) bool) bool {
 	return !slices.ContainsFunc(s.candidates(), func(addr string) bool { return !so(s.failures[addr]) })
+}
+
+// deniedByAll reports whether a node has denied the client, and no other is left
+// that could lead it to a leader.
+func (s *search) deniedByAll() bool {
+	denied := func(addr string) bool { return errors.Is(s.failures[addr], outcome.ErrDenied) }
+	return slices.ContainsFunc(s.candidates(), denied) &&
+		s.allFailed(func(err error) bool { return err != nil && !errors.Is(err, errNotLeader) })
 }
 
 func (s *search) report() string {

@@ -54,7 +54,7 @@ func (s *Server) serve(link *tcp.Conn, mayLead bool) error {
 	}
 
 	if s.Authorize(link, name) != nil {
-		return frame.Write(link, &wire.Ended{Reason: wire.Denied})
+		return frame.Write(link, s.denial(first, mayLead))
 	}
 	t := s.awaitLeader()
 	if t == nil || !mayLead {
@@ -62,6 +62,15 @@ func (s *Server) serve(link *tcp.Conn, mayLead bool) error {
 		return frame.Write(link, &wire.Redirect{Leader: leader, Members: members})
 	}
 	return t.admit(link, first, session)
+}
+
+// denial returns the answer to a client that is not authorized. A follower's rules may
+// be out of date, so it leaves the end of a session to the leader. It gives no address.
+func (s *Server) denial(first wire.Message, mayLead bool) wire.Message {
+	if _, resumes := first.(*wire.Resume); resumes && (!mayLead || s.awaitLeader() == nil) {
+		return new(wire.Redirect)
+	}
+	return &wire.Ended{Reason: wire.Denied}
 }
 
 // admit asks the log for its verdict on an Open or a Resume, and serves the session.

@@ -1,0 +1,70 @@
+package client
+
+import (
+	"errors"
+	"sync/atomic"
+	"testing"
+
+	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// A released follower denies a Resume, and any follower denies an Open.
+func TestFollowersDenialEndsNoClientThatHasHadASession(t *testing.T) {
+	for name, interrupt := range map[string]func(leader *call){
+		"resuming":  func(leader *call) { _ = leader.link.Close() },
+		"reopening": func(leader *call) { leader.send(&wire.Ended{Reason: wire.Expired}) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			var asked, denied atomic.Int32
+			stale := newNode(t, func(wire.Message) wire.Message {
+				denied.Add(1)
+				return &wire.Ended{Reason: wire.Denied}
+			})
+			members := []string{stale.addr}
+			sound := newNode(t, func(wire.Message) wire.Message {
+				if asked.Add(1) > 1 && denied.Load() < 3 {
+					return &wire.Redirect{Members: members}
+				}
+				return welcome()
+			})
+			c := dialWith(t, Config{Addrs: []string{sound.addr}, Reopen: true})
+			interrupt(waitfor.Value(t, "a connection", sound.calls))
+			select {
+			case <-sound.calls:
+			case <-c.Done():
+				t.Fatal(c.Err())
+			}
+		})
+	}
+}
+
+func TestDenialEndsAClientWhenItComesFromTheLeaderOrFromAllWhoAnswer(t *testing.T) {
+	for name, followerSays := range map[string]func(leader string) wire.Message{
+		"the follower names the leader": func(leader string) wire.Message {
+			return &wire.Redirect{Leader: leader, Members: []string{leader}}
+		},
+		"the follower tells nothing": func(string) wire.Message { return new(wire.Redirect) },
+		"the follower denies too":    func(string) wire.Message { return &wire.Ended{Reason: wire.Denied} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			next := newNode(t, func(wire.Message) wire.Message { return &wire.Ended{Reason: wire.Denied} })
+			follower := newNode(t, func(wire.Message) wire.Message { return followerSays(next.addr) })
+			first := newNode(t, func(first wire.Message) wire.Message {
+				if isResume(first) {
+					return new(wire.Pong) // which counts as no answer
+				}
+				w := welcome()
+				w.Members = []string{follower.addr, next.addr}
+				return w
+			})
+			c := dial(t, first.addr)
+			must(t, waitfor.Value(t, "a connection", first.calls).link.Close())
+			waitfor.Value(t, "the client to end", c.Done())
+			if err := c.Err(); !errors.Is(err, outcome.ErrDenied) {
+				t.Fatalf("Err is %v", err)
+			}
+		})
+	}
+}
