@@ -6,7 +6,6 @@ package client
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -110,11 +109,13 @@ func (c *Client) Close() {
 		c.refusal = outcome.ErrClosed
 	}
 	c.makeRoom()
+	last := c.last
 	c.mu.Unlock()
 
+	// Flush would do for this wait, but it reports a loss only once, and that is for the user to hear.
 	ctx, cancel := context.WithTimeout(context.Background(), closeAckTimeout)
 	defer cancel()
-	if err := c.Flush(ctx); errors.Is(err, context.DeadlineExceeded) {
+	if last != nil && !last.Await(ctx) {
 		c.Log.Debug("closing with commands in flight")
 	}
 

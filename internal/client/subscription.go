@@ -31,6 +31,9 @@ type Subscription struct {
 // Subscribe asks for events from now on. It is a numbered command, so it happens
 // once, and in order with the others.
 func (c *Client) Subscribe(ctx context.Context) (*Subscription, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, ack.NotApplied(err)
+	}
 	if err := c.lockWithRoom(ctx, c.windowOpen); err != nil {
 		return nil, ack.NotApplied(err)
 	}
