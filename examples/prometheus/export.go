@@ -3,8 +3,8 @@ package main
 import (
 	"net/http"
 
-	metrics "github.com/hashicorp/go-metrics/compat"
-	promsink "github.com/hashicorp/go-metrics/compat/prometheus"
+	metrics "github.com/hashicorp/go-metrics"
+	promsink "github.com/hashicorp/go-metrics/prometheus"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 )

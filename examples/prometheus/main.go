@@ -1,4 +1,5 @@
-// Command prometheus runs a node whose metrics, and raft's, Prometheus can scrape.
+// Command prometheus runs a node whose metrics Prometheus can scrape. With
+// -tags hashicorpmetrics, raft's are among them.
 package main
 
 import (

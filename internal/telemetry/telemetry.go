@@ -1,11 +1,9 @@
-// Package telemetry sends a node's metrics to the sink that raft's own go to.
+// Package telemetry sends a node's metrics to the program's go-metrics sink.
 // docs/metrics.md lists them.
 package telemetry
 
 import (
 	"time"
-
-	metrics "github.com/hashicorp/go-metrics/compat"
 
 	"github.com/raftonce/raftonce/internal/replica"
 )
@@ -13,12 +11,10 @@ import (
 // Interval is the time between reports.
 const Interval = time.Second
 
-func labels(node string) []metrics.Label { return []metrics.Label{{Name: "node", Value: node}} }
+func key(name string) []string { return []string{"raftonce", name} }
 
 // Committed records how long an entry took, from its append to its verdicts.
-func Committed(node string, appended time.Time) {
-	metrics.MeasureSinceWithLabels([]string{"raftonce", "commit"}, appended, labels(node))
-}
+func Committed(node string, appended time.Time) { measure(node, "commit", appended) }
 
 // Health is what a report says beyond the replicated state.
 type Health struct {
@@ -29,14 +25,14 @@ type Health struct {
 // Reporter reports on one node. It is not safe for concurrent use.
 type Reporter struct {
 	machine *replica.Machine
-	labels  []metrics.Label
+	node    string
 	counted replica.Progress
 	jumps   uint64
 }
 
 // NewReporter counts from the machine's state as it is now.
 func NewReporter(node string, machine *replica.Machine) *Reporter {
-	r := &Reporter{machine: machine, labels: labels(node)}
+	r := &Reporter{machine: machine, node: node}
 	r.counted, r.jumps = machine.ProgressAndJumps()
 	return r
 }
@@ -53,7 +49,7 @@ func (r *Reporter) Report(health Health) {
 		"expiries":         {p.Expiries, r.counted.Expiries},
 		"unheard_failures": {p.Failures, r.counted.Failures},
 	} {
-		metrics.IncrCounterWithLabels([]string{"raftonce", name}, float32(counts[0]-min(counts[0], counts[1])), r.labels)
+		count(r.node, name, float32(counts[0]-min(counts[0], counts[1])))
 	}
 	r.counted = p
 
@@ -72,7 +68,7 @@ func (r *Reporter) Report(health Health) {
 		"ready":          oneIf(health.Ready),
 		"leader":         oneIf(health.Leads),
 	} {
-		metrics.SetGaugeWithLabels([]string{"raftonce", name}, float32(value), r.labels)
+		gauge(r.node, name, float32(value))
 	}
 }
 
