@@ -62,6 +62,14 @@ func (c *command) takes(flagName string) bool {
 	return slices.Contains(own, flagName)
 }
 
+// shownBy names the command that shows whether c, an order, was carried out.
+func (c *command) shownBy() string {
+	if group, _, grouped := strings.Cut(c.name, " "); grouped {
+		return group + " list"
+	}
+	return "status"
+}
+
 // findCommand returns the command that words start with, and the rest of them.
 func findCommand(words []string) (*command, []string) {
 	for _, c := range commands {
@@ -88,7 +96,7 @@ func (t *tool) help(w io.Writer, c *command) {
 			fmt.Fprintf(table, "  %s %s\t%s\n", c.name, c.args, c.summary)
 		}
 		fmt.Fprint(table, "\n`raftonce COMMAND -help` says more. Flags may stand anywhere before a \"--\".\n"+
-			"Exit codes: 0 done, 1 failed, 2 bad usage, 3 status found problems, 4 not confirmed.\n")
+			"Exit codes: 0 done, 1 failed, 2 bad usage, 3 status found problems, 4 not confirmed, 5 outcome unknown.\n")
 		return
 	}
 	fmt.Fprintf(table, "Usage: raftonce %s [FLAGS]\n\n%s\n\nFlags:\n", strings.TrimSpace(c.name+" "+c.args),

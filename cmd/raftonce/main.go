@@ -13,6 +13,8 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"github.com/raftonce/raftonce/internal/ack"
 )
 
 const (
@@ -20,6 +22,7 @@ const (
 	exitUsage     = 2
 	exitUnhealthy = 3
 	exitDeclined  = 4
+	exitUnknown   = 5
 )
 
 var (
@@ -61,6 +64,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return exitUsage
 	case errors.Is(err, errDeclined):
 		return exitDeclined
+	case errors.Is(err, ack.ErrUnknownOutcome):
+		fmt.Fprintf(stderr, "The order may or may not have been carried out. `raftonce %s` shows which.\n", c.shownBy())
+		return exitUnknown
 	}
 	return exitFailed
 }

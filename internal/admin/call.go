@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -20,6 +21,8 @@ const (
 	searchTimeout = 15 * time.Second
 	searchPause   = 100 * time.Millisecond
 )
+
+var errNoLeader = errors.New("found no leader; `raftonce status` shows which members are up")
 
 // Client is an operator's end. It is not safe for concurrent use.
 type Client struct {
@@ -87,9 +90,20 @@ func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, pro
 	return a, err
 }
 
-// call sends req to the first node that answers, and follows redirects. It asks
-// again only after a node has sent it elsewhere, or could not be reached at all.
+// call has req carried out. If it is an order, an error either matches
+// ack.ErrUnknownOutcome or means that the order was not carried out.
 func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, error) {
+	a, inDoubt, err := c.search(ctx, req, w)
+	if err != nil && inDoubt {
+		err = ack.Unknown(err)
+	}
+	return a, err
+}
+
+// search sends req to the first node that answers, and follows redirects. It asks
+// again only after a node has sent it elsewhere, or could not be reached at all.
+// inDoubt says that some node may have carried it out, whatever later ones said.
+func (c *Client) search(ctx context.Context, req request, w io.Writer) (_ answer, inDoubt bool, _ error) {
 	giveUp := time.Now().Add(searchTimeout)
 	for redirected := false; ; {
 		var obstacles []error
@@ -103,25 +117,27 @@ func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, er
 			asked := time.Now()
 			a, err := exchange(ctx, link, req, w, c.Progress)
 			giveUp = giveUp.Add(time.Since(asked))
+			a.inferOutcome(req.Op)
+			inDoubt = inDoubt || a.Outcome == unknown
 			switch {
 			case errors.As(err, new(writeError)):
-				return a, err
+				return a, inDoubt, err
 			case err != nil:
-				return a, fmt.Errorf("no answer from %s, so the request may or may not have been carried out: %w", queue[i], err)
+				return a, changesCluster(req.Op), fmt.Errorf("no answer from %s: %w", queue[i], err)
 			case a.Redirect:
 				redirected = true
-				obstacles = append(obstacles, fmt.Errorf("%s: %s", queue[i], a.Error))
+				obstacles = append(obstacles, fmt.Errorf("%s: %w", queue[i], a.cause()))
 				if a.LeaderAddr != "" && !slices.Contains(queue[:i+1], a.LeaderAddr) {
 					queue = slices.Insert(queue, i+1, a.LeaderAddr)
 				}
 			case a.Error != "":
-				return a, errors.New(a.Error)
+				return a, inDoubt, a.cause()
 			default:
-				return a, nil
+				return a, false, nil
 			}
 		}
 		if !redirected {
-			return answer{}, unreachable(append(obstacles, context.Cause(ctx)))
+			return answer{}, false, unreachable(append(obstacles, context.Cause(ctx)))
 		}
 		if c.Progress != nil {
 			c.Progress("waiting for a leader")
@@ -131,7 +147,7 @@ func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, er
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil || time.Now().After(giveUp) {
-			return answer{}, errors.Join(errors.New("found no leader; `raftonce status` shows which members are up"), errors.Join(obstacles...), context.Cause(ctx))
+			return answer{}, inDoubt, errors.Join(errNoLeader, errors.Join(obstacles...), context.Cause(ctx))
 		}
 	}
 }

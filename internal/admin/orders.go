@@ -9,8 +9,10 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/backup"
 	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -25,12 +27,11 @@ func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, er
 		out.note("taking a snapshot")
 		a.Snapshot, err = s.snapshot(ctx)
 	case opAdd:
-		err = s.member.Add(ctx, req.ID, req.Addr, func(behind error) { out.note(behind.Error()) })
+		err = s.add(ctx, req, out)
 	case opRemove:
-		err = s.member.Remove(ctx, req.ID)
+		err = s.remove(ctx, req.ID)
 	case opTransfer:
-		err = s.member.Transfer(ctx, req.ID)
-		a.Leader = s.member.Profile().Leader
+		a.Leader, err = s.transfer(ctx, req.ID)
 	case opSessions:
 		a.Sessions, err = s.sessions(ctx, req.After)
 	case opEnd:
@@ -55,6 +56,17 @@ func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, er
 func (s *Server) barrier(ctx context.Context) error {
 	_, err := s.leader.Order(ctx, &wire.Finished{})
 	return err
+}
+
+// commit appends an order's record. Whatever goes wrong, the record may be in the
+// log, and the next leader may commit it. So call barrier first: a node that does not
+// lead then says so while it is certain that nothing was done.
+func (s *Server) commit(ctx context.Context, record wire.Record) (*replica.Verdict, error) {
+	verdict, err := s.leader.Order(ctx, record)
+	if err != nil {
+		return nil, ack.Unknown(err)
+	}
+	return verdict, nil
 }
 
 func (s *Server) snapshot(ctx context.Context) (none Snapshot, _ error) {
@@ -93,7 +105,10 @@ func unlessText(name string) []byte {
 func start(b []byte) []byte { return b[:min(len(b), maxBody)] }
 
 func (s *Server) evict(ctx context.Context, record *wire.Evict, unknown string) error {
-	verdict, err := s.leader.Order(ctx, record)
+	if err := s.barrier(ctx); err != nil {
+		return err
+	}
+	verdict, err := s.commit(ctx, record)
 	if err == nil && verdict.Unknown {
 		err = errors.New(unknown)
 	}
@@ -124,7 +139,7 @@ func (s *Server) skip(ctx context.Context, id string) error {
 	if oldest[0].ID() != id {
 		return fmt.Errorf("only the oldest waiting effect can be skipped, and that is %s", oldest[0].ID())
 	}
-	_, err := s.leader.Order(ctx, &wire.Finished{Through: oldest[0].Number})
+	_, err := s.commit(ctx, &wire.Finished{Through: oldest[0].Number})
 	return err
 }
 

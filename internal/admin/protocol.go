@@ -64,8 +64,9 @@ type answer struct {
 	Progress string `json:"progress,omitempty"`
 	Chunk    bool   `json:"chunk,omitempty"` // the next frame is raw bytes of a backup
 
-	Final bool   `json:"final,omitempty"`
-	Error string `json:"error,omitempty"`
+	Final   bool    `json:"final,omitempty"`
+	Error   string  `json:"error,omitempty"`
+	Outcome outcome `json:"outcome,omitempty"` // with an Error
 	// Redirect means that the leader should be asked, at LeaderAddr if that is known.
 	Redirect   bool   `json:"redirect,omitempty"`
 	LeaderAddr string `json:"leader_addr,omitempty"`

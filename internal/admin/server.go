@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
@@ -50,11 +48,12 @@ func (s *Server) Serve(link *tcp.Conn) {
 
 	a, err := s.admit(ctx, req, out)
 	if a.Final = true; err != nil {
-		a.Error = err.Error()
+		a.fail(req.Op, err)
 	}
-	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrLeadershipTransferInProgress) {
-		a.Redirect, a.LeaderAddr = true, s.member.Profile().LeaderAddr
-	} else if !slices.Contains([]string{opStatus, opSessions, opEffects}, req.Op) {
+	if a.Redirect {
+		a.LeaderAddr = s.member.Profile().LeaderAddr
+	}
+	if turnedAway := a.Redirect && a.Outcome == notDone; !turnedAway && !slices.Contains([]string{opStatus, opSessions, opEffects}, req.Op) {
 		s.log.Info("an operator's request", "op", req.Op, "id", req.ID, "name", string(req.Name), "epoch", req.Epoch,
 			"from", link.RemoteAddr().String(), "error", err)
 	}

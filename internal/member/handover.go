@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/future"
 	"github.com/raftonce/raftonce/internal/storage"
 )
@@ -34,7 +35,7 @@ func (m *Member) Transfer(ctx context.Context, id string) error {
 		return err
 	}
 	if err := future.Await(ctx, m.Raft.LeadershipTransferToServer(to.ID, to.Address)); err != nil {
-		return err
+		return ack.Unknown(err) // the successor may have been told to stand
 	}
 	// The successor may need this node's vote.
 	for {
