@@ -26,6 +26,9 @@ func (t *tool) order(ctx context.Context, result string, request func(context.Co
 func (t *tool) listMembers(ctx context.Context, _ []string) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
+	if err := t.client.Identify(ctx); err != nil {
+		return err
+	}
 	r, err := t.client.Survey(ctx)
 	if err != nil {
 		return err

@@ -1,13 +1,14 @@
 package admin
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/control"
@@ -31,32 +32,9 @@ type Client struct {
 	// Progress is told, about once a second, what a slow request is doing.
 	Progress func(string)
 
-	// cluster is that of the first node to answer. Addresses get reused, and an order
+	// cluster is that of the nodes at Addrs. Addresses get reused, and an order
 	// must not follow a redirect into another cluster.
-	cluster [16]byte
-}
-
-func (c *Client) dial(ctx context.Context, addr string) (*tcp.Conn, wire.Hello, error) {
-	link, greeting, err := c.Dialer.Dial(ctx, addr, wire.Hello{Purpose: wire.ForOperator}.Encode())
-	if err != nil {
-		return nil, wire.Hello{}, err
-	}
-	hello, err := wire.DecodeHello(greeting)
-	if err != nil {
-		return nil, hello, errors.Join(err, link.Close())
-	}
-	return link, hello, nil
-}
-
-func (c *Client) dialOurs(ctx context.Context, addr string) (*tcp.Conn, error) {
-	link, hello, err := c.dial(ctx, addr)
-	if err != nil {
-		return nil, err
-	}
-	if c.cluster = cmp.Or(c.cluster, hello.Cluster); hello.Cluster != c.cluster && hello.Cluster != [16]byte{} {
-		return nil, errors.Join(fmt.Errorf("the node at %s is of another cluster than the first that answered", addr), link.Close())
-	}
-	return link, nil
+	cluster uuid.UUID
 }
 
 // writeError is a failure on the operator's side, for which no node is to blame.
@@ -93,6 +71,9 @@ func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, pro
 // call has req carried out. If it is an order, an error either matches
 // ack.ErrUnknownOutcome or means that the order was not carried out.
 func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, error) {
+	if err := c.Identify(ctx); err != nil {
+		return answer{}, err
+	}
 	a, inDoubt, err := c.search(ctx, req, w)
 	if err != nil && inDoubt {
 		err = ack.Unknown(err)

@@ -121,14 +121,9 @@ func report(view *Status, order []string, nodes map[string]heard) *Report {
 		r.Members = append(r.Members, r.row(member, nodes[member.Addr]))
 	}
 	for i, addr := range order {
-		s := nodes[addr].status
-		switch {
-		case s == nil || slices.Contains(order[:i], addr):
-		case slices.ContainsFunc(view.Members, func(m Member) bool { return m.Addr == addr || (m.ID == s.ID && s.Cluster == view.Cluster) }):
-		case s.Cluster != view.Cluster && s.Cluster != uuid.Nil:
-			r.complain("node %q at %s is of another cluster, %s", s.ID, addr, s.Cluster)
-		default:
-			r.complain("node %q at %s is not a member: %s", s.ID, addr, s.NotReady)
+		isMembers := slices.ContainsFunc(view.Members, func(m Member) bool { return m.Addr == addr })
+		if s := nodes[addr].status; s != nil && !isMembers && !slices.Contains(order[:i], addr) {
+			r.identify(addr, s)
 		}
 	}
 	for _, table := range view.Tables {
@@ -173,6 +168,22 @@ func (r *Report) row(member Member, node heard) Row {
 		r.complain("nodes %q and %q have diverged, by entry %d", s.ID, r.View.ID, s.Applied)
 	}
 	return row
+}
+
+// identify judges a node that answered at an address which is no member's. That is
+// in order if the address is only another way to a member, as through a tunnel.
+func (r *Report) identify(addr string, s *Status) {
+	i := slices.IndexFunc(r.Members, func(row Row) bool { return row.ID == s.ID })
+	switch {
+	case s.Cluster != r.View.Cluster && s.Cluster != uuid.Nil:
+		r.complain("node %q at %s is of another cluster, %s", s.ID, addr, s.Cluster)
+	case s.Cluster != r.View.Cluster || i < 0:
+		r.complain("node %q at %s is not a member: %s", s.ID, addr, s.NotReady)
+	default:
+		if own := r.Members[i].Status; own != nil && (own.Addr != s.Addr || own.Incarnation != s.Incarnation) {
+			r.complain("two nodes run as %q: the member at %s, and another at %s; stop the other", s.ID, r.Members[i].Addr, addr)
+		}
+	}
 }
 
 func (r *Report) complain(format string, args ...any) {
