@@ -21,6 +21,9 @@ var ErrUnknownCommand = errors.New("unknown command")
 // snapshot. The group's result, for a query too, is the first one that has a
 // reply or an error.
 //
+// A group that is given to Group directly is merged into it. One that lies behind a
+// service of yours counts its positions from 0 again.
+//
 // The number and order of the services are part of the stored state: every node
 // must have the same. Group panics if given a nil service, or more than 255.
 func Group(services ...Service) Service {
@@ -46,12 +49,11 @@ type group []Service
 func (g group) Apply(c *Context, cmd []byte) ([]byte, error) {
 	var first firstResult
 	for i, service := range g {
-		c.call().Enter(i)
 		own := cmd
 		if i < len(g)-1 {
 			own = append([]byte(nil), cmd...) // each may keep, and so change, its command
 		}
-		first.add(service.Apply(c, own))
+		c.call().As(i, func() { first.add(service.Apply(c, own)) })
 	}
 	return first.result()
 }
@@ -79,8 +81,7 @@ func (g group) SessionEnded(c *Context, s Session, why EndReason) {
 func (g group) eachObserver(c *Context, tell func(SessionObserver)) {
 	for i, service := range g {
 		if observer, ok := service.(SessionObserver); ok {
-			c.call().Enter(i)
-			tell(observer)
+			c.call().As(i, func() { tell(observer) })
 		}
 	}
 }

@@ -1,11 +1,17 @@
 package test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 func TestServicesOfAGroupHaveTheirOwnTimerKeys(t *testing.T) {
@@ -58,4 +64,67 @@ func TestEachServiceOfAGroupEmitsObservesAndMayAnswer(t *testing.T) {
 	wantAnswer(t, client, "count", "2")
 	_, err := client.Query(bounded(t), []byte("for none of them"))
 	wantOutcome(t, err, errApplied)
+}
+
+// alarm sets a timer under a key that every alarm uses, when it is told to.
+func alarm(name string, rang *list) *list {
+	return &list{then: func(c *raftonce.Context, cmd string) ([]byte, error) {
+		switch {
+		case c.Origin().Kind == raftonce.FromTimer && cmd == name:
+			_, _ = rang.Apply(c, fmt.Appendf(nil, "%s from %d", name, c.Origin().Service))
+		case cmd == "set" || cmd == "set "+name:
+			c.Schedule("shared", c.Now().Add(time.Hour), []byte(name))
+		case cmd == "cancel "+name:
+			return fmt.Append(nil, c.Cancel("shared")), nil
+		}
+		return nil, raftonce.ErrUnknownCommand
+	}}
+}
+
+// around is a service that passes each command on, and then looks at it itself.
+type around struct {
+	raftonce.Service
+	own *list
+}
+
+func (a around) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
+	reply, err := a.Service.Apply(c, cmd)
+	_, _ = a.own.Apply(c, cmd)
+	return reply, err
+}
+
+func nestedAlarms(rang *list) raftonce.Service {
+	inner := raftonce.Group(alarm("b", rang), alarm("c", rang), alarm("d", rang))
+	return raftonce.Group(alarm("a", rang), around{inner, alarm("wrapper", rang)})
+}
+
+func TestServicesOfAGroupWithinAGroupHaveTheirOwnTimerKeys(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	node := startAlone(t, raftonce.Config{Dir: dir, Service: nestedAlarms(newList())})
+	client := dial(t, node.Addr())
+	accept(t, client, "set")
+	submit(t, client, "cancel c", "true")
+	must(t, errors.Join(client.Close(), node.Raft().Snapshot().Error(), node.Close()))
+
+	rang := newList()
+	node = startAlone(t, raftonce.Config{Dir: dir, Service: nestedAlarms(rang)})
+	setLogTime(t, node, time.Now().Add(2*time.Hour))
+	wantItems(t, rang, "a from 0", "b from 0", "d from 2", "wrapper from 1")
+}
+
+func TestTimersOfFormat1ReplayAsTheyDidAndCanBeCancelledLater(t *testing.T) {
+	t.Parallel()
+	rang := newList()
+	machine, index := fsm.New(nestedAlarms(rang), quiet), uint64(0)
+	apply := func(wall time.Duration, records ...wire.Record) {
+		index++
+		machine.Apply(&raft.Log{Index: index, Data: wiretest.Entry(&wire.Entry{Wall: int64(wall), Records: records})})
+	}
+	say := func(cmd string) wire.Record { return &wire.Direct{Command: wire.Command{Body: []byte(cmd)}} }
+
+	apply(0, &wire.Settings{MaxMessageBytes: 100, MaxTimers: 100}, say("set a"), say("set b"), say("set c"), say("set d"))
+	apply(0, &wire.Versions{Format: 2}, say("cancel c"), say("set d"))
+	apply(2 * time.Hour)
+	wantItems(t, rang, "b from 0", "d from 2") // b has replaced a's, as on a node of the first release
 }

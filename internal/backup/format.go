@@ -16,7 +16,7 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// A backup is the magic, the format version, a section with the header in JSON,
+// A backup is the magic, wire.Layout, a section with the header in JSON,
 // and a section with a snapshot. Nothing follows.
 const (
 	magic     = "\xc1raftonce backup\n"
@@ -52,7 +52,7 @@ func write(w io.Writer, h header, snapshot io.Reader) error {
 	if err != nil {
 		return err
 	}
-	if _, err := w.Write(append([]byte(magic), wire.Format)); err != nil {
+	if _, err := w.Write(append([]byte(magic), wire.Layout)); err != nil {
 		return err
 	}
 	first := wire.NewSectionWriter(w)
@@ -87,7 +87,7 @@ func readHeader(r io.Reader) (h header, err error) {
 	if len(start) <= len(magic) || string(start[:len(magic)]) != magic {
 		return h, errors.New("this is not a raftonce backup")
 	}
-	if err := wire.CheckFormat(int(start[len(magic)])); err != nil {
+	if err := wire.CheckFormat(uint64(start[len(magic)]), wire.Layout); err != nil {
 		return h, fmt.Errorf("the backup has an %w", err)
 	}
 	err = wire.ReadSection(r, func(section io.Reader) error {

@@ -53,6 +53,8 @@ func fields(v reflect.Value) (all []Field) {
 			all = append(all, text(name, value.String()))
 		case bool:
 			all = append(all, Field{name, "true", []byte("true")})
+		case wire.Owner:
+			all = append(all, integer("service", value.Service()))
 		case wire.Commands: // they get lines of their own
 		default:
 			switch {

@@ -152,6 +152,9 @@ func (r *reader) entry(e storage.Entry) {
 		line.Fields = append(line.Fields, members(e.Members))
 	case e.Ours != nil:
 		line.Fields = append(line.Fields, instant("time", e.Ours.Wall))
+		if len(e.Ours.Records) == 0 {
+			line.Fields = append(line.Fields, text("delivers", "the offers and timers that were due, which are in the state and not in the log"))
+		}
 	case len(e.Data) > 0:
 		line.Fields = append(line.Fields, content("foreign", e.Data))
 	}

@@ -121,7 +121,7 @@ func (c *committer) takeSlot() bool {
 
 // entry stamps and encodes a draft.
 func (c *committer) entry(d *draft) encoded {
-	entry := wire.Entry{Table: d.table, Mark: d.mark, Records: make([]wire.Record, len(d.requests))}
+	entry := wire.Entry{Format: d.format, Table: d.table, Mark: d.mark, Records: make([]wire.Record, len(d.requests))}
 	entry.Wall, entry.Step = c.clock.stamp()
 	for i, r := range d.requests {
 		entry.Records[i] = r.record

@@ -24,6 +24,7 @@ type draft struct {
 	size     int
 	commands int
 	room     int // the most commands that it may have
+	format   uint64
 	table    uint64
 	mark     wire.Mark
 }
@@ -31,7 +32,7 @@ type draft struct {
 // newDraft starts an entry. Our settings and versions go in each until they
 // have applied.
 func (c *committer) newDraft(progress replica.Progress) *draft {
-	d := &draft{room: entryCommands, table: progress.Table, mark: wire.Mark{Index: progress.Index, Hash: progress.Hash}}
+	d := &draft{room: entryCommands, format: progress.Versions.Format, table: progress.Table, mark: wire.Mark{Index: progress.Index, Hash: progress.Hash}}
 	if c.Machine.Wraps() {
 		d.room = 1
 	}

@@ -1,9 +1,11 @@
 package replica
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // OriginKind is the kind of sender that a command has.
@@ -29,6 +31,7 @@ type Origin struct {
 	Kind    OriginKind
 	Session uint64
 	Service int
+	Timer   string // its key
 }
 
 func (o Origin) hasCaller() bool { return o.Kind == FromSession || o.Kind == FromNode }
@@ -38,12 +41,16 @@ type Call struct {
 	state   *state
 	result  *Result
 	origin  Origin
-	service int   // the position, in its group, of the service that is running
-	dropped error // the first emission that was over a limit
+	owner   wire.Owner // the service that is running
+	entered int        // the position that a group entered last, which format 1 takes for that service
+	dropped error      // the first emission that was over a limit
+
+	open    bool   // Apply has not returned
+	message []byte // what it was given, while it is open
 }
 
 func (m *Machine) startCall(origin Origin) *Call {
-	m.call = Call{state: m.state, result: m.result, origin: origin}
+	m.call = Call{state: m.state, result: m.result, origin: origin, owner: wire.Outermost}
 	return &m.call
 }
 
@@ -59,8 +66,21 @@ func (c *Call) Version() uint64 { return c.state.Versions.Service }
 // Origin is where the command came from.
 func (c *Call) Origin() Origin { return c.origin }
 
-// Enter says which service of a group is about to run.
-func (c *Call) Enter(service int) { c.service = service }
+// As runs f as the service at a position of the group that is running.
+func (c *Call) As(position int, f func()) {
+	group := c.owner
+	c.owner, c.entered = group.Member(position), position
+	f()
+	c.owner = group
+}
+
+// running is the service that an emission belongs to, by the log's format.
+func (c *Call) running() wire.Owner {
+	if c.state.Versions.Format < 2 {
+		return wire.Owner(c.entered)
+	}
+	return c.owner
+}
 
 // fits reports whether something may be emitted. An emission cannot fail, so
 // one that is over its limit fails the command instead.
@@ -75,4 +95,22 @@ func (c *Call) drop(why error) {
 	if c.dropped == nil {
 		c.dropped = why
 	}
+}
+
+// explain adds to a panic of Apply what it was given. The entry shows a command,
+// but not an offer or a timer.
+func (c *Call) explain(panicked error) error {
+	const shown = 200
+	o, size := c.origin, len(c.message)
+	switch {
+	case !c.open:
+		return panicked
+	case o.Kind == FromTimer:
+		return fmt.Errorf("%w, at the timer %q of service %d, whose message has %d bytes: %.*q", panicked, o.Timer, o.Service, size, shown, c.message)
+	case o.Kind == FromService:
+		return fmt.Errorf("%w, at an offer of service %d, which has %d bytes: %.*q", panicked, o.Service, size, shown, c.message)
+	case o.Kind == FromSession:
+		return fmt.Errorf("%w, at a command of session %d", panicked, o.Session)
+	}
+	return panicked
 }

@@ -107,7 +107,10 @@ func (m *Machine) run(origin Origin, body []byte) []byte {
 	// The service gets a copy. It may keep or change that, while body is part of
 	// an entry that raft may yet send to a follower. An empty copy is always nil,
 	// because a snapshot does not keep the difference and a service can see it.
-	answer, err := m.app.Apply(m.startCall(origin), append([]byte(nil), body...))
+	call := m.startCall(origin)
+	call.message, call.open = body, true
+	answer, err := m.app.Apply(call, append([]byte(nil), body...))
+	call.message, call.open = nil, false
 	reply := outcome.Reply(answer, err, m.state.Settings.MaxMessageBytes)
 	if m.call.dropped != nil {
 		reply = outcome.Because(wire.FailedTooLarge, m.call.dropped)

@@ -18,7 +18,7 @@ func (c *Call) Effect(msg []byte) {
 	s.queueEffect(&wire.EffectItem{
 		Number:  s.EffectFloor + uint64(len(s.effects)) + 1,
 		Emitted: s.Now,
-		Service: c.service,
+		Service: c.running().Service(),
 		Body:    bytes.Clone(msg),
 	})
 }

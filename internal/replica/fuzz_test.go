@@ -17,7 +17,7 @@ import (
 // which would otherwise stop nearly every mutation. What a machine restores, it
 // must write in a form that restores to the same.
 func FuzzRestore(f *testing.F) {
-	start := append([]byte(wire.SnapshotMagic), wire.Format)
+	start := append([]byte(wire.SnapshotMagic), wire.Layout)
 	var sound bytes.Buffer
 	w := wire.NewItemWriter(&sound)
 	for _, item := range []wire.Item{

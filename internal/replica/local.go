@@ -55,5 +55,5 @@ func (m *Machine) checkVersions() error {
 	if agreed.Service > m.version {
 		return fmt.Errorf("the cluster has moved on to service version %d, and Config.ServiceVersion is %d; upgrade this node", agreed.Service, m.version)
 	}
-	return wire.CheckFormat(int(max(agreed.Format, wire.Format)))
+	return wire.CheckFormat(max(agreed.Format, 1), wire.Format)
 }

@@ -111,7 +111,7 @@ func (m *Machine) change(f func() error) error {
 	case err != nil && m.at == 0:
 		return m.stop(fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.Progress().Index, err))
 	case err != nil:
-		return m.stop(fmt.Errorf("raftonce: stopped at entry %d: %w", m.at, err))
+		return m.stop(fmt.Errorf("raftonce: stopped at entry %d: %w", m.at, m.call.explain(err)))
 	}
 	m.outside.Lock()
 	defer m.outside.Unlock()

@@ -15,7 +15,7 @@ const maxDeliveries = 4096
 func (c *Call) Offer(msg []byte) {
 	if c.fits("an offer", len(msg), c.state.Settings.MaxMessageBytes) {
 		c.state.mix(hashOffer, msg)
-		c.state.queueOffer(&wire.OfferItem{Service: c.service, Body: bytes.Clone(msg)})
+		c.state.queueOffer(&wire.OfferItem{Service: c.running().Service(), Body: bytes.Clone(msg)})
 	}
 }
 

@@ -21,8 +21,8 @@ type timers struct {
 
 // A key belongs to the service that scheduled it.
 type timerKey struct {
-	service int
-	key     string
+	owner wire.Owner
+	key   string
 }
 
 type timer struct {
@@ -30,7 +30,7 @@ type timer struct {
 	position       int // in the heap, or -1
 }
 
-func (t *timer) key() timerKey { return timerKey{t.Service, t.Key} }
+func (t *timer) key() timerKey { return timerKey{t.Owner, t.Key} }
 
 func (t *timers) put(item wire.TimerItem) {
 	if t.byKey == nil {
@@ -77,7 +77,7 @@ func (m *Machine) fire(due []*timer) {
 	for _, timer := range due {
 		if t.byKey[timer.key()] == timer { // or else it was just cancelled or rescheduled
 			delete(t.byKey, timer.key())
-			m.run(Origin{Kind: FromTimer, Service: timer.Service}, timer.Body)
+			m.run(Origin{Kind: FromTimer, Service: timer.Owner.Service(), Timer: timer.Key}, timer.Body)
 		}
 	}
 	if len(due) > 0 && len(t.byKey) == 0 {
@@ -91,12 +91,16 @@ func (c *Call) Schedule(key string, at time.Time, msg []byte) {
 	if !c.fits("a timer's key", len(key), wire.MaxLabel) || !c.fits("a timer", len(msg), s.Settings.MaxMessageBytes) {
 		return
 	}
-	if limit := s.Settings.MaxTimers; len(s.timers.byKey) >= limit && s.timers.byKey[timerKey{c.service, key}] == nil {
+	if c.running() >= wire.TooDeep {
+		c.drop(fmt.Errorf("%w: dropped a timer of a service within more than %d groups", outcome.ErrTooLarge, wire.MaxNesting))
+		return
+	}
+	if limit := s.Settings.MaxTimers; !c.removeTimer(key) && len(s.timers.byKey) >= limit {
 		c.drop(fmt.Errorf("%w: dropped a timer, as there are %d already", outcome.ErrTooLarge, limit))
 		return
 	}
 	s.LastTimer++
-	item := wire.TimerItem{Service: c.service, Key: strings.Clone(key), At: wire.Nanos(at), Number: s.LastTimer, Body: bytes.Clone(msg)}
+	item := wire.TimerItem{Owner: c.running(), Key: strings.Clone(key), At: wire.Nanos(at), Number: s.LastTimer, Body: bytes.Clone(msg)}
 	s.timers.put(item)
 	s.mix(hashTimer, []byte(key))
 	s.mix(hashTimer, msg)
@@ -106,7 +110,13 @@ func (c *Call) Schedule(key string, at time.Time, msg []byte) {
 // Cancel removes a timer, and reports whether there was one.
 func (c *Call) Cancel(key string) bool {
 	c.state.mix(hashCancel, []byte(key))
-	return c.state.timers.remove(timerKey{c.service, key})
+	return c.removeTimer(key)
+}
+
+// removeTimer also finds a timer that was set before the format rose.
+func (c *Call) removeTimer(key string) bool {
+	timers := &c.state.timers
+	return timers.remove(timerKey{c.running(), key}) || timers.remove(timerKey{wire.Owner(c.entered), key})
 }
 
 // compareTimers gives the order of firing.

@@ -71,7 +71,7 @@ type Admission struct {
 // NewIdentity returns that of a node with an empty disk.
 func NewIdentity(id string) (Identity, error) {
 	incarnation, err := uuid.NewRandom()
-	return Identity{Format: wire.Format, ID: id, Incarnation: incarnation, Stage: New}, err
+	return Identity{Format: wire.Layout, ID: id, Incarnation: incarnation, Stage: New}, err
 }
 
 // LoadIdentity returns the stored identity, or nil.
@@ -95,8 +95,8 @@ func decodeIdentity(stored []byte) (*Identity, error) {
 	identity := new(Identity)
 	// Unmarshal goes on past a field of another type, as a later format may have.
 	switch err := json.Unmarshal(stored, identity); {
-	case identity.Format > wire.Format:
-		return nil, wire.CheckFormat(identity.Format)
+	case identity.Format > wire.Layout:
+		return nil, wire.CheckFormat(uint64(identity.Format), wire.Layout)
 	case err != nil:
 		return nil, err
 	case identity.Format < 1 || !slices.Contains(stages, identity.Stage):

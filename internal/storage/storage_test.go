@@ -122,7 +122,7 @@ func FuzzIdentity(f *testing.F) {
 		if err != nil {
 			return
 		}
-		noError(t, wire.CheckFormat(identity.Format))
+		noError(t, wire.CheckFormat(uint64(identity.Format), wire.Layout))
 		first, err := json.Marshal(identity)
 		noError(t, err)
 		again, err := decodeIdentity(first)

@@ -133,7 +133,7 @@ func TestCommandsCanBeCutAnywhereAndAddedTo(t *testing.T) {
 
 func TestALaterFormatIsToldFromDamageAndNamed(t *testing.T) {
 	entry, snapshot := sealed([]byte{Format + 1}), encodeItems(samples.items)
-	snapshot[len(SnapshotMagic)]++
+	snapshot[len(SnapshotMagic)] = Format + 1
 	if !IsEntry(entry) {
 		t.Error("an entry of a later format is taken for someone else's, and would be skipped")
 	}

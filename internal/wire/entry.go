@@ -7,8 +7,14 @@ import (
 	"time"
 )
 
-// Format is the version of the entries and snapshots that this release writes.
-const Format = 1
+const (
+	// Format is the highest format that this release reads. A cluster's own is in its
+	// Versions, and marks its entries. Format 2 tells nested groups' timers apart.
+	Format = 2
+	// Layout marks snapshots, backups and identities. Format 2 has not changed theirs,
+	// so the first release's tool can still take a backup.
+	Layout = 1
+)
 
 // MaxRecords bounds the records of one entry.
 const MaxRecords = 1 << 14
@@ -16,17 +22,18 @@ const MaxRecords = 1 << 14
 // ErrFormat means that something was stored in a format this release cannot read.
 var ErrFormat = errors.New("unknown format version")
 
-// CheckFormat returns an error unless this release reads that version.
-func CheckFormat(version int) error {
-	if version != Format {
-		return fmt.Errorf("%w %d: this release reads version %d; run the release that wrote it, or a later one",
-			ErrFormat, version, Format)
+// CheckFormat returns an error unless version is from 1 to highest.
+func CheckFormat(version, highest uint64) error {
+	if version < 1 || version > highest {
+		return fmt.Errorf("%w %d: this release reads up to version %d; run the release that wrote it, or a later one",
+			ErrFormat, version, highest)
 	}
 	return nil
 }
 
 // Entry is the content of one raft log entry.
 type Entry struct {
+	Format  uint64        // as in the leader's Versions, where 0 stands for 1
 	Wall    int64         // the leader's wall clock, in Unix nanoseconds
 	Step    time.Duration // the leader's monotonic time since its previous entry, capped
 	Table   uint64        // the leader's Head.Table

@@ -24,7 +24,7 @@ func FuzzSnapshot(f *testing.F) { fuzz(f, snapshotFormat) }
 // The checksum stops nearly every mutation of a whole snapshot, so this target
 // mutates the items and then gives them a right one.
 func FuzzSnapshotItems(f *testing.F) {
-	start := append([]byte(SnapshotMagic), Format)
+	start := append([]byte(SnapshotMagic), Layout)
 	for _, snapshot := range snapshotFormat.encodings() {
 		seed, err := decodeSection(bytes.TrimPrefix(snapshot, start))
 		if err != nil {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"math"
 	"time"
 )
 
@@ -76,11 +77,11 @@ type NameItem struct {
 
 // TimerItem is a timer. They are stored in the order in which they will fire.
 type TimerItem struct {
-	At      int64
-	Number  uint64 // in the order scheduled
-	Service int
-	Key     string
-	Body    []byte
+	At     int64
+	Number uint64 // in the order scheduled
+	Owner  Owner
+	Key    string
+	Body   []byte
 }
 
 // EffectItem is an effect that is not known to be done.
@@ -168,7 +169,7 @@ func (i *NameItem) code(c *coder) {
 func (i *TimerItem) code(c *coder) {
 	c.int(&i.At)
 	c.uint(&i.Number)
-	c.count(&i.Service)
+	bounded(c, &i.Owner, math.MaxInt64)
 	c.string(&i.Key, MaxLabel)
 	c.bytes(&i.Body, MaxMessage)
 }

@@ -73,7 +73,7 @@ var samples = struct {
 		&MailboxItem{EventFloor: sampleEvents, Overflowed: true},
 		&EventItem{Event: []byte("news")},
 		&NameItem{Name: "name", Epoch: 6, Cursor: []byte("line 7")},
-		&TimerItem{At: -5, Number: 9, Service: 1, Key: "alarm", Body: []byte("ring")},
+		&TimerItem{At: -5, Number: 9, Owner: Outermost.Member(1), Key: "alarm", Body: []byte("ring")},
 		&EffectItem{Number: 11, Emitted: 12, Service: 1, Body: []byte("charge")},
 		&OfferItem{Service: 2, Body: []byte("offered")},
 		&OfferItem{},
@@ -102,7 +102,7 @@ func commandsOf(commands ...Command) (l Commands) {
 
 // sampleEntries has each record alone, all together, and none.
 func sampleEntries() []*Entry {
-	entries := []*Entry{{}, {Wall: math.MaxInt64, Step: time.Second, Table: 2, Mark: Mark{Index: 3, Hash: 4}, Records: samples.records}}
+	entries := []*Entry{{}, {Format: Format, Wall: math.MaxInt64, Step: time.Second, Table: 2, Mark: Mark{Index: 3, Hash: 4}, Records: samples.records}}
 	for _, r := range samples.records {
 		entries = append(entries, &Entry{Wall: -1, Records: []Record{r}})
 	}

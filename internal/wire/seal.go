@@ -18,8 +18,11 @@ const (
 
 // AppendEntry appends the encoding of e to buf. It fails if that would not decode.
 func AppendEntry(buf []byte, e *Entry) ([]byte, error) {
-	start := len(buf) + len(entryMagic)
-	buf, err := encode(append(append(buf, entryMagic...), Format), e)
+	start, format := len(buf)+len(entryMagic), max(e.Format, 1)
+	if err := CheckFormat(format, Format); err != nil {
+		return nil, err
+	}
+	buf, err := encode(append(append(buf, entryMagic...), byte(format)), e)
 	if err != nil {
 		return nil, err
 	}
@@ -59,10 +62,14 @@ func DecodeEntry(b []byte) (*Entry, error) {
 	if !sumIsRight(b) || string(b[:len(entryMagic)]) != entryMagic {
 		return nil, errChecksum
 	}
-	if err := CheckFormat(int(b[len(entryMagic)])); err != nil {
+	format := uint64(b[len(entryMagic)])
+	if err := CheckFormat(format, Format); err != nil {
 		return nil, err
 	}
 	e := new(Entry)
+	if format > 1 {
+		e.Format = format
+	}
 	if err := decode(b[len(entryMagic)+1:len(b)-sumBytes], e); err != nil {
 		return nil, err
 	}

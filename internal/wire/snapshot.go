@@ -8,7 +8,7 @@ import (
 	"io"
 )
 
-// SnapshotMagic starts a snapshot. The format version follows, then a section
+// SnapshotMagic starts a snapshot. The Layout follows, then a section
 // of items, and then the service's state.
 const SnapshotMagic = "\xc1raftonce snapshot\n"
 
@@ -21,7 +21,7 @@ type ItemWriter struct {
 // NewItemWriter starts a snapshot on w.
 func NewItemWriter(w io.Writer) *ItemWriter {
 	section := NewSectionWriter(w)
-	_, section.err = w.Write(append([]byte(SnapshotMagic), Format))
+	_, section.err = w.Write(append([]byte(SnapshotMagic), Layout))
 	return &ItemWriter{section: section}
 }
 
@@ -48,7 +48,7 @@ func ReadItems(r io.Reader, each func(Item) error) error {
 	if string(start[:len(SnapshotMagic)]) != SnapshotMagic {
 		return fmt.Errorf("%w: not a raftonce snapshot", ErrMalformed)
 	}
-	if err := CheckFormat(int(start[len(SnapshotMagic)])); err != nil {
+	if err := CheckFormat(uint64(start[len(SnapshotMagic)]), Layout); err != nil {
 		return err
 	}
 	section := bufio.NewReader(NewSectionReader(r))

@@ -40,7 +40,7 @@ type Machine struct {
 func New(service fsm.Service, now time.Time) *Machine {
 	m := blank(service)
 	// After an error, every later entry fails too.
-	if _, err := m.append(wire.Entry{Wall: now.UnixNano(), Records: []wire.Record{&settings}}); err == nil {
+	if _, err := m.append(wire.Entry{Wall: now.UnixNano(), Records: []wire.Record{&settings, &wire.Versions{Format: wire.Format}}}); err == nil {
 		_ = m.open()
 	}
 	return m
