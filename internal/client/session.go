@@ -13,8 +13,11 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// reopenPause is the rest between tries to reopen while the table is full.
-const reopenPause = 250 * time.Millisecond
+// These bound the backoff between tries to reopen while the table is full.
+const (
+	minReopenPause = 250 * time.Millisecond
+	maxReopenPause = 5 * time.Second
+)
 
 // open starts a new session, and returns a connection that has it.
 func (c *Client) open(ctx context.Context) (*tcp.Conn, error) {
@@ -94,13 +97,21 @@ func (c *Client) run(ctx context.Context, link *tcp.Conn) {
 // ended. Reconnecting never opens: in a new session, a command that has applied
 // would apply again.
 func (c *Client) keep(ctx context.Context, link *tcp.Conn) error {
+	pause := newPace(c.grant.Load()).backoff
 	for doubts := 0; ; {
-		v := &conversation{Client: c, link: link, doubts: doubts}
+		v, start := &conversation{Client: c, link: link, doubts: doubts}, time.Now()
 		err := v.run(ctx)
 		if doubts = v.doubts; v.ended || ctx.Err() != nil {
 			return err
 		}
 		c.Log.Debug("lost the leader", "error", err)
+		// Each search starts with no pause, so a leader that drops every client that
+		// it welcomes would be asked again without end.
+		if v.progressed.Load() || time.Since(start) > pause.most {
+			pause.reset()
+		} else if err := pause.wait(ctx); err != nil {
+			return err
+		}
 		c.mu.Lock()
 		resume := &wire.Resume{Session: c.session, Floor: c.queue.Floor(), Name: c.Name}
 		c.mu.Unlock()
@@ -119,15 +130,14 @@ func (c *Client) mayReopen(cause error) bool {
 }
 
 func (c *Client) reopen(ctx context.Context) (*tcp.Conn, error) {
+	pause := backoff{least: minReopenPause, most: maxReopenPause}
 	for {
 		link, err := c.open(ctx)
 		if !errors.Is(err, outcome.ErrTooManySessions) {
 			return link, err
 		}
-		select {
-		case <-time.After(reopenPause):
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := pause.wait(ctx); err != nil {
+			return nil, err
 		}
 	}
 }

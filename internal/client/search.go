@@ -1,0 +1,202 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// stagger is how long one node gets before the next is tried as well. A frozen
+// node accepts connections, so it must not be waited for alone.
+const stagger = 50 * time.Millisecond
+
+var (
+	errNotLeader    = errors.New("it does not lead")
+	errNoDirections = errors.New("it does not lead, and names no members")
+)
+
+// search is one run of [finder.find]. Only its attempts run on other goroutines.
+type search struct {
+	*finder
+	hello wire.Hello
+	first wire.Message
+	grant *wire.Welcome // nil if the client has had no session yet
+	start time.Time
+
+	contacts map[string]*contact // by address
+	held     time.Time           // no attempt starts before this, unless one fails
+	crowded  backoff             // for when there is no slot
+	underWay int                 // attempts
+	ended    chan *attempt
+	running  sync.WaitGroup
+}
+
+// contact is what a search knows of one node.
+type contact struct {
+	pace
+	failure error // the latest
+}
+
+// run returns the attempt that brought a leader's verdict.
+func (s *search) run(ctx context.Context) (*attempt, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer s.running.Wait()
+	defer cancel()
+	for ctx.Err() == nil {
+		var ready <-chan time.Time
+		addr, due := s.next()
+		if addr != "" {
+			ready = time.After(time.Until(due))
+		}
+		select {
+		case <-ready:
+			s.ask(ctx, addr)
+		case a := <-s.ended:
+			failure := s.judge(a)
+			if failure == nil {
+				return a, nil
+			}
+			s.fail(a, failure)
+			if err := s.hopeless(); err != nil {
+				return nil, err
+			}
+		case <-ctx.Done():
+		}
+	}
+	return nil, fmt.Errorf("found no leader (%s): %w", s.report(), ctx.Err())
+}
+
+func (s *search) contact(addr string) *contact {
+	if s.contacts[addr] == nil {
+		s.contacts[addr] = &contact{pace: newPace(s.grant)}
+	}
+	return s.contacts[addr]
+}
+
+// next returns the node to ask next, if any, and when. Of those that are due
+// together it is the likeliest.
+func (s *search) next() (addr string, due time.Time) {
+	for _, candidate := range s.candidates() {
+		if c := s.contact(candidate); !c.spare && (addr == "" || c.due.Before(due)) {
+			addr, due = candidate, c.due
+		}
+	}
+	if due.Before(s.held) {
+		due = s.held
+	}
+	return addr, due
+}
+
+func (s *search) ask(ctx context.Context, addr string) {
+	now, greeted := time.Now(), func() {}
+	if s.dialer.TLS != nil {
+		var free bool
+		if greeted, free = takeSlot(s.underWay > 0); !free {
+			s.held = now.Add(s.crowded.next())
+			return
+		}
+		s.crowded.reset()
+	}
+	s.held = now.Add(stagger)
+	s.underWay++
+	spare, timeout := s.contact(addr).begin(now, s.start)
+	a := &attempt{addr: addr, spare: spare, expected: s.expected(addr)}
+	s.running.Go(func() {
+		bounded, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		a.err = a.greet(bounded, s.dialer, s.hello)
+		if greeted(); a.err == nil {
+			a.answer, a.err = a.exchange(bounded, s.first)
+		}
+		select {
+		case s.ended <- a:
+		case <-ctx.Done():
+			a.close()
+		}
+	})
+}
+
+// judge learns from a, and returns nil if it has a leader's verdict.
+func (s *search) judge(a *attempt) error {
+	if a.err != nil {
+		return a.err
+	}
+	switch m := a.answer.(type) {
+	case *wire.Welcome:
+		s.learn(a.cluster, m.Members)
+		return nil
+	case *wire.Taken:
+		return nil
+	case *wire.Ended:
+		// A denial is the one verdict that a follower may give, by rules that are out of date.
+		if m.Reason == wire.Denied && s.grant != nil && a.addr != s.leader {
+			return outcome.ErrDenied
+		}
+		return nil
+	case *wire.Redirect:
+		s.learn(a.cluster, m.Members)
+		// Only news ends a pause, or followers would send a crowd straight back to a busy leader.
+		if m.Leader != "" && m.Leader != s.leader {
+			s.contact(m.Leader).hurry()
+		}
+		if s.leader = m.Leader; len(m.Members) == 0 {
+			return errNoDirections
+		}
+		return errNotLeader
+	default:
+		return fmt.Errorf("%w: %T before a session", wire.ErrMalformed, m)
+	}
+}
+
+func (s *search) fail(a *attempt, failure error) {
+	a.close()
+	s.underWay--
+	c := s.contact(a.addr)
+	c.fail(time.Now(), a.spare, a.handshake)
+	c.failure, s.held = failure, time.Time{}
+}
+
+// hopeless returns an error if the nodes' latest failures show that to go on is of no use.
+func (s *search) hopeless() error {
+	var failures []error
+	for _, addr := range s.candidates() {
+		failures = append(failures, s.contact(addr).failure)
+	}
+	some := func(so func(error) bool) bool { return slices.ContainsFunc(failures, so) }
+	all := func(so func(error) bool) bool { return !some(func(err error) bool { return !so(err) }) }
+	is := func(target error) func(error) bool { return func(err error) bool { return errors.Is(err, target) } }
+
+	var refusal *tcp.RefusedError
+	switch {
+	case s.grant == nil && all(isRefusal) && errors.As(failures[0], &refusal):
+		// With a session at stake, a refusal is waited out: a certificate can be renewed.
+		return fmt.Errorf("%w (%s)", refusal, s.report())
+	case some(is(outcome.ErrDenied)) && !some(is(nil)) && !some(is(errNotLeader)):
+		// No node is left that could lead the client to a leader.
+		return outcome.ErrDenied
+	case all(is(errOtherCluster)):
+		return fmt.Errorf("%w: its cluster is gone (%s)", outcome.Ended(wire.Restored), s.report())
+	}
+	return nil
+}
+
+func (s *search) report() string {
+	var lines []string
+	for _, addr := range slices.Sorted(maps.Keys(s.contacts)) {
+		if c := s.contacts[addr]; c.failure != nil {
+			lines = append(lines, fmt.Sprintf("%q: %v", addr, c.failure))
+		} else if c.main {
+			lines = append(lines, fmt.Sprintf("%q: %v", addr, errNoAnswer))
+		}
+	}
+	return strings.Join(lines, "; ")
+}
