@@ -5,5 +5,6 @@ const (
 	Version          = version
 	MaxHello         = maxHello
 	MaxStrangers     = maxStrangers
+	MaxTurn          = maxTurn
 	HandshakeTimeout = handshakeTimeout
 )

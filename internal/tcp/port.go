@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync"
 	"time"
 )
@@ -24,7 +25,11 @@ type Port struct {
 	running  sync.WaitGroup
 	closed   chan struct{}
 
-	strangers lobby // have not finished their handshake
+	turns turns
+	// A connection that has had its turn moves on to a lobby of its own, so that a
+	// crowd of newcomers cannot push out the handshakes that are paid for.
+	strangers lobby // have not had their turn, or have not finished a handshake with no TLS
+	securing  lobby // have had their turn, and have not finished their handshake
 	mute      lobby // have sent no frame since
 
 	mu    sync.Mutex
@@ -35,6 +40,7 @@ type Port struct {
 // accepts TLS only.
 func Serve(l net.Listener, config *tls.Config, greet Greeter, log *slog.Logger) *Port {
 	p := &Port{listener: l, tls: config, greet: greet, log: log, closed: make(chan struct{}), conns: map[net.Conn]struct{}{}}
+	p.turns.free = runtime.GOMAXPROCS(0)
 	p.running.Go(p.accept)
 	return p
 }
@@ -69,7 +75,7 @@ func (p *Port) admit(raw net.Conn) {
 	leave := p.strangers.enter(raw)
 
 	p.running.Go(func() {
-		serve, err := p.handshake(raw)
+		serve, err := p.handshake(raw, leave)
 		leave()
 		if err == nil {
 			serve()
@@ -83,11 +89,21 @@ func (p *Port) admit(raw net.Conn) {
 	})
 }
 
-func (p *Port) handshake(raw net.Conn) (func(), error) {
-	if err := raw.SetDeadline(time.Now().Add(handshakeTimeout)); err != nil {
+// handshake returns the function that serves raw. leave takes raw out of its first lobby.
+func (p *Port) handshake(raw net.Conn, leave func()) (func(), error) {
+	deadline := time.Now().Add(handshakeTimeout)
+	if err := raw.SetDeadline(deadline); err != nil {
 		return nil, err
 	}
-	c, err := secureServer(NewConn(raw), p.tls)
+	plain, err := p.awaitTurn(raw, deadline)
+	if err != nil {
+		return nil, err
+	}
+	if p.tls != nil {
+		leave()
+		defer p.securing.enter(raw)()
+	}
+	c, err := secureServer(plain, p.tls)
 	var (
 		hello []byte
 		serve func()
@@ -113,6 +129,13 @@ func (p *Port) handshake(raw net.Conn) (func(), error) {
 		c.onSpeech = leave
 		serve()
 	}, raw.SetDeadline(time.Time{})
+}
+
+func (p *Port) awaitTurn(raw net.Conn, deadline time.Time) (*Conn, error) {
+	if p.tls == nil {
+		return NewConn(raw), nil
+	}
+	return p.turns.await(raw, deadline)
 }
 
 // Close closes the listener and every connection, and waits until each serve

@@ -22,8 +22,12 @@ type pipes struct {
 	closed  chan struct{}
 }
 
+func newPipes() *pipes {
+	return &pipes{accepts: make(chan func() (net.Conn, error), 1), closed: make(chan struct{})}
+}
+
 func servePipes(t *testing.T, greet tcp.Greeter) (*pipes, *tcp.Port) {
-	l := &pipes{accepts: make(chan func() (net.Conn, error), 1), closed: make(chan struct{})}
+	l := newPipes()
 	port := tcp.Serve(l, nil, greet, slog.New(slog.DiscardHandler))
 	t.Cleanup(port.Close)
 	return l, port
