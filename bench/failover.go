@@ -23,7 +23,7 @@ type failover struct {
 
 // A fault is a way to lose the leader.
 type fault struct {
-	signal string
+	name   string
 	strike func(context.Context, *child.Process) error // returns once the process can ack nothing more
 	limit  float64                                     // the target, in heartbeat timeouts
 }
@@ -57,11 +57,11 @@ func (f *failover) run(ctx context.Context, e env) error {
 			for i, fault := range faults {
 				outage, err := f.try(ctx, c, fault)
 				if err != nil {
-					return acked, fmt.Errorf("%s: %w", fault.signal, err)
+					return acked, fmt.Errorf("%s: %w", fault.name, err)
 				}
 				acked++
 				outages[i] = append(outages[i], float64(outage))
-				e.logf("trial %d of %d, %s: %s", trial+1, f.trials, fault.signal, report.Millis(float64(outage)))
+				e.logf("trial %d of %d, %s: %s", trial+1, f.trials, fault.name, report.Millis(float64(outage)))
 			}
 		}
 		return acked, nil
@@ -73,11 +73,11 @@ func (f *failover) run(ctx context.Context, e env) error {
 	title := fmt.Sprintf("From the signal to the next ack, in %d trials; the heartbeat timeout is %s", f.trials, report.Millis(timeout))
 	table := report.NewTable(e.out, title, "Signal to the leader", "Median", "Spread", "To the timeout")
 	for i, fault := range faults {
-		table.Row(fault.signal, report.Millis(outages[i].Median()), outages[i].Spread(report.Millis), report.Ratio(outages[i].Median()/timeout))
+		table.Row(fault.name, report.Millis(outages[i].Median()), outages[i].Spread(report.Millis), report.Ratio(outages[i].Median()/timeout))
 	}
 	targets := report.NewTargets(e.out)
 	for i, fault := range faults {
-		targets.Under(fault.signal+", to the heartbeat timeout", outages[i].Median()/timeout, fault.limit, report.Ratio)
+		targets.Under(fault.name+", to the heartbeat timeout", outages[i].Median()/timeout, fault.limit, report.Ratio)
 	}
 	targets.Under("SIGKILL, the further aim", outages[0].Median()/timeout, 0.05, report.Ratio)
 	return nil

@@ -19,7 +19,7 @@ import (
 	"github.com/raftonce/raftonce/bench/internal/system"
 )
 
-const commandNames = "compare, latency, failover, idle, endurance and snapshot"
+const commandNames = "compare, latency, failover, crowd, idle, endurance and snapshot"
 
 // A command is one kind of measurement.
 type command interface {
@@ -58,6 +58,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		"compare":   new(compare),
 		"latency":   new(latency),
 		"failover":  new(failover),
+		"crowd":     new(crowd),
 		"idle":      new(idle),
 		"endurance": new(endurance),
 		"snapshot":  new(snapshot),

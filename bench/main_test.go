@@ -33,6 +33,7 @@ func TestEveryCommandRunsAndLeavesNothingBehind(t *testing.T) {
 		{"-systems raftonce -loads 2" + brief, []string{"-cpuprofile", cpu, "-memprofile", memory}, []string{"raftonce"}},
 		{"latency -rates 200 -sizes 65536 -loads 2" + brief, nil, []string{"64 B, 200 a second", "65,536 B, 2 in flight"}},
 		{"failover -trials 1 -calm 10ms", nil, []string{"SIGKILL", "SIGSTOP"}},
+		{"crowd -clients 20 -trials 1", nil, []string{"all dial at once", "a transfer", "SIGKILL", "SIGSTOP"}},
 		{"idle -sessions 20 -load 4" + brief, nil, []string{"snapshot", "0 idle sessions", "20 idle sessions"}},
 		{"endurance -duration 300ms -load 4", nil, []string{"30ms", "300ms", "a follower"}},
 		{"snapshot -sessions 2 -keys 10 -state 4 -runs 1", nil, []string{"snapshot, to disk", "elections meanwhile"}},

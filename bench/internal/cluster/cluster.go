@@ -25,12 +25,18 @@ type Cluster struct {
 
 	dir   string
 	addrs []string
+	keys  Keys
 }
 
 // With founds a cluster under dir, calls use, and removes the cluster. use
 // returns how many commands were acked, and each node must have applied as many.
-func With(ctx context.Context, dir string, use func(*Cluster) (acked uint64, err error)) (err error) {
-	c := new(Cluster)
+func With(ctx context.Context, dir string, use func(*Cluster) (acked uint64, err error)) error {
+	return WithTLS(ctx, dir, Keys{}, use)
+}
+
+// WithTLS is [With], for a cluster with mutual TLS.
+func WithTLS(ctx context.Context, dir string, keys Keys, use func(*Cluster) (acked uint64, err error)) (err error) {
+	c := &Cluster{keys: keys}
 	if c.dir, err = os.MkdirTemp(dir, "cluster"); err != nil {
 		return err
 	}
@@ -54,9 +60,13 @@ func (c *Cluster) found(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	cfg := raftonce.ClientConfig{Addrs: c.addrs, Logger: system.Quiet}
+	if cfg.TLS, err = c.keys.config(); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, await.Patience)
 	defer cancel()
-	c.Client, err = raftonce.Dial(ctx, raftonce.ClientConfig{Addrs: c.addrs, Logger: system.Quiet})
+	c.Client, err = raftonce.Dial(ctx, cfg)
 	return err
 }
 
@@ -80,7 +90,7 @@ func (c *Cluster) Restart(ctx context.Context, i int) (err error) {
 	if c.Nodes[i], err = child.Start(); err != nil {
 		return err
 	}
-	_, err = child.Ask[child.None](ctx, c.Nodes[i], "Node.Start", Seat{i, c.addrs, c.dir})
+	_, err = child.Ask[child.None](ctx, c.Nodes[i], "Node.Start", Seat{i, c.addrs, c.dir, c.keys})
 	return err
 }
 

@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/raftonce/raftonce"
@@ -15,27 +17,38 @@ import (
 // spareFiles is what a process may need beside the crowd's connections.
 const spareFiles = 256
 
-// WithCrowd calls use while n more clients are connected and idle, and fails
-// unless all keep their sessions. They have a process of their own, so that
-// neither their files nor their heap are those of a node or of the busy client.
-func (c *Cluster) WithCrowd(ctx context.Context, n int, use func() error) error {
+// StartCrowd starts a process with room for n clients, so that neither their files
+// nor their heap are those of a node or of the busy client. The caller must kill it.
+func (c *Cluster) StartCrowd(n int) (*child.Process, error) {
 	var files syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files); err != nil {
-		return err
+		return nil, err
 	}
 	if uint64(n+spareFiles) > files.Cur {
-		return fmt.Errorf("%d sessions need %d open files, and the limit is %d; raise it, or lower -sessions", n, n+spareFiles, files.Cur)
+		return nil, fmt.Errorf("%d clients need %d open files, and the limit is %d; raise it, or ask for fewer", n, n+spareFiles, files.Cur)
 	}
+	return child.Start()
+}
+
+// OpenCrowd has n clients dial at once, each with the address of every member. It
+// returns the number of connections that they opened.
+func (c *Cluster) OpenCrowd(ctx context.Context, crowd *child.Process, n int) (dials int64, err error) {
+	return child.Ask[int64](ctx, crowd, "Crowd.Open", Invitation{c.addrs, c.keys, n, n})
+}
+
+// WithCrowd calls use while n more clients are connected and idle, and fails
+// unless all keep their sessions.
+func (c *Cluster) WithCrowd(ctx context.Context, n int, use func() error) error {
 	leader, err := c.Settle(ctx)
 	if err != nil {
 		return err
 	}
-	crowd, err := child.Start()
+	crowd, err := c.StartCrowd(n)
 	if err != nil {
 		return err
 	}
 	defer crowd.Kill()
-	if _, err := child.Ask[child.None](ctx, crowd, "Crowd.Open", Invitation{c.addrs[leader.Position], n}); err != nil {
+	if _, err := child.Ask[int64](ctx, crowd, "Crowd.Open", Invitation{[]string{c.addrs[leader.Position]}, c.keys, n, system.Backlog}); err != nil {
 		return err
 	}
 	if err := c.awaitSessions(ctx, leader.Sessions+n); err != nil {
@@ -62,20 +75,52 @@ func (c *Cluster) awaitSessions(ctx context.Context, want int) error {
 	})
 }
 
-// Crowd is the child's side of [Cluster.WithCrowd].
-type Crowd struct{ clients []*raftonce.Client }
-
-// Invitation says where a crowd connects, and how large it is.
-type Invitation struct {
-	Addr    string
-	Clients int
+// Crowd is the child's side of [Cluster.StartCrowd]. Open must be called first. It
+// and Submit return the number of connections opened since either last returned.
+type Crowd struct {
+	clients []*raftonce.Client
+	dials   atomic.Int64
 }
 
-func (c *Crowd) Open(to Invitation, _ *child.None) (err error) {
+// Invitation says where a crowd connects, how large it is, and how many come at once.
+type Invitation struct {
+	Addrs           []string
+	Keys            Keys
+	Clients, AtOnce int
+}
+
+func (c *Crowd) Open(to Invitation, dials *int64) (err error) {
+	cfg := raftonce.ClientConfig{Addrs: to.Addrs, Dial: c.dial, Logger: system.Quiet}
+	if cfg.TLS, err = to.Keys.config(); err != nil {
+		return err
+	}
+	c.clients = make([]*raftonce.Client, to.Clients)
+	return c.each(to.AtOnce, dials, func(ctx context.Context, i int) (err error) {
+		c.clients[i], err = raftonce.Dial(ctx, cfg)
+		return err
+	})
+}
+
+// Submit has every client run one command, all at once.
+func (c *Crowd) Submit(_ child.None, dials *int64) error {
+	cmd := load.Command(load.CommandSize)
+	return c.each(len(c.clients), dials, func(ctx context.Context, i int) error {
+		_, err := c.clients[i].Submit(ctx, cmd)
+		return err
+	})
+}
+
+func (c *Crowd) each(atOnce int, dials *int64, do func(ctx context.Context, i int) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
 	defer cancel()
-	c.clients, err = system.Dial(ctx, []string{to.Addr}, to.Clients)
+	err := load.Each(ctx, len(c.clients), atOnce, do)
+	*dials = c.dials.Swap(0)
 	return err
+}
+
+func (c *Crowd) dial(ctx context.Context, addr string) (net.Conn, error) {
+	c.dials.Add(1)
+	return new(net.Dialer).DialContext(ctx, "tcp", addr)
 }
 
 func (c *Crowd) Close(child.None, *child.None) error {

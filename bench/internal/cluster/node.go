@@ -26,6 +26,7 @@ type Seat struct {
 	Position int
 	Addrs    []string
 	Dir      string
+	Keys     Keys
 }
 
 // Status is a member's view of itself.
@@ -43,6 +44,9 @@ type Snapshot struct {
 
 func (n *Node) Start(seat Seat, _ *child.None) (err error) {
 	cfg := system.NodeConfig(seat.Position, seat.Addrs, seat.Dir, &n.service)
+	if cfg.Security.TLS, err = seat.Keys.config(); err != nil {
+		return err
+	}
 	n.dir = cfg.Dir
 	n.node, err = raftonce.Start(cfg)
 	return err
@@ -51,6 +55,11 @@ func (n *Node) Start(seat Seat, _ *child.None) (err error) {
 func (n *Node) Status(_ child.None, status *Status) error {
 	*status = Status{n.node.Status(), n.service.Applied(), n.node.Raft().ReloadableConfig().HeartbeatTimeout}
 	return n.node.Err()
+}
+
+// Transfer hands the leadership to another member.
+func (n *Node) Transfer(child.None, *child.None) error {
+	return n.node.Raft().LeadershipTransfer().Error()
 }
 
 // Snapshot takes a snapshot to disk, and restores a spare state machine from
