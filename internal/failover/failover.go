@@ -1,11 +1,12 @@
 // Package failover replaces a leader that has crashed, without waiting for a
 // timeout.
 //
-// A crash shows: the leader's connections break, and new ones fail at once. A
+// A crash shows: the leader's connections break, and new ones fail. A
 // follower that sees both freezes its log position for that term, and asks the
 // other voters for theirs. If a quorum has seen the same, the one with the best
 // log stands for election. A follower that alone cannot reach the leader finds
-// no quorum, and so deposes nobody. A silent leader is left to raft's timeout.
+// no quorum, and so deposes nobody. A leader that falls silent while its
+// connections stand is left to raft's timeout.
 //
 // Only speed depends on this package. The election itself is raft's.
 package failover
@@ -13,7 +14,6 @@ package failover
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -30,6 +30,8 @@ const (
 	// The rest get this share of the heartbeat timeout to answer, once a quorum
 	// has. Without their positions, two nodes could each think themselves the best.
 	graceShare = 10
+	// A probe gets this share of the heartbeat timeout.
+	probeShare = 4
 	// failedProbes in a row prove a crash; one may be a stray reset.
 	failedProbes = 2
 )
@@ -56,7 +58,7 @@ type Watcher struct {
 	alarm bell.Bell
 	stood uint64 // the last term that this node stood to end; belongs to Run
 
-	looking sync.Mutex // held while the leader is probed; guards seen
+	looking chan struct{} // holds a token while the leader is probed, which guards seen
 	seen    sighting
 
 	mu      sync.Mutex
@@ -76,7 +78,7 @@ type sighting struct {
 func New(self raft.ServerID, r *raft.Raft, peers Peers, log *slog.Logger) *Watcher {
 	return &Watcher{
 		self: self, raft: r, peers: peers, log: log,
-		alarm: bell.New(), streams: map[raft.ServerID]int{}, broken: make(chan struct{}),
+		alarm: bell.New(), looking: make(chan struct{}, 1), streams: map[raft.ServerID]int{}, broken: make(chan struct{}),
 	}
 }
 
@@ -131,8 +133,12 @@ func (w *Watcher) Witness(ctx context.Context, term uint64, asker raft.ServerID,
 }
 
 func (w *Watcher) look(ctx context.Context, term uint64) *sighting {
-	w.looking.Lock()
-	defer w.looking.Unlock()
+	select {
+	case w.looking <- struct{}{}:
+		defer func() { <-w.looking }()
+	case <-ctx.Done():
+		return nil
+	}
 	moved := w.raft.CurrentTerm() != term
 	// A position stays frozen after the term has moved on. If the node that stands
 	// stopped giving it out, the next best would stand too, and split the vote.
@@ -168,19 +174,19 @@ func (w *Watcher) awaitBreak(ctx context.Context, leader raft.ServerID) bool {
 }
 
 // isGone takes any prompt failure as a refusal, since a proxy in front of a dead
-// process accepts and then hangs up.
+// process accepts and then hangs up. Between Windows hosts a refusal takes two seconds, so
+// silence counts too, unless the leader has connected again meanwhile.
 func (w *Watcher) isGone(ctx context.Context, leader raft.Server, term uint64) bool {
+	probing, cancel := context.WithTimeout(ctx, w.raft.ReloadableConfig().HeartbeatTimeout/probeShare)
+	defer cancel()
 	for range failedProbes {
-		theirs, leads, err := w.peers.Probe(ctx, leader)
-		if err == nil {
+		if theirs, leads, err := w.peers.Probe(probing, leader); err == nil {
 			return !leads && theirs <= term // it has restarted already
 		}
-		var slow interface{ Timeout() bool }
-		if ctx.Err() != nil || (errors.As(err, &slow) && slow.Timeout()) {
-			return false
-		}
 	}
-	return true
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return ctx.Err() == nil && w.streams[leader.ID] == 0
 }
 
 func (w *Watcher) voters() map[raft.ServerID]raft.Server {

@@ -23,12 +23,18 @@ type scene struct {
 	t         *testing.T
 	network   *raft.InmemTransport
 	probe     error
+	meanwhile func()                      // happens during a probe
 	positions map[raft.ServerID]*Position // of those that have seen the crash
 	stands    int
 }
 
-func (s *scene) Probe(context.Context, raft.Server) (uint64, bool, error) { return term, true, s.probe }
-func (s *scene) Stand()                                                   { s.stands++ }
+func (s *scene) Probe(context.Context, raft.Server) (uint64, bool, error) {
+	s.meanwhile()
+	return term, true, s.probe
+}
+
+func (s *scene) Stand() { s.stands++ }
+
 func (s *scene) Canvass(_ context.Context, member raft.Server, _ uint64, _ Position) (*Position, error) {
 	return s.positions[member.ID], nil
 }
@@ -37,7 +43,7 @@ func (s *scene) Canvass(_ context.Context, member raft.Server, _ uint64, _ Posit
 var own = Position{Term: 1, Index: 1}
 
 func newScene(t *testing.T) *scene {
-	s := &scene{t: t, probe: errRefused}
+	s := &scene{t: t, probe: errRefused, meanwhile: func() {}}
 	_, s.network = raft.NewInmemTransportWithTimeout("b", time.Minute)
 	s.network.Connect("b", s.network)
 	config := raft.DefaultConfig()
@@ -104,7 +110,7 @@ func TestOnlyTheBestOfAQuorumOfWitnessesStands(t *testing.T) {
 		"another log has a later term": {errRefused, seen{"a": behind, "c": {Term: 2, Index: 1}}, 0},
 		"half have seen it":            {errRefused, seen{"c": behind}, 0},
 		"the leader answers":           {nil, seen{"a": behind, "c": behind}, 0},
-		"the leader is silent":         {os.ErrDeadlineExceeded, seen{"a": behind, "c": behind}, 0},
+		"the refusal is slow to come":  {os.ErrDeadlineExceeded, seen{"a": behind, "c": behind}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
@@ -113,6 +119,14 @@ func TestOnlyTheBestOfAQuorumOfWitnessesStands(t *testing.T) {
 			s.wantStands(c.stands)
 		})
 	}
+}
+
+func TestLeaderThatConnectsAgainDuringAProbeIsNotGone(t *testing.T) {
+	s := newScene(t)
+	s.probe, s.positions = os.ErrDeadlineExceeded, map[raft.ServerID]*Position{"a": {}, "c": {}}
+	s.meanwhile = func() { s.Track("leader") }
+	s.loseConnection()
+	s.wantStands(0)
 }
 
 func TestBestNodeThatAskedTooEarlyAsksAgainAndStandsOnce(t *testing.T) {
