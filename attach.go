@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/compact"
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/tcp"
@@ -40,6 +43,8 @@ type AttachConfig struct {
 // Attach adds a Node to a raft of your own, whose FSM is wrapped: the result of
 // fsm.Wrap or fsm.New, with nothing around it. The raft, its stores, its
 // transport and its LeaderCh stay yours. Close the node before shutting raft down.
+//
+// With fsm.New, the node has raft take a snapshot after each 64 MiB of entries.
 func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err error) {
 	defer func() {
 		if err != nil && cfg.Listener != nil {
@@ -62,7 +67,7 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 	}
 
 	n := newNode("", orDefault(cfg.Logger))
-	n.raft, n.machine = r, machine
+	n.raft, n.machine, n.cluster = r, machine, foreignCluster{r, cfg.ClientAddr}
 	n.own(func() error {
 		machine.Release()
 		if machine.Err() != nil {
@@ -70,13 +75,14 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 		}
 		return nil
 	})
+	n.watchAttached()
 	n.server = leader.Start(leader.Config{
 		Raft:      r,
 		Machine:   machine,
 		Settings:  settings,
 		Effects:   cfg.Effects.inner(),
 		Check:     cfg.Check,
-		Cluster:   foreignCluster{cfg.ClientAddr},
+		Cluster:   n.cluster,
 		Authorize: cfg.Security.authorizer(RoleClient, n.log),
 		Log:       n.log,
 	})
@@ -91,6 +97,29 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 	go n.supervise()
 	return n, nil
 }
+
+// watchAttached measures the node's health. For a service, whose entries hold many
+// commands each, it also keeps the log short.
+func (n *Node) watchAttached() {
+	ctx, stop := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	maxLag := uint64(health.MaxLag)
+	if n.machine.Wraps() {
+		maxLag = wrappedMaxLag
+	} else {
+		running.Go(func() { compact.New(n.raft, n.machine, compact.DefaultBytes, n.log).Run(ctx) })
+	}
+	n.health = health.New(health.Config{Raft: n.raft, Machine: n.machine, MaxLag: maxLag})
+	running.Go(func() { n.health.Run(ctx) })
+	n.own(func() error {
+		stop()
+		running.Wait()
+		return nil
+	})
+}
+
+// wrappedMaxLag is twice the entries that a wrapped FSM can have in flight, one for each call.
+const wrappedMaxLag = 8192
 
 func claim(r *raft.Raft, wrapped raft.FSM) (*replica.Machine, error) {
 	machine, ours := replica.Of(wrapped)
@@ -111,6 +140,7 @@ func claim(r *raft.Raft, wrapped raft.FSM) (*replica.Machine, error) {
 
 // foreignCluster is the leader.Cluster of a raft whose members are not ours to know.
 type foreignCluster struct {
+	raft       *raft.Raft
 	clientAddr func(raft.ServerID) string
 }
 
@@ -121,6 +151,13 @@ func (c foreignCluster) Address(member raft.Server) string {
 	return c.clientAddr(member.ID)
 }
 
+func (c foreignCluster) Leader() raft.Server {
+	addr, id := c.raft.LeaderWithID()
+	return raft.Server{ID: id, Address: addr}
+}
+
+func (c foreignCluster) Leads() bool                { return c.raft.State() == raft.Leader }
+func (foreignCluster) News() <-chan struct{}        { return nil }
 func (foreignCluster) Incarnation() (none [16]byte) { return none }
 func (foreignCluster) Versions() wire.Versions      { return wire.Versions{} }
 

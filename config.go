@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/address"
+	"github.com/raftonce/raftonce/internal/compact"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -65,6 +66,11 @@ type Config struct {
 	// followers that lag. The default is 64 MiB.
 	SnapshotBytes int
 
+	// StallTimeout is how soon a leader whose disk, service or replication has stopped
+	// moving is replaced, if another member is doing better. The default, and the
+	// least, is 5 of raft's heartbeat timeouts.
+	StallTimeout time.Duration
+
 	// TuneRaft may change raft's settings, which it sees with our defaults.
 	// Start refuses those that would break a promise.
 	TuneRaft func(*raft.Config)
@@ -100,7 +106,7 @@ func (cfg *Config) check() (err error) {
 	if v := reflect.ValueOf(cfg.Service); !v.IsValid() || (v.Kind() == reflect.Pointer && v.IsNil()) {
 		return fieldError("Service", errors.New("it is nil; give the state machine to run"))
 	}
-	if cfg.SnapshotBytes = cmp.Or(cfg.SnapshotBytes, 64<<20); cfg.SnapshotBytes < 0 {
+	if cfg.SnapshotBytes = cmp.Or(cfg.SnapshotBytes, compact.DefaultBytes); cfg.SnapshotBytes < 0 {
 		return fieldError("SnapshotBytes", errors.New("it is negative"))
 	}
 	if cfg.Listener != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/admin"
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
 	"github.com/raftonce/raftonce/internal/replica"
@@ -28,6 +29,8 @@ type Node struct {
 	raft     *raft.Raft
 	machine  *replica.Machine
 	server   *leader.Server
+	cluster  leader.Cluster
+	health   *health.Monitor
 	member   *member.Member // nil for an attached node
 	admin    *admin.Server  // likewise
 	security Security
@@ -56,17 +59,27 @@ func (n *Node) Addr() string { return n.addr }
 // stopped with its state half changed.
 func (n *Node) ReadStale(read func()) error { return n.machine.Read(read) }
 
-// Ready is nil if the node is a member, has caught up, and leads or knows who
-// does. A follower has caught up if its service is at most 256 entries, and about 5
-// seconds, behind; an attached one, if its raft is at most 256 entries behind.
-// Otherwise Ready says what is missing. It suits a readiness probe.
+// Ready is nil if the node is a member, leads or knows who does, and is moving: it
+// has heard within 5 seconds how far the log is committed, its service is at most about
+// 5 seconds and 256 entries behind that (8,192 for a wrapped FSM), and neither its disk
+// nor its service is stuck. Otherwise Ready says what is missing. It never waits, and
+// suits a readiness probe.
+//
+// An attached node cannot see its disk, and without a transport.Guard it takes its own
+// raft's word for what is committed.
 func (n *Node) Ready() error {
 	err := n.Err()
 	if err == nil && n.member != nil {
 		err = n.member.Ready()
 	}
 	if err == nil {
+		err = n.health.Stuck()
+	}
+	if err == nil {
 		err = n.server.Ready()
+	}
+	if err == nil {
+		err = n.health.Behind()
 	}
 	if err != nil {
 		return fmt.Errorf("raftonce: not ready: %w", err)
@@ -104,6 +117,6 @@ func (n *Node) close(why error) error {
 	case <-n.done:
 		return n.closeErr
 	case <-time.After(closeTimeout):
-		return fmt.Errorf("raftonce: node %q has not stopped after %v: a call to its service or its Check has not returned", n.id, closeTimeout)
+		return fmt.Errorf("raftonce: node %q has not stopped after %v: a call to its disk, its service or its Check has not returned", n.id, closeTimeout)
 	}
 }

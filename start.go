@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
+	"strings"
 
 	"github.com/hashicorp/raft"
 
@@ -36,7 +37,7 @@ func Start(cfg Config) (*Node, error) {
 	}
 	go n.supervise()
 	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
-		hooks.Started(harness.Inside{Machine: n.machine, Crash: func() error { return n.close(errCrashed) }, Snapshot: n.member.Snapshot})
+		hooks.Started(harness.Inside{Machine: n.machine, Crash: func() error { return n.close(errCrashed) }, Snapshot: n.member.Cut})
 	}
 	return n, nil
 }
@@ -58,6 +59,7 @@ func (n *Node) start(cfg *Config) error {
 		return err
 	}
 	n.own(disk.Close)
+	unlisted := cfg.Listener == nil && len(cfg.Peers) == 0 && strings.HasSuffix(cfg.Addr, ":0")
 	serverTLS, err := cfg.listen()
 	if err != nil {
 		return err
@@ -69,6 +71,7 @@ func (n *Node) start(cfg *Config) error {
 
 	n.addr, n.security = cfg.Peers[cfg.ID], cfg.Security
 	n.machine = fsm.New(cfg.Service, n.log).(*replica.Machine)
+	n.machine.Claim() // tells it that a running raft calls it
 	n.machine.SetVersion(cfg.ServiceVersion)
 	var wrap func(raft.Transport) raft.Transport
 	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
@@ -79,6 +82,8 @@ func (n *Node) start(cfg *Config) error {
 		Peers:          cfg.Peers,
 		ServiceVersion: cfg.ServiceVersion,
 		SnapshotBytes:  cfg.SnapshotBytes,
+		StallTimeout:   cfg.StallTimeout,
+		Unlisted:       unlisted,
 		RaftConfig:     raftConfig,
 		Disk:           disk,
 		Machine:        n.machine,
@@ -90,7 +95,7 @@ func (n *Node) start(cfg *Config) error {
 	if err != nil {
 		return fieldError("Dir", err)
 	}
-	n.raft = n.member.Raft
+	n.raft, n.cluster, n.health = n.member.Raft, n.member, n.member.Health
 	n.server = leader.Start(leader.Config{
 		ID:        cfg.ID,
 		Raft:      n.raft,

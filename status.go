@@ -37,11 +37,10 @@ type Status struct {
 
 // Status does not wait for the service, or for other nodes.
 func (n *Node) Status() Status {
-	_, leader := n.raft.LeaderWithID()
 	p := n.machine.Progress()
 	status := Status{
 		ID:             n.id,
-		Leader:         string(leader),
+		Leader:         string(n.cluster.Leader().ID),
 		Term:           n.raft.CurrentTerm(),
 		Applied:        p.Index,
 		DivergedAt:     n.machine.Diverged(),

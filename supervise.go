@@ -54,7 +54,7 @@ func (n *Node) awaitEnd(reporter *telemetry.Reporter) error {
 		select {
 		case <-ticker.C:
 			reporter.Report(telemetry.Health{
-				Ready: n.Ready() == nil, Leads: n.raft.State() == raft.Leader, SnapshotBytes: n.Status().SnapshotBytes,
+				Ready: n.Ready() == nil, Leads: n.cluster.Leads(), SnapshotBytes: n.Status().SnapshotBytes,
 			})
 			continue
 		case why := <-n.closing:

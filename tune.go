@@ -6,6 +6,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/health"
 )
 
 // raftConfig returns our defaults, as changed by TuneRaft.
@@ -18,10 +20,11 @@ func (cfg *Config) raftConfig(log hclog.Logger) (*raft.Config, error) {
 	c.LeaderLeaseTimeout = c.HeartbeatTimeout
 	// An entry holds many commands; this keeps a request to a lagging follower small.
 	c.MaxAppendEntries = 32
+	c.SnapshotThreshold = 1 << 40 // never, since snapshots go by bytes
 	c.SnapshotInterval = 10 * time.Second
 	c.NoLegacyTelemetry = true
 	if cfg.TuneRaft == nil {
-		return c, nil
+		return c, cfg.checkStallTimeout(c)
 	}
 
 	lease := c.LeaderLeaseTimeout
@@ -46,5 +49,13 @@ func (cfg *Config) raftConfig(log hclog.Logger) (*raft.Config, error) {
 	if err := raft.ValidateConfig(c); err != nil {
 		return nil, fieldError("TuneRaft", err)
 	}
-	return c, nil
+	return c, cfg.checkStallTimeout(c)
+}
+
+func (cfg *Config) checkStallTimeout(c *raft.Config) error {
+	if least := health.MinStallHeartbeats * c.HeartbeatTimeout; cfg.StallTimeout != 0 && cfg.StallTimeout < least {
+		return fieldError("StallTimeout", fmt.Errorf("it is %v; it must be at least %v, which is %d heartbeat timeouts, or 0 for that",
+			cfg.StallTimeout, least, health.MinStallHeartbeats))
+	}
+	return nil
 }

@@ -1,12 +1,15 @@
 package clustertest_test
 
 import (
+	"fmt"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
 )
 
@@ -58,10 +61,18 @@ func countSnapshots(c *clustertest.Cluster, to string) *atomic.Int64 {
 
 func TestOldLeaderWhoseTailReachesPastTheSnapshotCatchesUp(t *testing.T) {
 	t.Parallel()
-	c := clustertest.Start(t, clustertest.Config{Service: newList})
+	t.Run("on Bolt", func(t *testing.T) { catchUpPastATail(t, nil) })
+	t.Run("on a log that takes no gap", func(t *testing.T) { catchUpPastATail(t, onGaplessLogs()) })
+}
+
+func catchUpPastATail(t *testing.T, configure func(*raftonce.Config)) {
+	c := clustertest.Start(t, clustertest.Config{Service: newList, Configure: configure})
 	client := c.Dial("billing")
 	appendAt(t, client, 1)
 
+	// Dropped, not held: a request that waited for Heal would cut the tail off.
+	first := c.Leader()
+	reach := c.OnRPC(func(r clustertest.RPC) clustertest.Fate { return clustertest.Fate{Drop: r.To == first} })
 	old, tail := strand(t, c, 100)
 	appendAt(t, client, 2)
 	compact(t, c, c.IDs(old))
@@ -70,6 +81,7 @@ func TestOldLeaderWhoseTailReachesPastTheSnapshotCatchesUp(t *testing.T) {
 	}
 	sent := countSnapshots(c, old)
 	c.Heal()
+	reach()
 	appendAt(t, client, 3)
 	identical(t, c)
 	if n := sent.Load(); n < 1 || n > 3 {
@@ -116,4 +128,43 @@ func TestOldLeaderNeverPassesOnATailThatASnapshotReplaced(t *testing.T) {
 	if index := stale.Load(); index != 0 {
 		t.Errorf("%s sent entry %d, which was never committed, as if it had been", old, index)
 	}
+}
+
+// gapless is a log that takes no gap, as raft-wal takes none.
+type gapless struct{ *raft.InmemStore }
+
+func (gapless) IsMonotonic() bool { return true }
+
+func (s gapless) StoreLogs(entries []*raft.Log) error {
+	if last, _ := s.LastIndex(); last != 0 && entries[0].Index != last+1 {
+		return fmt.Errorf("entry %d cannot follow entry %d", entries[0].Index, last)
+	}
+	return s.InmemStore.StoreLogs(entries)
+}
+
+func onGaplessLogs() func(*raftonce.Config) {
+	var logs sync.Map
+	return func(c *raftonce.Config) {
+		log, _ := logs.LoadOrStore(c.ID, gapless{raft.NewInmemStore()})
+		c.LogStore = log.(gapless)
+	}
+}
+
+func TestLogThatTakesNoGapIsGivenNoneAfterASnapshot(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, clustertest.Config{Service: newList, Configure: onGaplessLogs()})
+	client := c.Dial("billing")
+	appendAt(t, client, 1)
+	identical(t, c)
+	behind := c.IDs(c.Leader())[0]
+	c.Kill(behind)
+	for position := 2; position < 10; position++ {
+		appendAt(t, client, position)
+	}
+	compact(t, c, c.IDs(behind))
+	c.Restart(behind)
+	identical(t, c)
+	c.MakeLeader(behind)
+	appendAt(t, client, 10)
+	identical(t, c)
 }

@@ -99,7 +99,7 @@ func TestClusterThatTakesOverAnAddressGetsNeitherEntriesNorCommands(t *testing.T
 	client := w.dial(peers["n3"])
 	submit(t, client, "x", "1")
 	nodes["n3"].stop()
-	stranger := w.start("n3", "other", street("a", "n3"))
+	stranger := w.start("other", "other", map[string]string{"other": peers["n3"]})
 	submit(t, w.dial(stranger.Addr()), "foreign", "1")
 	submit(t, client, "y", "2")
 

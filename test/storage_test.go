@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -123,8 +124,9 @@ func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
 		"meta cut off":       {edit(meta, halve), newest.ID},
 		"meta changed":       {edit(meta, raiseIndex), newest.ID},
 		"meta deleted":       {remove(meta), newest.ID},
-		"raft.db deleted":    {remove("raft.db"), "no record of whose"},
-		"raft.db emptied":    {edit("raft.db", func([]byte) []byte { return nil }), "no record of whose"},
+		"raft.db deleted":    {remove("raft.db"), "raft.db is gone"},
+		"raft.db emptied":    {edit("raft.db", func([]byte) []byte { return nil }), "raft.db is corrupt"},
+		"identity deleted":   {bolt(func(s *raftboltdb.BoltStore) error { return s.Set([]byte("raftonce.identity"), nil) }), "no record of whose"},
 		"raft.db cut off":    {edit("raft.db", func(b []byte) []byte { return b[:2*os.Getpagesize()] }), "raft.db is corrupt"},
 		"identity damaged":   {bolt(func(s *raftboltdb.BoltStore) error { return s.Set([]byte("raftonce.identity"), []byte("{")) }), "identity is corrupt"},
 		"command changed":    {entry(func(l *raft.Log) { l.Data[len(l.Data)-5]++ }), "checksum mismatch"},
@@ -144,6 +146,67 @@ func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLogFileThatIsLostBeforeTheFirstSnapshotStartsNoNewCluster(t *testing.T) {
+	t.Parallel()
+	sound := t.TempDir()
+	node := startAlone(t, raftonce.Config{ID: "a", Dir: sound, Service: newList()})
+	_, err := node.Apply(bounded(t), []byte("acked"))
+	must(t, errors.Join(err, node.Close()))
+	for name, lose := range map[string]func(path string) error{
+		"deleted": os.Remove,
+		"emptied": func(path string) error { return os.Truncate(path, 0) },
+		"emptied, in a directory of the first release": func(path string) error {
+			return errors.Join(os.Truncate(path, 0), os.RemoveAll(filepath.Join(filepath.Dir(path), "raftonce.txt")))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := copyOfDir(t, sound)
+			must(t, lose(filepath.Join(dir, "raft.db")))
+			for range 2 {
+				wantRefusal(t, func(c *raftonce.Config) { c.Dir = dir }, "raft.db is", storage.WayOut)
+			}
+		})
+	}
+}
+
+// unreadable is a service that cannot read its own snapshot.
+type unreadable struct{ *list }
+
+func (unreadable) Restore(io.Reader) error { return errors.New("an unknown field") }
+
+// unreadableLog fails as a store does that has run out of descriptors.
+type unreadableLog struct{ *raft.InmemStore }
+
+func (unreadableLog) GetLog(uint64, *raft.Log) error { return syscall.EMFILE }
+
+func TestSoundDirectoryIsNeverToBeGivenUp(t *testing.T) {
+	t.Parallel()
+	dir, store := t.TempDir(), raft.NewInmemStore()
+	sound := raftonce.Config{ID: "a", Addr: "127.0.0.1:0", Dir: dir, Service: newList(), ServiceVersion: 2, LogStore: store, Logger: quiet}
+	node := startAlone(t, sound)
+	_, err := node.Apply(bounded(t), []byte("acked"))
+	must(t, errors.Join(err, node.Raft().Snapshot().Error(), node.Close()))
+
+	for cause, spoil := range map[string]func(*raftonce.Config){
+		"service version 2":    func(c *raftonce.Config) { c.ServiceVersion = 1 },
+		"an unknown field":     func(c *raftonce.Config) { c.Service = unreadable{newList()} },
+		"this group has 2":     func(c *raftonce.Config) { c.Service = raftonce.Group(newList(), newList()) },
+		syscall.EMFILE.Error(): func(c *raftonce.Config) { c.LogStore = unreadableLog{store} },
+	} {
+		cfg := sound
+		spoil(&cfg)
+		node, err := raftonce.Start(cfg)
+		if err == nil {
+			_ = node.Close()
+		}
+		if !mentions(err, cause) || mentions(err, "empty") {
+			t.Errorf("for %q, got the error %v", cause, err)
+		}
+	}
+	sound.Service = newList()
+	submit(t, dial(t, startAlone(t, sound).Addr()), "more", "2")
 }
 
 func TestDamagedEntryUnderTheSnapshotIsDroppedAndNeverSent(t *testing.T) {

@@ -1,27 +1,56 @@
 package transport
 
-import "github.com/hashicorp/raft"
+import (
+	"github.com/hashicorp/raft"
 
-// judgeAppend keeps raft from committing entries that the request does not vouch
-// for. Raft would commit to the end of its own log, whose tail may be left from
-// an earlier leader.
+	"github.com/raftonce/raftonce/internal/position"
+)
+
+// base is raft's snapshot, as it was when the first request of a term came. Any later
+// one is of what that term's leader has sent.
+type base struct {
+	term     uint64
+	snapshot position.Position
+	refuted  bool // that leader's log does not lead up to it
+}
+
 func (g *Guard) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
-	vouched := lastIndex(req)
-	if r := g.node.Load(); r != nil {
-		vouched = max(vouched, r.AppliedIndex())
+	r, through := g.node.Load(), position.Through(req)
+	heartbeat := through == position.Position{}
+	if r != nil && !heartbeat {
+		if refuted, err := g.refutes(r, req); refuted || err != nil {
+			// As if the log were empty, so that the leader sends a snapshot when it can.
+			rpc.Respond(&raft.AppendEntriesResponse{Term: r.CurrentTerm()}, err)
+			return
+		}
+		if req.LeaderCommitIndex > 0 && req.Term >= r.CurrentTerm() {
+			g.horizon.Is(req.LeaderCommitIndex)
+		}
+		through.Index = max(through.Index, r.AppliedIndex())
 	}
-	if req.LeaderCommitIndex > vouched {
+	g.horizon.AtLeast(req.LeaderCommitIndex)
+	// Raft would commit to the end of its own log, whose tail may be an earlier leader's.
+	if req.LeaderCommitIndex > through.Index {
 		own := *req // an in-memory transport hands over the sender's very request
-		own.LeaderCommitIndex = vouched
+		own.LeaderCommitIndex = through.Index
 		rpc.Command = &own
 	}
 	g.pass(rpc)
 }
 
-// lastIndex is how far a follower's log equals the leader's once it has taken req.
-func lastIndex(req *raft.AppendEntriesRequest) uint64 {
-	if n := len(req.Entries); n > 0 {
-		return req.Entries[n-1].Index
+// refutes reports whether the leader's log shows that this node's snapshot never
+// committed. Raft's Restore puts its snapshot in place before any other node has it.
+func (g *Guard) refutes(r *raft.Raft, req *raft.AppendEntriesRequest) (bool, error) {
+	if req.Term != g.base.term {
+		term, err := g.fence(&raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader}) //nolint:staticcheck // Older senders have no Addr.
+		if err != nil || term != req.Term {
+			return false, err // a deposed leader's log proves nothing, and raft refuses it
+		}
+		g.base = base{term: term, snapshot: position.Snapshot(r)}
 	}
-	return req.PrevLogEntry
+	if g.base.snapshot.ContradictedBy(req) {
+		g.base.refuted = true
+		g.horizon.Refute()
+	}
+	return g.base.refuted, nil
 }

@@ -4,14 +4,13 @@ package transport
 
 import (
 	"errors"
-	"io"
 	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
-)
 
-var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
+	"github.com/raftonce/raftonce/internal/health"
+)
 
 // Guard is a raft.Transport that stands between hashicorp/raft and another
 // one, and closes these holes through which replicas come to differ:
@@ -27,31 +26,47 @@ var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Wat
 //     guard lets it commit only what the leader's request vouches for.
 //   - After a crash within a vote, raft can vote for a candidate that lacks
 //     committed entries. The guard checks the log of each candidate that gets a vote.
+//   - A leader that is deposed during Restore keeps a state that never committed.
+//     The guard lets no later leader's entries apply on top of it.
+//
+// It also sends a long request in parts of 1 MiB, so that each gets through a narrow
+// link within the transport's timeout; and it tells Node.Ready how far the leader has
+// committed.
 //
 // Give the guard to raft.NewRaft, and then call [Guard.Watch]. It is safe for
 // concurrent use.
 type Guard struct {
 	raft.Transport
+	*guarded // the outgoing methods are called on a copy of the Guard
+}
 
+type guarded struct {
 	node     atomic.Pointer[raft.Raft]
 	requests chan raft.RPC // unbuffered, so that raft has taken whatever was sent
 	once     sync.Once
 	closed   chan struct{}
 	running  sync.WaitGroup
+
+	horizon health.Horizon
+	taken   taken
+	base    base // the relay's own
 }
 
 // NewGuard guards inner. If inner does not implement raft.WithPreVote, as
 // raft's own transports do, set PreVoteDisabled in raft's Config. Shutting raft
 // down closes the guard, and inner with it.
 func NewGuard(inner raft.Transport) *Guard {
-	g := &Guard{Transport: inner, requests: make(chan raft.RPC), closed: make(chan struct{})}
+	g := &Guard{Transport: inner, guarded: &guarded{requests: make(chan raft.RPC), closed: make(chan struct{})}}
 	g.running.Go(g.relay)
 	return g
 }
 
 // Watch names the raft that uses the guard. Until then, snapshots from a
 // leader are answered with an error, and the leader tries again.
-func (g *Guard) Watch(r *raft.Raft) { g.node.Store(r) }
+func (g *Guard) Watch(r *raft.Raft) {
+	g.node.Store(r)
+	g.horizon.Publish(r)
+}
 
 // SetHeartbeatHandler does nothing: see hashicorp/raft#695.
 func (g *Guard) SetHeartbeatHandler(func(raft.RPC)) {}
@@ -75,6 +90,7 @@ func (g *Guard) RequestPreVote(id raft.ServerID, target raft.ServerAddress,
 func (g *Guard) Close() (err error) {
 	g.once.Do(func() {
 		close(g.closed)
+		g.horizon.Withdraw(g.node.Load())
 		if inner, ok := g.Transport.(raft.WithClose); ok {
 			err = inner.Close()
 		}
@@ -122,28 +138,10 @@ func (g *Guard) ask(req raft.WithRPCHeader) raft.RPCResponse {
 	}
 }
 
-func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
-	term, err := g.fence(req)
-	r := g.node.Load()
-	if err == nil && r == nil {
-		err = errUnwatched
-	}
-	if err == nil && (req.Term != term || req.LastLogIndex > r.AppliedIndex()) {
-		g.pass(rpc) // raft refuses an old term by itself
-		return
-	}
-	if _, drainErr := io.Copy(io.Discard, rpc.Reader); err == nil {
-		err = drainErr
-	}
-	rpc.Respond(&raft.InstallSnapshotResponse{Term: term, Success: err == nil}, err)
-}
-
-// fence waits until raft has finished every earlier request, among which may
-// be the first copy of this snapshot, and returns raft's term. It does so with
-// a heartbeat in the sender's name, which also brings raft up to the sender's
-// term: a new leader's snapshot can be behind our state too.
-func (g *Guard) fence(req *raft.InstallSnapshotRequest) (term uint64, err error) {
-	a := g.ask(&raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader}) //nolint:staticcheck // Older senders have no Addr.
+// fence waits until raft has finished every earlier request, and returns raft's term. It
+// does so with a heartbeat in a leader's name, which also brings raft up to that one's term.
+func (g *Guard) fence(heartbeat *raft.AppendEntriesRequest) (term uint64, err error) {
+	a := g.ask(heartbeat)
 	if a.Error != nil {
 		return 0, a.Error
 	}

@@ -11,7 +11,6 @@ import (
 
 	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/backup"
-	"github.com/raftonce/raftonce/internal/future"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -74,7 +73,7 @@ func (s *Server) snapshot(ctx context.Context) (none Snapshot, _ error) {
 	if err := s.barrier(ctx); err != nil && !errors.Is(err, raft.ErrNotLeader) {
 		return none, err
 	}
-	if err := future.Await(ctx, s.member.Raft.Snapshot()); err != nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
+	if _, err := s.member.Snapshot(ctx); err != nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		return none, err
 	}
 	newest, err := s.member.Disk.Newest()

@@ -22,17 +22,22 @@ func Restore(t Target, r io.Reader, confirm func(Summary) error) (err error) {
 		return err
 	}
 	created := slices.DeleteFunc(
-		[]string{filepath.Join(t.Dir, storage.BoltFile), filepath.Join(t.Dir, storage.SnapshotDir), t.Dir},
+		[]string{filepath.Join(t.Dir, storage.MarkFile), filepath.Join(t.Dir, storage.SnapshotDir), filepath.Join(t.Dir, storage.BoltFile)},
 		func(path string) bool { return !missing(path) })
+	newDir := missing(t.Dir)
 	disk, err := t.open()
 	if err != nil {
 		return err
 	}
 	defer func() {
-		if err = errors.Join(err, disk.Close()); err != nil {
-			for _, path := range created {
-				_ = os.Remove(path) // the user's stores may have made it needless
-			}
+		if err = errors.Join(err, disk.Close()); err == nil {
+			return
+		}
+		for _, path := range created {
+			err = errors.Join(err, os.RemoveAll(path))
+		}
+		if newDir {
+			_ = os.Remove(t.Dir) // unless the user's stores have put something there
 		}
 	}()
 	if err := checkEmpty(disk); err != nil {

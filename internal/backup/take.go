@@ -6,7 +6,6 @@ import (
 	"io"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/future"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -21,8 +20,8 @@ func Take(ctx context.Context, m *member.Member, server *leader.Server, w io.Wri
 	if _, err := server.Order(ctx, &wire.Finished{}); err != nil {
 		return err
 	}
-	taking := m.Raft.Snapshot()
-	if err := future.Await(ctx, taking); err != nil {
+	taking, err := m.Snapshot(ctx)
+	if err != nil {
 		return fmt.Errorf("cannot take a snapshot: %w", err)
 	}
 	meta, snapshot, err := taking.Open()

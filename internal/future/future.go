@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -34,4 +35,20 @@ func Await(ctx context.Context, f raft.Future) error {
 		return ctx.Err()
 	}
 	return err
+}
+
+// Change makes a change of membership, and waits for it until ctx ends. Raft takes one
+// at a time, and would hold its caller for the whole timeout.
+func Change(ctx context.Context, request func(timeout time.Duration) raft.IndexFuture) (index uint64, err error) {
+	for {
+		f := request(100 * time.Millisecond)
+		switch err := Await(ctx, f); {
+		case err == nil:
+			return f.Index(), nil
+		case !errors.Is(err, raft.ErrEnqueueTimeout):
+			return 0, err
+		case ctx.Err() != nil:
+			return 0, ctx.Err()
+		}
+	}
 }

@@ -130,12 +130,12 @@ func (s *Server) readyTerm(ctx context.Context) (*term, error) {
 	for {
 		t, changed := s.current()
 		var ready <-chan struct{}
-		switch state := s.Raft.State(); {
+		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case state == raft.Shutdown, s.closing.Err() != nil:
+		case s.Raft.State() == raft.Shutdown, s.closing.Err() != nil:
 			return nil, s.errClosed()
-		case state != raft.Leader:
+		case !s.Cluster.Leads():
 			return nil, raft.ErrNotLeader
 		case t != nil && t.ctx.Err() == nil:
 			ready = t.ready

@@ -3,7 +3,6 @@ package leader
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -20,6 +19,12 @@ type Cluster interface {
 	Incarnation() [16]byte
 	// Versions is the lowest of what the members run.
 	Versions() wire.Versions
+	// Leader returns the member that leads, as far as this node knows, and Leads whether
+	// that is this node. Raft itself may not know, if its disk hangs.
+	Leader() raft.Server
+	Leads() bool
+	// News wakes its one reader when those may have changed without raft.
+	News() <-chan struct{}
 	// StepAside makes another member lead.
 	StepAside(ctx context.Context) error
 }
@@ -51,8 +56,7 @@ func (s *Server) refused(sp *spell, t *term) {
 // Ready says why the node can neither serve clients nor send them to one that
 // can, or is nil.
 func (s *Server) Ready() error {
-	const maxLag = 256
-	if s.Raft.State() == raft.Leader {
+	if s.Cluster.Leads() {
 		if t, _ := s.current(); t != nil && t.ctx.Err() == nil {
 			select {
 			case <-t.ready:
@@ -64,10 +68,6 @@ func (s *Server) Ready() error {
 	}
 	if !s.followsLeader() {
 		return errors.New("it knows of no leader")
-	}
-	commit, applied := s.Raft.CommitIndex(), s.Raft.AppliedIndex()
-	if commit == 0 || applied+maxLag < commit {
-		return fmt.Errorf("it is catching up, and has applied entry %d", applied)
 	}
 	return nil
 }

@@ -92,11 +92,11 @@ func (s *Server) follow() {
 	defer s.setTerm(nil)
 
 	for sp := new(spell); s.closing.Err() == nil; {
-		switch s.Raft.State() {
-		case raft.Shutdown:
+		switch {
+		case s.Raft.State() == raft.Shutdown:
 			close(s.raftGone)
 			return
-		case raft.Leader:
+		case s.Cluster.Leads():
 			if number := s.Raft.CurrentTerm(); number != sp.number {
 				sp = &spell{number: number}
 				sp.restores.Store(s.Machine.Restores())
@@ -106,6 +106,7 @@ func (s *Server) follow() {
 			s.setTerm(nil)
 			select {
 			case <-woken:
+			case <-s.Cluster.News():
 			case <-s.closing.Done():
 			}
 		}
@@ -116,9 +117,10 @@ func (s *Server) follow() {
 func (s *Server) lead(sp *spell, woken <-chan raft.Observation) {
 	t := startTerm(s, sp)
 	s.setTerm(t)
-	for s.Raft.State() == raft.Leader && s.Raft.CurrentTerm() == sp.number {
+	for s.Cluster.Leads() && s.Raft.CurrentTerm() == sp.number {
 		select {
 		case <-woken:
+		case <-s.Cluster.News():
 		case <-s.closing.Done():
 			return // the term drains, and ends by itself
 		case <-t.ctx.Done():
@@ -173,7 +175,7 @@ func (s *Server) Close() (drained bool) {
 
 // addresses returns where clients can reach the leader, and all members.
 func (s *Server) addresses() (leader string, members []string) {
-	_, leaderID := s.Raft.LeaderWithID()
+	leaderID := s.Cluster.Leader().ID
 	for _, member := range s.Raft.GetConfiguration().Configuration().Servers {
 		addr := s.Cluster.Address(member)
 		if addr == "" || len(addr) > wire.MaxText || len(members) == wire.MaxMembers {
@@ -191,7 +193,4 @@ func (s *Server) addresses() (leader string, members []string) {
 func (s *Server) heartbeat() time.Duration { return s.Raft.ReloadableConfig().HeartbeatTimeout }
 
 // followsLeader reports whether another node is known to lead.
-func (s *Server) followsLeader() bool {
-	_, id := s.Raft.LeaderWithID()
-	return id != "" && s.Raft.State() != raft.Leader
-}
+func (s *Server) followsLeader() bool { return s.Cluster.Leader().ID != "" && !s.Cluster.Leads() }

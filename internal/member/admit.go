@@ -10,13 +10,10 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/wire"
 )
-
-// maxLag is how many entries a node may be behind and still get a vote. Further
-// behind, it could hold up commits for long.
-const maxLag = 256
 
 var errBehind = errors.New("it has not caught up yet")
 
@@ -42,10 +39,30 @@ func (m *Member) change(ctx context.Context, f func() error) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if m.Raft.State() != raft.Leader {
+	if !m.Leads() {
 		return raft.ErrNotLeader
 	}
 	return f()
+}
+
+func reconfigure(ctx context.Context, request func(timeout time.Duration) raft.IndexFuture) (index uint64, err error) {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
+	return future.Change(ctx, request)
+}
+
+// addServer adds a member with no vote, or changes one's address and leaves its vote as it is.
+func (m *Member) addServer(ctx context.Context, id, addr string) (index uint64, err error) {
+	return reconfigure(ctx, func(timeout time.Duration) raft.IndexFuture {
+		return m.Raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(addr), 0, timeout)
+	})
+}
+
+func (m *Member) removeServer(ctx context.Context, id string) error {
+	_, err := reconfigure(ctx, func(timeout time.Duration) raft.IndexFuture {
+		return m.Raft.RemoveServer(raft.ServerID(id), 0, timeout)
+	})
+	return err
 }
 
 // vet returns the profile of a node that could be a member, as this node reaches it.
@@ -60,7 +77,7 @@ func (m *Member) vet(ctx context.Context, id, addr string) (Profile, error) {
 	case p.Stage == storage.New:
 		return p, fmt.Errorf("node %q has not found the cluster; with a member in its Config.Peers, it joins by itself", id)
 	case p.Cluster != m.Identity().Cluster:
-		return p, fmt.Errorf("node %q is of another cluster; to join this one, it must start with an empty directory", id)
+		return p, fmt.Errorf("node %q is of another cluster; check the address, or give it an empty directory to join this one", id)
 	case p.Format < agreed.Format || p.ServiceVersion < agreed.Service:
 		return p, fmt.Errorf("node %q is too old for this cluster, which needs format %d and service version %d", id, agreed.Format, agreed.Service)
 	case !known && len(m.Members()) >= wire.MaxMembers:
@@ -82,28 +99,28 @@ func (m *Member) admit(ctx context.Context, req request) (admission storage.Admi
 		}
 		if old, known := m.find(req.ID); known {
 			if addr := m.Address(old); addr != req.Addr {
-				if other, err := m.ProfileOf(ctx, req.ID, addr); err == nil && other.Incarnation != p.Incarnation && speaksRaft(other.Stage) {
+				if other, err := m.ProfileOf(ctx, req.ID, addr); err == nil && other.Incarnation != p.Incarnation && m.isFellow(other) {
 					return fmt.Errorf("node %q is running at %q; stop it, or take another ID", req.ID, addr)
 				}
 			}
-			if err := future.Await(ctx, m.Raft.RemoveServer(old.ID, 0, changeTimeout)); err != nil {
+			if err := m.removeServer(ctx, req.ID); err != nil {
 				return err
 			}
 		}
 		m.forget(req.ID)
-		added := m.Raft.AddNonvoter(raft.ServerID(req.ID), raft.ServerAddress(req.Addr), 0, changeTimeout)
-		if err := future.Await(ctx, added); err != nil {
+		index, err := m.addServer(ctx, req.ID, req.Addr)
+		if err != nil {
 			return err
 		}
-		admission = storage.Admission{Term: m.Raft.CurrentTerm(), Index: added.Index()}
+		admission = storage.Admission{Term: m.Raft.CurrentTerm(), Index: index}
 		m.Log.Info("admitted a node", "id", req.ID, "addr", req.Addr)
 		return nil
 	})
 	return admission, err
 }
 
-// promote gives a member its vote, if it has caught up. It returns nil once that
-// is committed.
+// promote gives a member its vote, if it has caught up: far behind, it could hold up
+// commits for long. It returns nil once that is committed.
 func (m *Member) promote(ctx context.Context, id string) error {
 	return m.change(ctx, func() error {
 		member, known := m.find(id)
@@ -115,11 +132,14 @@ func (m *Member) promote(ctx context.Context, id string) error {
 		if err != nil {
 			return err
 		}
-		if (p.Stage != storage.CaughtUp && p.Stage != storage.Member) || p.LastIndex+maxLag < last {
+		if (p.Stage != storage.CaughtUp && p.Stage != storage.Member) || p.LastIndex+health.MaxLag < last {
 			return fmt.Errorf("node %q has entry %d of %d: %w", id, p.LastIndex, last, errBehind)
 		}
 		_, _ = m.survey(ctx, m.voters(), nil) // tells them which incarnation will vote
-		return future.Await(ctx, m.Raft.AddVoter(member.ID, raft.ServerAddress(p.Addr), 0, changeTimeout))
+		_, err = reconfigure(ctx, func(timeout time.Duration) raft.IndexFuture {
+			return m.Raft.AddVoter(member.ID, raft.ServerAddress(p.Addr), 0, timeout)
+		})
+		return err
 	})
 }
 
@@ -131,7 +151,8 @@ func (m *Member) Add(ctx context.Context, id, addr string, behind func(error)) e
 		if _, known := m.find(id); err != nil || known || !speaksRaft(p.Stage) {
 			return err
 		}
-		return future.Await(ctx, m.Raft.AddNonvoter(raft.ServerID(id), raft.ServerAddress(addr), 0, changeTimeout))
+		_, err = m.addServer(ctx, id, addr)
+		return err
 	})
 	for err == nil {
 		if err = m.promote(ctx, id); !errors.Is(err, errBehind) {
@@ -160,7 +181,7 @@ func (m *Member) Remove(ctx context.Context, id string) error {
 		if id == m.ID {
 			return errors.Join(raft.ErrNotLeader, m.Transfer(ctx, ""))
 		}
-		return future.Await(ctx, m.Raft.RemoveServer(raft.ServerID(id), 0, changeTimeout))
+		return m.removeServer(ctx, id)
 	})
 }
 
@@ -173,7 +194,7 @@ func (m *Member) checkQuorumWithout(ctx context.Context, id string) error {
 		return fmt.Errorf("node %q is the only voter", id)
 	}
 	up, missing := m.survey(ctx, voters, nil)
-	answering := len(slices.DeleteFunc(up, func(p Profile) bool { return !speaksRaft(p.Stage) }))
+	answering := len(slices.DeleteFunc(up, func(p Profile) bool { return !m.isFellow(p) }))
 	if id != m.ID {
 		answering++
 	}

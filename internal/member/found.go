@@ -50,10 +50,13 @@ func (m *Member) pause(d time.Duration) bool {
 // new can it be sure that there is no cluster yet, in which it has forgotten
 // its votes.
 func (m *Member) discover() error {
-	founded := func(p Profile) bool { return p.Cluster != uuid.Nil }
-	others, missing := m.survey(m.ctx, m.Peers, founded)
-	if i := slices.IndexFunc(others, founded); i >= 0 {
-		return m.adopt(others[i].Lineage)
+	others, missing := m.survey(m.ctx, m.contacts(), nil)
+	if founded := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return p.Cluster == uuid.Nil }); len(founded) > 0 {
+		lineage, err := chooseCluster(founded)
+		if err != nil {
+			return err
+		}
+		return m.adopt(lineage)
 	}
 	if missing != nil {
 		return fmt.Errorf("all peers must be up to found a cluster: %w", missing)
@@ -110,10 +113,10 @@ func (m *Member) found() error {
 }
 
 // hastenElection spares a new cluster, or one of a single voter, the timeout
-// before its first election.
+// before its first election. A node that was disputed uses that time to hear of it again.
 func (m *Member) hastenElection() {
 	voters := slices.DeleteFunc(m.Members(), func(s raft.Server) bool { return s.Suffrage != raft.Voter })
-	if len(voters) == 0 || string(voters[0].ID) != m.ID {
+	if len(voters) == 0 || string(voters[0].ID) != m.ID || m.Identity().Disputed {
 		return
 	}
 	leaderless := func() bool { return m.Raft.State() == raft.Follower && m.Raft.LastContact().IsZero() }
@@ -128,7 +131,7 @@ func (m *Member) hastenElection() {
 		if len(voters) > 1 {
 			others, missing = m.survey(m.ctx, m.Peers, nil)
 		}
-		busy := func(p Profile) bool { return p.Stage != storage.Member || p.Term > 1 }
+		busy := func(p Profile) bool { return p.Stage != storage.Member || p.Term > 1 || !m.isFellow(p) }
 		if missing == nil && !slices.ContainsFunc(others, busy) && leaderless() {
 			m.network.Stand(raft.ServerID(m.ID))
 			return

@@ -12,11 +12,15 @@ import (
 
 	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // handOverTimeout bounds how long a leader that is closing waits for a successor.
 const handOverTimeout = 2 * time.Second
+
+// hungWrite is how long a write takes before a transfer no longer waits for it.
+const hungWrite = time.Second
 
 // momentBehind is how many entries a follower that keeps up may not know to be committed.
 const momentBehind = 8
@@ -24,7 +28,7 @@ const momentBehind = 8
 // Transfer makes another voter the leader, and waits until this node follows it.
 // With no id, it takes one whose service has caught up, or else the least behind.
 func (m *Member) Transfer(ctx context.Context, id string) error {
-	if m.Raft.State() != raft.Leader {
+	if !m.Leads() {
 		return raft.ErrNotLeader
 	}
 	if id == m.ID {
@@ -34,14 +38,21 @@ func (m *Member) Transfer(ctx context.Context, id string) error {
 	if err != nil {
 		return err
 	}
-	if err := future.Await(ctx, m.Raft.LeadershipTransferToServer(to.ID, to.Address)); err != nil {
+	term := m.Raft.CurrentTerm()
+	if m.Health.Stalls()[health.Writing].Now >= hungWrite {
+		err = m.network.Nominate(raft.ServerID(m.ID), to) // raft would take no request
+	} else {
+		err = future.Await(ctx, m.Raft.LeadershipTransferToServer(to.ID, to.Address))
+	}
+	if err != nil {
 		return ack.Unknown(err) // the successor may have been told to stand
 	}
 	// The successor may need this node's vote.
 	for {
-		if _, leader := m.Raft.LeaderWithID(); leader == to.ID {
+		switch leader := m.Leader().ID; {
+		case leader == to.ID:
 			return nil
-		} else if leader != "" {
+		case leader != "" && (string(leader) != m.ID || m.Raft.CurrentTerm() != term):
 			return fmt.Errorf("node %q won the election", leader)
 		}
 		select {
@@ -62,11 +73,9 @@ func (m *Member) successor(ctx context.Context, id string) (raft.Server, error) 
 		candidates = map[string]string{id: candidates[id]}
 	}
 	last := m.Raft.LastIndex()
-	fit := func(p Profile) bool {
-		return (p.Stage == storage.Member || p.Stage == storage.CaughtUp) && p.Leader == m.ID && p.LastIndex+maxLag >= last
-	}
+	fit := func(p Profile) bool { return m.couldLead(p) && p.LastIndex+health.MaxLag >= last }
 	// A leader serves only when its service has caught up with its log.
-	reached := m.reached()
+	reached := m.Health.Reached()
 	profiles, missing := m.survey(ctx, candidates, func(p Profile) bool { return fit(p) && p.Reached+momentBehind >= reached })
 	if profiles = slices.DeleteFunc(profiles, func(p Profile) bool { return !fit(p) }); len(profiles) == 0 {
 		return raft.Server{}, errors.Join(errors.New("no such voter is up and has caught up"), missing)
@@ -75,9 +84,13 @@ func (m *Member) successor(ctx context.Context, id string) (raft.Server, error) 
 	return raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}, nil
 }
 
+func (m *Member) couldLead(p Profile) bool {
+	return m.isFellow(p) && p.Stage != storage.CatchingUp && p.Leader == m.ID && !p.Restoring && p.Stalls[health.Writing].Now < hungWrite
+}
+
 // HandOver gives up leadership, if this node has it, before the node closes.
 func (m *Member) HandOver() {
-	if m.Raft.State() != raft.Leader || len(m.voters()) == 1 {
+	if !m.Leads() || len(m.voters()) == 1 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, handOverTimeout)

@@ -9,7 +9,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/peer"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -45,12 +44,13 @@ func (m *Member) HelloToClient(theirs wire.Hello) wire.Hello {
 
 // Greet answers another node, and returns the function that serves it.
 func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err error) {
-	err = m.meet(theirs)
+	m.noteStranger(theirs)
+	unmet := m.meet(m.ctx, theirs)
 	switch {
 	case theirs.Purpose == wire.ForPeer:
-		return func() { m.servePeer(link, err) }, nil // anyone may ask what this node is
-	case err != nil:
-		return nil, &tcp.RefusedError{Reason: err.Error()}
+		return func() { m.servePeer(link, unmet) }, nil // anyone may ask what this node is
+	case unmet != nil:
+		return nil, &tcp.RefusedError{Reason: unmet.Error()}
 	}
 	return func() {
 		defer m.watcher.Track(raft.ServerID(theirs.ID))()
@@ -60,7 +60,7 @@ func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err err
 
 // meet returns an error unless both nodes take part in one cluster's raft. If
 // they do, it remembers where the other is, and what it runs.
-func (m *Member) meet(theirs wire.Hello) error {
+func (m *Member) meet(ctx context.Context, theirs wire.Hello) error {
 	ours := m.Identity()
 	switch {
 	case !speaksRaft(ours.Stage):
@@ -73,6 +73,9 @@ func (m *Member) meet(theirs wire.Hello) error {
 		return errReplaced(theirs.ID)
 	case m.replaced():
 		return errReplaced(m.ID)
+	}
+	if err := m.checkMove(ctx, theirs); err != nil {
+		return err
 	}
 	if err := m.noteSuccessors(map[string]uint64{theirs.ID: theirs.Admission}); err != nil {
 		return err
@@ -122,8 +125,7 @@ func (m *Member) Versions() wire.Versions {
 	return lowest
 }
 
-func (m *Member) dialRaft(ctx context.Context, target string) (*tcp.Conn, error) {
-	member := peer.Target(target)
+func (m *Member) dialRaft(ctx context.Context, member raft.Server) (*tcp.Conn, error) {
 	link, unmet, err := m.dial(ctx, string(member.ID), m.Address(member), wire.ForRaft)
 	if err == nil && unmet != nil {
 		return nil, errors.Join(unmet, link.Close())
@@ -133,12 +135,19 @@ func (m *Member) dialRaft(ctx context.Context, target string) (*tcp.Conn, error)
 
 // dial connects to node id, or to any node if that is empty. unmet is meet's verdict.
 func (m *Member) dial(ctx context.Context, id, addr string, purpose wire.Purpose) (link *tcp.Conn, unmet, err error) {
-	link, answer, err := m.Dialer.Dial(ctx, addr, m.Hello(purpose).Encode())
+	link, theirs, err := m.shakeHands(ctx, id, addr, m.Hello(purpose))
 	if err != nil {
 		return nil, nil, err
 	}
-	theirs, err := wire.DecodeHello(answer)
-	if err == nil {
+	return link, m.meet(ctx, theirs), nil
+}
+
+func (m *Member) shakeHands(ctx context.Context, id, addr string, ours wire.Hello) (link *tcp.Conn, theirs wire.Hello, err error) {
+	link, answer, err := m.Dialer.Dial(ctx, addr, ours.Encode())
+	if err != nil {
+		return nil, theirs, err
+	}
+	if theirs, err = wire.DecodeHello(answer); err == nil {
 		err = m.Authorize(link, theirs.ID)
 	}
 	// Addresses get reused. Were one node to answer for another, its vote would count twice.
@@ -147,7 +156,7 @@ func (m *Member) dial(ctx context.Context, id, addr string, purpose wire.Purpose
 	}
 	if err != nil {
 		_ = link.Close()
-		return nil, nil, err
+		return nil, theirs, err
 	}
-	return link, m.meet(theirs), nil
+	return link, theirs, nil
 }

@@ -14,7 +14,7 @@ import (
 // its requests for votes, but in an old configuration of one it would need none.
 const never = 100_000 * time.Hour
 
-// askLeader finds the leader through Config.Peers and the members that the node
+// askLeader finds the leader through its contacts and the members that the node
 // knows, and sends it a request.
 func (m *Member) askLeader(op string) (answer, error) {
 	cluster := m.Identity().Cluster
@@ -24,7 +24,7 @@ func (m *Member) askLeader(op string) (answer, error) {
 			return a, err
 		}
 	}
-	others, err := m.survey(m.ctx, m.Peers, knowsLeader)
+	others, err := m.survey(m.ctx, m.contacts(), knowsLeader)
 	for _, p := range others {
 		if knowsLeader(p) {
 			return m.ask(m.ctx, p.Leader, p.LeaderAddr, request{Op: op})
@@ -83,9 +83,7 @@ func (m *Member) seekVote() error {
 }
 
 func (m *Member) setTimeouts(heartbeat, election time.Duration) error {
-	m.tuning.Lock()
-	defer m.tuning.Unlock()
-	config := m.Raft.ReloadableConfig()
-	config.HeartbeatTimeout, config.ElectionTimeout = heartbeat, election
-	return m.Raft.ReloadConfig(config)
+	return m.compactor.Tune(func(config *raft.ReloadableConfig) {
+		config.HeartbeatTimeout, config.ElectionTimeout = heartbeat, election
+	})
 }

@@ -5,13 +5,18 @@ package member
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
+	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/compact"
 	"github.com/raftonce/raftonce/internal/failover"
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/peer"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
@@ -20,16 +25,22 @@ import (
 	"github.com/raftonce/raftonce/transport"
 )
 
+var errUncommitted = errors.New("its state is from a Raft().Restore that was never committed, as the leader was deposed meanwhile; " +
+	"the cluster has gone on without it, so " + storage.Rejoin + " to rejoin")
+
 // Config is what a Member needs.
 type Config struct {
 	ID             string
 	Peers          map[string]string // this node included
 	ServiceVersion uint64
 	SnapshotBytes  int
-	RaftConfig     *raft.Config
-	Disk           *storage.Disk
-	Machine        *replica.Machine
-	Dialer         tcp.Dialer
+	StallTimeout   time.Duration
+	// Unlisted is set if no other node can know this one's address yet.
+	Unlisted   bool
+	RaftConfig *raft.Config
+	Disk       *storage.Disk
+	Machine    *replica.Machine
+	Dialer     tcp.Dialer
 	// Authorize judges the certificate of a node that we have dialled.
 	Authorize func(link *tcp.Conn, id string) error
 	// Wrap, if not nil, goes between the network and the guard.
@@ -40,12 +51,16 @@ type Config struct {
 // Member is safe for concurrent use.
 type Member struct {
 	Config
-	Raft *raft.Raft
+	Raft   *raft.Raft
+	Health *health.Monitor
 
-	streams *peer.Streams
-	network *peer.Transport
-	guard   *transport.Guard
-	watcher *failover.Watcher
+	streams   *peer.Streams
+	network   *peer.Transport
+	guard     *transport.Guard
+	watcher   *failover.Watcher
+	compactor *compact.Compactor
+	process   uuid.UUID // tells this node from another that was started on a copy of its directory
+	callers   callers
 
 	ctx     context.Context // ends when the member stops its own work
 	stop    context.CancelFunc
@@ -53,9 +68,6 @@ type Member struct {
 	fatal   chan error
 
 	changing chan struct{} // holds a token while this node changes the membership
-	tuning   sync.Mutex    // held while raft's settings are not the usual ones
-
-	pace pace
 
 	saving sync.Mutex // held while the identity is changed and stored
 
@@ -70,14 +82,20 @@ func Start(cfg Config) (_ *Member, err error) {
 	m := &Member{
 		Config:   cfg,
 		fatal:    make(chan error, 1),
+		process:  uuid.New(),
+		callers:  callers{strangers: make(chan wire.Hello, 1)},
 		changing: make(chan struct{}, 1),
 		heard:    map[string]wire.Hello{},
 	}
 	if m.identity, err = cfg.Disk.Identify(cfg.ID); err != nil {
 		return nil, err
 	}
-	m.streams = peer.NewStreams(m.Addr(), m.dialRaft)
-	m.network = peer.NewTransport(m.streams, cfg.RaftConfig.Logger)
+	m.streams = peer.NewStreams(m.Addr())
+	m.network = peer.NewTransport(peer.Config{
+		Streams: m.streams, Dial: m.dialRaft, Log: cfg.RaftConfig.Logger,
+		Snapshot: cfg.Disk.SnapshotPlace, Contradicted: func() { m.fail(cfg.Disk.Blame(errUncommitted)) },
+	})
+	cfg.Disk.HoldBack(m.hold)
 	m.network.SetGate(m.identity.Stage != storage.CatchingUp, m.identity.Admission.Term)
 	cfg.Disk.OnFailure(func() { _ = m.network.Close() })
 	var below raft.Transport = m.network
@@ -90,21 +108,27 @@ func Start(cfg Config) (_ *Member, err error) {
 		return nil, err
 	}
 	m.guard.Watch(m.Raft)
-	m.network.Watch(m.Raft)
+	m.compactor = compact.New(m.Raft, cfg.Machine, cfg.SnapshotBytes, cfg.Log)
+	m.network.Watch(m.Raft) // after the compactor is made, which hold needs from then on
 	m.watcher = failover.New(raft.ServerID(cfg.ID), m.Raft, witnesses{m}, cfg.Log)
+	m.Health = health.New(health.Config{
+		Raft: m.Raft, Machine: cfg.Machine, MaxLag: health.MaxLag, Writing: cfg.Disk.Pulse(), Sending: &m.network.Sending,
+		StallTimeout: cfg.StallTimeout, CommitTimeout: cfg.RaftConfig.CommitTimeout,
+	})
 
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.running.Go(m.live)
-	m.running.Go(m.compact)
+	m.running.Go(m.giveWayWhenStuck)
+	m.running.Go(func() { m.compactor.Run(m.ctx) })
+	m.running.Go(func() { m.Health.Run(m.ctx) })
 	m.running.Go(func() { m.watcher.Run(m.ctx) })
 	return m, nil
 }
 
 func (m *Member) newRaft() (r *raft.Raft, err error) {
 	defer func() {
-		// NewRaft panics if the log does not reach back to the snapshot.
-		if p := recover(); p != nil {
-			err = fmt.Errorf("the log is incomplete: %v", p)
+		if p := recover(); p != nil { // as NewRaft does if it cannot read an entry
+			err = fmt.Errorf("raft cannot start: %v", p)
 		}
 		if failure := m.Machine.Err(); failure != nil {
 			err = failure
@@ -128,10 +152,15 @@ func (configured) StoreConfiguration(uint64, raft.Configuration) {}
 
 // live takes the node through its stages, and then keeps it in touch.
 func (m *Member) live() {
+	if err := m.checkNoTwin(); err != nil {
+		m.fail(err)
+		return
+	}
 	for m.ctx.Err() == nil {
 		var err error
 		switch m.Identity().Stage {
 		case storage.New:
+			m.listenForCallers()
 			err = m.persevere(m.discover)
 		case storage.Founding:
 			err = m.found()
@@ -146,9 +175,17 @@ func (m *Member) live() {
 			err = m.keepInTouch()
 		}
 		if err != nil && m.ctx.Err() == nil {
-			m.fatal <- err
+			m.fail(err)
 			return
 		}
+	}
+}
+
+// fail stops the node, for the first reason given.
+func (m *Member) fail(err error) {
+	select {
+	case m.fatal <- err:
+	default:
 	}
 }
 

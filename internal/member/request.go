@@ -14,6 +14,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/failover"
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -49,6 +50,10 @@ type answer struct {
 	Position   *failover.Position `json:"position,omitempty"`
 	Admission  storage.Admission  `json:"admission,omitzero"`
 	Successors map[string]uint64  `json:"successors,omitempty"`
+	// Twin is where another node with the asker's identity runs, if the asker is refused for that.
+	Twin string `json:"twin,omitempty"`
+	// Listed is the address that the configuration has for the asker's ID.
+	Listed string `json:"listed,omitempty"`
 }
 
 // Profile is what a node tells others of itself.
@@ -67,6 +72,10 @@ type Profile struct {
 	LeaderAddr string `json:"leader_addr,omitempty"`
 	LastIndex  uint64 `json:"last_index"`
 	Reached    uint64 `json:"reached"` // the last entry that it is done with, of any kind
+
+	Process   uuid.UUID     `json:"process,omitzero"` // drawn at each start
+	Stalls    health.Stalls `json:"stalls,omitempty"`
+	Restoring bool          `json:"restoring,omitempty"`
 }
 
 // Profile describes this node.
@@ -75,12 +84,19 @@ func (m *Member) Profile() Profile {
 	p := Profile{
 		ID: m.ID, Addr: m.Addr(), Incarnation: identity.Incarnation, Stage: identity.Stage, Lineage: identity.Lineage,
 		Peers: slices.Sorted(maps.Keys(m.Peers)), Format: wire.Format, ServiceVersion: m.ServiceVersion,
-		Term: m.Raft.CurrentTerm(), LastIndex: m.Raft.LastIndex(), Reached: m.reached(),
+		Term: m.Raft.CurrentTerm(), LastIndex: m.Raft.LastIndex(), Reached: m.Health.Reached(),
+		Process: m.process, Stalls: m.Health.Stalls(), Restoring: m.Machine.IsRestoring(),
 	}
-	if addr, id := m.Raft.LeaderWithID(); id != "" {
-		p.Leader, p.LeaderAddr = string(id), m.Address(raft.Server{ID: id, Address: addr})
+	if leader := m.Leader(); leader.ID != "" {
+		p.Leader, p.LeaderAddr = string(leader.ID), m.Address(leader)
 	}
 	return p
+}
+
+// isFellow reports whether a node takes part in this cluster's raft. One of another
+// cluster can have a member's ID, and its address too.
+func (m *Member) isFellow(p Profile) bool {
+	return p.Cluster == m.Identity().Cluster && speaksRaft(p.Stage)
 }
 
 // servePeer answers one request. unmet is meet's verdict on its sender.
@@ -95,6 +111,12 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 		return // the disk has failed
 	}
 	a := answer{Successors: m.Identity().Successors}
+	if twin := new(twinError); errors.As(unmet, &twin) {
+		a.Twin = twin.addr
+	}
+	if member, listed := m.find(req.ID); listed {
+		a.Listed = string(member.Address)
+	}
 	switch req.Op {
 	case opProfile:
 	case opWitness:
@@ -130,10 +152,13 @@ func (m *Member) ask(ctx context.Context, id, addr string, req request) (answer,
 	}
 	defer func() { _ = link.Close() }()
 	req.ID, req.Addr, req.Incarnation = m.ID, m.Addr(), m.Identity().Incarnation
-	req.Successors = m.Identity().Successors
+	req.Successors = fitting(m.Identity().Successors)
 	a, err := control.Call[answer](ctx, link, req)
 	if err == nil && unmet == nil {
 		err = m.noteSuccessors(a.Successors)
+	}
+	if err == nil && a.Twin != "" {
+		m.callers.noteTwin(a.Twin)
 	}
 	if err == nil && a.Error != "" {
 		err = fmt.Errorf("node %q says: %q", a.Profile.ID, a.Error)
@@ -178,7 +203,7 @@ type witnesses struct{ *Member }
 
 func (w witnesses) Probe(ctx context.Context, member raft.Server) (term uint64, leads bool, err error) {
 	p, err := w.ProfileOf(ctx, string(member.ID), w.Address(member))
-	return p.Term, p.Leader == p.ID, err
+	return p.Term, p.Leader == p.ID && w.isFellow(p), err
 }
 
 func (w witnesses) Canvass(ctx context.Context, member raft.Server, term uint64, own failover.Position) (*failover.Position, error) {

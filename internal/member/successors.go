@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
@@ -12,7 +13,7 @@ import (
 // remember each ID's latest admission, and pass it on with every request and answer.
 
 func errReplaced(id string) error {
-	return fmt.Errorf("another node has taken the ID %q; to rejoin, this one must start with an empty directory", id)
+	return fmt.Errorf("another node has taken the ID %q; to take it back, stop that one, %s", id, storage.Rejoin)
 }
 
 // replaced reports whether this node is known to have a successor.
@@ -43,4 +44,18 @@ func (m *Member) noteSuccessors(admissions map[string]uint64) error {
 		}
 		identity.Successors = successors
 	})
+}
+
+// fitting returns as many admissions as a request has room for. Which ones is left to
+// the map's order, so that all get round in time.
+func fitting(admissions map[string]uint64) map[string]uint64 {
+	some, room := map[string]uint64{}, control.MaxRequest/2
+	for id, admission := range admissions {
+		// JSON takes up to six bytes for one of an ID, and twenty for a number.
+		if room -= 6*len(id) + 24; room < 0 {
+			break
+		}
+		some[id] = admission
+	}
+	return some
 }

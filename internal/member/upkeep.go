@@ -10,7 +10,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // keepInTouch lets addresses change. It returns an error if the node finds itself
@@ -27,14 +27,24 @@ func (m *Member) keepInTouch() error {
 		if wasInTouch = inTouch; m.replaced() {
 			return m.Disk.Blame(errReplaced(m.ID))
 		}
-		if m.Raft.State() == raft.Leader {
+		if m.Leads() {
 			m.recordMoves()
 		}
-		if !m.pause(min(m.RaftConfig.HeartbeatTimeout, time.Second)) {
+		select {
+		case caller := <-m.callers.strangers:
+			if err := m.checkNotCalledBack(caller); err != nil {
+				return err
+			}
+			m.pause(m.round() / 8)
+		case <-time.After(m.round()):
+		case <-m.ctx.Done():
 			return nil
 		}
 	}
 }
+
+// round is the time between the looks of keepInTouch.
+func (m *Member) round() time.Duration { return min(m.RaftConfig.HeartbeatTimeout, time.Second) }
 
 // inTouch reports whether this node leads, or has just heard from one that does.
 func (m *Member) inTouch() bool {
@@ -50,25 +60,39 @@ func (m *Member) announce() error {
 			elsewhere[string(member.ID)] = addr
 		}
 	}
+	m.callers.takeTwin()
 	peers, _ := m.survey(m.ctx, m.Peers, nil)
-	_, _ = m.survey(m.ctx, elsewhere, nil)
+	moved, _ := m.survey(m.ctx, elsewhere, nil)
 
+	if addr := m.callers.takeTwin(); addr != "" && !m.inTouch() {
+		return m.Disk.Blame(&twinError{m.ID, addr})
+	}
+	if err := m.checkLineage(peers, slices.ContainsFunc(slices.Concat(peers, moved), m.isFellow)); err != nil {
+		return m.Disk.Blame(err)
+	}
+	return nil
+}
+
+// checkLineage returns an error if this node's peers show that its cluster is not the one to serve.
+func (m *Member) checkLineage(peers []Profile, hasFellows bool) error {
 	ours := m.Identity()
 	if heir, found := m.heirAmong(peers); found {
 		// Or old members that came back together would serve a history that was given up.
-		return m.Disk.Blame(fmt.Errorf("its cluster has been restored or recovered on node %q; "+
-			"to join that one, start with an empty directory", heir.ID))
+		return fmt.Errorf("its cluster has been restored or recovered on node %q, which may lack commands that this one has; "+
+			"if that was a mistake, stop that node; to join it, %s", heir.ID, storage.Rejoin)
 	}
-	if i := slices.IndexFunc(peers, func(p Profile) bool { return areRivals(ours.Lineage, p.Lineage) }); i >= 0 {
-		return m.Disk.Blame(fmt.Errorf("it and node %q are of two clusters that were restored or recovered from the same one; "+
-			"keep the one that you want, and start the members of the other with empty directories", peers[i].ID))
+	// A cluster that others have joined is the one that its operator has chosen.
+	if i := slices.IndexFunc(peers, func(p Profile) bool { return areRivals(ours.Lineage, p.Lineage) }); i >= 0 && len(m.Members()) == 1 {
+		return fmt.Errorf("it and node %q are of two clusters that were restored or recovered from the same one; "+
+			"keep the one that you want, and on each member of the other, %s", peers[i].ID, storage.Rejoin)
 	}
-	foreign := slices.DeleteFunc(peers, func(p Profile) bool {
-		return p.Cluster == uuid.Nil || p.Cluster == ours.Cluster || slices.Contains(ours.Ancestors, p.Cluster)
+	foreign := slices.DeleteFunc(slices.Clone(peers), func(p Profile) bool {
+		return p.Cluster == uuid.Nil || p.Cluster == ours.Cluster || slices.Contains(ours.Ancestors, p.Cluster) || areRivals(ours.Lineage, p.Lineage)
 	})
-	if len(foreign) > len(m.Peers)/2 {
-		return m.Disk.Blame(fmt.Errorf("it belongs to cluster %s, but most of Config.Peers are of another, such as node %q of %s; "+
-			"to join them, start with an empty directory", ours.Cluster, foreign[0].ID, foreign[0].Cluster))
+	// Peers may be out of date, which does no harm while the node has its own cluster to go by.
+	if len(foreign) > len(m.Peers)/2 && !hasFellows && time.Since(m.Raft.LastContact()) >= 2*m.RaftConfig.HeartbeatTimeout {
+		return fmt.Errorf("it belongs to cluster %s, but most of Config.Peers are of another, such as node %q of %s; "+
+			"check Dir and Peers, and only if this node is to join that cluster, %s", ours.Cluster, foreign[0].ID, foreign[0].Cluster, storage.Rejoin)
 	}
 	return nil
 }
@@ -84,7 +108,7 @@ func (m *Member) recordMoves() {
 				if err := m.vacate(ctx, addr); err != nil {
 					return err
 				}
-				if err := m.readdress(ctx, member.ID, addr); err != nil {
+				if _, err := m.addServer(ctx, string(member.ID), addr); err != nil {
 					return err
 				}
 			}
@@ -101,13 +125,9 @@ func (m *Member) recordMoves() {
 func (m *Member) vacate(ctx context.Context, addr string) error {
 	for _, holder := range m.Members() {
 		if string(holder.Address) == addr && m.Address(holder) != addr {
-			return m.readdress(ctx, holder.ID, "moved-"+string(holder.ID))
+			_, err := m.addServer(ctx, string(holder.ID), "moved-"+string(holder.ID))
+			return err
 		}
 	}
 	return nil
-}
-
-// readdress changes a member's address, and leaves its vote as it is.
-func (m *Member) readdress(ctx context.Context, id raft.ServerID, addr string) error {
-	return future.Await(ctx, m.Raft.AddNonvoter(id, raft.ServerAddress(addr), 0, changeTimeout))
 }

@@ -2,7 +2,6 @@ package peer
 
 import (
 	"errors"
-	"io"
 
 	"github.com/hashicorp/raft"
 )
@@ -23,39 +22,6 @@ func (t *Transport) SetGate(votes bool, admitted uint64) {
 	t.muted.Store(!votes)
 }
 
-// Consumer returns the requests that have passed the gate.
-func (t *Transport) Consumer() <-chan raft.RPC { return t.requests }
-
-func (t *Transport) relay() {
-	for inner := t.NetworkTransport.Consumer(); ; {
-		select {
-		case rpc := <-inner:
-			if err := t.bars(rpc); err != nil {
-				rpc.Respond(nil, err)
-				continue
-			}
-			switch req := rpc.Command.(type) {
-			case *raft.RequestVoteRequest:
-				vouch(t.node.Load(), &req.RPCHeader, req.LastLogIndex)
-			case *raft.RequestPreVoteRequest:
-				vouch(t.node.Load(), &req.RPCHeader, req.LastLogIndex)
-			case *raft.AppendEntriesRequest:
-				t.committed.Store(max(t.committed.Load(), req.LeaderCommitIndex))
-				if r := t.node.Load(); r != nil {
-					skipApplied(req, r.AppliedIndex())
-				}
-			}
-			t.pass(rpc)
-		case <-t.streams.ctx.Done():
-			return
-		}
-	}
-}
-
-// Committed is the highest index that a leader has called committed. Raft's own
-// CommitIndex stops at the end of this node's log, however far behind that is.
-func (t *Transport) Committed() uint64 { return t.committed.Load() }
-
 func (t *Transport) bars(rpc raft.RPC) error {
 	var term uint64
 	switch req := rpc.Command.(type) {
@@ -69,9 +35,6 @@ func (t *Transport) bars(rpc raft.RPC) error {
 	if term >= t.minTerm.Load() {
 		return nil
 	}
-	if rpc.Reader != nil {
-		_, _ = io.Copy(io.Discard, rpc.Reader) // or it would be read as the next request
-	}
 	return errOldLeader
 }
 
@@ -80,29 +43,4 @@ func (t *Transport) mayVote() error {
 		return errNoVote
 	}
 	return nil
-}
-
-func (t *Transport) pass(rpc raft.RPC) {
-	select {
-	case t.requests <- rpc:
-	case <-t.streams.ctx.Done():
-	}
-}
-
-// Stand makes this node start an election now, with no pre-vote.
-func (t *Transport) Stand(self raft.ServerID) {
-	if t.mayVote() == nil {
-		t.pass(raft.RPC{Command: t.timeoutNow(self), RespChan: make(chan raft.RPCResponse, 1)})
-	}
-}
-
-// Nominate makes another member start an election now.
-func (t *Transport) Nominate(self raft.ServerID, member raft.Server) error {
-	return t.TimeoutNow(member.ID, member.Address, t.timeoutNow(self), new(raft.TimeoutNowResponse))
-}
-
-func (t *Transport) timeoutNow(self raft.ServerID) *raft.TimeoutNowRequest {
-	return &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{
-		ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self), Addr: []byte(t.LocalAddr()),
-	}}
 }

@@ -1,20 +1,36 @@
 package peer
 
-import "github.com/hashicorp/raft"
+import (
+	"errors"
 
-// skipApplied spares raft from looking up entries that it has applied. They are
-// committed, so every leader that raft will listen to has the same. But where a
-// snapshot has replaced them, raft finds none or stale ones, refuses the request,
-// and is sent that snapshot again and again: see hashicorp/raft#697.
+	"github.com/hashicorp/raft"
+)
+
+var errContradicted = errors.New("this node's state is from a Restore that never committed")
+
+// skipCovered spares raft from looking up entries that its snapshot has replaced. It
+// would find none or stale ones, refuse the request, and be sent that snapshot again and
+// again: see hashicorp/raft#697.
 //
-// It is safe only with a log that keeps no stale entry under a snapshot, which
-// package storage sees to.
-func skipApplied(req *raft.AppendEntriesRequest, applied uint64) {
-	if req.PrevLogEntry > applied {
-		return
+// A snapshot holds committed entries, which every leader that raft will listen to has
+// too; unless it is from a Restore, which that leader's terms then show. Skipping is safe
+// only with a log that keeps no stale entry under a snapshot, which package storage sees to.
+func (t *Transport) skipCovered(req *raft.AppendEntriesRequest) error {
+	// The snapshot is read first: by then, raft is in the term that committed it, or a later one.
+	r, snapshot := t.node.Load(), t.cfg.Snapshot()
+	if r == nil || r.AppliedIndex() < snapshot.Index || req.Term < r.CurrentTerm() {
+		return nil
 	}
-	req.PrevLogEntry, req.PrevLogTerm = 0, 0
-	for len(req.Entries) > 0 && req.Entries[0].Index <= applied {
+	if snapshot.ContradictedBy(req) {
+		t.cfg.Contradicted()
+		return errContradicted
+	}
+	if req.PrevLogEntry > snapshot.Index {
+		return nil
+	}
+	req.PrevLogEntry = 0 // PrevLogTerm then means nothing to raft, and tells the guard that this is no heartbeat
+	for len(req.Entries) > 0 && req.Entries[0].Index <= snapshot.Index {
 		req.Entries = req.Entries[1:]
 	}
+	return nil
 }

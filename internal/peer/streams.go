@@ -4,7 +4,6 @@ package peer
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -21,18 +20,17 @@ import (
 // its follower's main loop for ever.
 const idleTimeout = 10 * time.Second
 
-// Streams is a raft.StreamLayer on a port that raft shares with others.
+// Streams is the accepting side of a raft.StreamLayer, on a port that raft shares with others.
 type Streams struct {
 	addr     address
-	dial     func(ctx context.Context, addr string) (*tcp.Conn, error)
 	incoming chan net.Conn
 	ctx      context.Context
 	cancel   context.CancelFunc
 }
 
 // NewStreams returns a layer that advertises addr.
-func NewStreams(addr string, dial func(ctx context.Context, addr string) (*tcp.Conn, error)) *Streams {
-	s := &Streams{addr: address(addr), dial: dial, incoming: make(chan net.Conn)}
+func NewStreams(addr string) *Streams {
+	s := &Streams{addr: address(addr), incoming: make(chan net.Conn)}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -59,18 +57,9 @@ func (s *Streams) Accept() (net.Conn, error) {
 	}
 }
 
-// errUnreachable tells a failed dial from a failure on a connection.
-var errUnreachable = errors.New("unreachable")
-
-// Dial connects to a member.
-func (s *Streams) Dial(addr raft.ServerAddress, timeout time.Duration) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(s.ctx, timeout)
-	defer cancel()
-	link, err := s.dial(ctx, string(addr))
-	if err != nil {
-		return nil, fmt.Errorf("%w: %w", errUnreachable, err)
-	}
-	return &outbound{Conn: link, ctx: s.ctx, release: context.AfterFunc(s.ctx, func() { _ = link.Close() })}, nil
+// Dial is never called, since a Transport makes its own calls.
+func (*Streams) Dial(raft.ServerAddress, time.Duration) (net.Conn, error) {
+	return nil, errors.ErrUnsupported
 }
 
 // Addr returns the advertised address, which stays a name.
@@ -87,35 +76,21 @@ type address string
 func (address) Network() string  { return "tcp" }
 func (a address) String() string { return string(a) }
 
-type outbound struct {
-	net.Conn
-	ctx     context.Context
-	release func() bool
-}
-
-// Write fails from the moment of Close, which closes connections only soon after.
-func (c *outbound) Write(p []byte) (int, error) {
-	if c.ctx.Err() != nil {
-		return 0, net.ErrClosed
-	}
-	return c.Conn.Write(p)
-}
-
-func (c *outbound) Close() error {
-	c.release()
-	return c.Conn.Close()
-}
-
 type inbound struct {
 	net.Conn
 	ctx    context.Context
 	once   sync.Once
 	closed chan struct{}
+	ended  bool // or the rest of a snapshot that paused could be read as a request
 }
 
 func (c *inbound) Read(p []byte) (int, error) {
+	if c.ended {
+		return 0, io.EOF
+	}
 	_ = c.SetDeadline(time.Now().Add(idleTimeout)) // if this fails, so does the read
 	n, err := c.Conn.Read(p)
+	c.ended = err != nil
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
 		err = io.EOF // raft logs any other as an error
 	}

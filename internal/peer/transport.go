@@ -1,9 +1,6 @@
 package peer
 
 import (
-	"errors"
-	"io"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -11,146 +8,128 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/bell"
+	"github.com/raftonce/raftonce/internal/health"
+	"github.com/raftonce/raftonce/internal/position"
 )
 
-const (
-	rpcTimeout = 10 * time.Second
-	pooled     = 3 // idle connections kept for each member
+// rpcTimeout bounds a call's wait for progress, unless its follower has proved slower.
+const rpcTimeout = 10 * time.Second
 
-	// A leader redials a follower that is down at this interval, for this long.
-	redialInterval = 50 * time.Millisecond
-	redialLimit    = 30 * time.Second
-)
-
-// Transport is raft's own, made quicker to recover from a member's restart.
-// Each answer still comes on the connection that carried its request, which is
-// what keeps a late vote out of a later election.
-type Transport struct {
-	*raft.NetworkTransport
-	streams  *Streams
-	node     atomic.Pointer[raft.Raft]
-	requests chan raft.RPC
-	relaying sync.WaitGroup
-	muted    atomic.Bool
-	minTerm  atomic.Uint64
-
-	committed atomic.Uint64 // written only by relay
+// Config is what a Transport needs.
+type Config struct {
+	Streams *Streams
+	Dial    Dial
+	// Snapshot is the place of the last entry in the newest snapshot on disk.
+	Snapshot func() position.Position
+	// Contradicted is told that the leader's log does not lead up to that snapshot.
+	Contradicted func()
+	Log          hclog.Logger
 }
 
-// NewTransport runs raft's protocol on streams.
-func NewTransport(streams *Streams, log hclog.Logger) *Transport {
-	t := &Transport{streams: streams, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:  streams,
-		Logger:  log,
-		MaxPool: pooled,
-		Timeout: rpcTimeout,
-		// No pipelining: entries hold many commands each, so it gains nothing,
-		// and raft's pipeline can block for good.
-		MaxRPCsInFlight:         1,
-		MsgpackUseNewTimeFormat: true,
-	})}
-	t.requests = make(chan raft.RPC)
-	t.relaying.Go(t.relay)
+// Transport speaks the protocol of raft's NetworkTransport, which serves the calls
+// that come in. It is safe for concurrent use.
+type Transport struct {
+	*raft.NetworkTransport
+	// Sending beats as entries and snapshots get through to followers.
+	Sending health.Pulse
+
+	cfg       Config
+	streams   *Streams
+	node      atomic.Pointer[raft.Raft]
+	requests  chan raft.RPC
+	running   sync.WaitGroup
+	muted     atomic.Bool
+	minTerm   atomic.Uint64
+	pool      pool
+	followers followers
+	later     later
+}
+
+// NewTransport runs raft's protocol on cfg.Streams.
+func NewTransport(cfg Config) *Transport {
+	t := &Transport{
+		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+			Stream: cfg.Streams,
+			Logger: cfg.Log,
+			// No pipelining: entries hold many commands each, so it gains nothing,
+			// and raft's pipeline can block for good.
+			MaxRPCsInFlight:         1,
+			MsgpackUseNewTimeFormat: true,
+		}),
+		cfg:       cfg,
+		streams:   cfg.Streams,
+		requests:  make(chan raft.RPC),
+		pool:      pool{ctx: cfg.Streams.ctx, dial: cfg.Dial, idle: map[raft.Server][]*line{}},
+		followers: followers{all: map[raft.Server]follower{}},
+		later:     later{news: bell.New()},
+	}
+	t.running.Go(t.relay)
+	t.running.Go(t.pool.sweep)
 	return t
 }
 
 // Close cuts the node off: when it returns, nothing more is sent.
 func (t *Transport) Close() error {
 	err := t.NetworkTransport.Close()
-	t.relaying.Wait()
+	t.running.Wait()
 	return err
-}
-
-// target tells the dialer whom to expect at an address, which raft would not.
-func target(id raft.ServerID, addr raft.ServerAddress) raft.ServerAddress {
-	return raft.ServerAddress(id) + "@" + addr
-}
-
-// Target returns the member that a Streams' dial function is to connect to.
-func Target(dialled string) raft.Server {
-	at := strings.LastIndex(dialled, "@")
-	return raft.Server{ID: raft.ServerID(dialled[:max(at, 0)]), Address: raft.ServerAddress(dialled[at+1:])}
-}
-
-// EncodePeer adds the ID, because raft remembers a vote by these bytes. A node
-// that took over a candidate's address would get that vote again, in the same term.
-func (t *Transport) EncodePeer(id raft.ServerID, addr raft.ServerAddress) []byte {
-	return []byte(target(id, addr))
-}
-
-// DecodePeer returns the address that EncodePeer was given.
-func (t *Transport) DecodePeer(encoded []byte) raft.ServerAddress {
-	return Target(string(encoded)).Address
 }
 
 // Watch names the raft that uses the transport.
 func (t *Transport) Watch(r *raft.Raft) { t.node.Store(r) }
 
-// retry repeats a call that failed on a pooled connection, which is dead if the
-// member has restarted. One lost vote would cost a whole election timeout.
-func retry(call func() error) (err error) {
-	for range pooled + 1 {
-		if err = call(); err == nil || errors.Is(err, errUnreachable) || errors.Is(err, os.ErrDeadlineExceeded) {
-			break
-		}
-	}
-	return err
+// EncodePeer adds the ID, because raft remembers a vote by these bytes. A node
+// that took over a candidate's address would get that vote again, in the same term.
+func (t *Transport) EncodePeer(id raft.ServerID, addr raft.ServerAddress) []byte {
+	return []byte(string(id) + "@" + string(addr))
+}
+
+// DecodePeer returns the address that EncodePeer was given.
+func (t *Transport) DecodePeer(encoded []byte) raft.ServerAddress {
+	return raft.ServerAddress(encoded[strings.LastIndex(string(encoded), "@")+1:])
+}
+
+func newCall(id raft.ServerID, addr raft.ServerAddress, kind byte, request, response raft.WithRPCHeader) *call {
+	return &call{to: raft.Server{ID: id, Address: addr}, kind: kind, request: request, response: response, patience: rpcTimeout}
 }
 
 // RequestVote asks a member for its vote.
-func (t *Transport) RequestVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
+func (t *Transport) RequestVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestVoteRequest, resp *raft.RequestVoteResponse) error {
 	if err := t.mayVote(); err != nil {
 		return err
 	}
-	return retry(func() error { return t.NetworkTransport.RequestVote(id, target(id, to), req, resp) })
+	return t.pool.do(newCall(id, addr, kindRequestVote, req, resp))
 }
 
 // RequestPreVote asks a member how it would vote.
-func (t *Transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
+func (t *Transport) RequestPreVote(id raft.ServerID, addr raft.ServerAddress, req *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse) error {
 	if err := t.mayVote(); err != nil {
 		return err
 	}
-	return retry(func() error { return t.NetworkTransport.RequestPreVote(id, target(id, to), req, resp) })
+	return t.pool.do(newCall(id, addr, kindRequestPreVote, req, resp))
 }
 
 // TimeoutNow tells a member to stand for election.
-func (t *Transport) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
-	return retry(func() error { return t.NetworkTransport.TimeoutNow(id, target(id, to), req, resp) })
+func (t *Transport) TimeoutNow(id raft.ServerID, addr raft.ServerAddress, req *raft.TimeoutNowRequest, resp *raft.TimeoutNowResponse) error {
+	return t.pool.do(newCall(id, addr, kindTimeoutNow, req, resp))
 }
 
-// InstallSnapshot sends a member a snapshot.
-func (t *Transport) InstallSnapshot(id raft.ServerID, to raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, content io.Reader) error {
-	return t.NetworkTransport.InstallSnapshot(id, target(id, to), req, resp, content)
-}
-
-// AppendEntries keeps dialling a follower that is down. Were each failure
-// reported, raft would back off to 10 seconds, and leave a restarted follower
-// behind for that long. Heartbeats fail at once, so raft still knows.
-func (t *Transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0
-	for start := time.Now(); ; {
-		err := retry(func() error { return t.NetworkTransport.AppendEntries(id, target(id, to), req, resp) })
-		if heartbeat || !errors.Is(err, errUnreachable) || time.Since(start) > redialLimit || !t.replicatesTo(id, to, req.Term) {
-			return err
-		}
-		select {
-		case <-time.After(redialInterval):
-		case <-t.streams.ctx.Done():
-			return err
-		}
+// Stand makes this node start an election now, with no pre-vote.
+func (t *Transport) Stand(self raft.ServerID) {
+	if t.mayVote() == nil {
+		t.pass(raft.RPC{Command: t.timeoutNow(self), RespChan: make(chan raft.RPCResponse, 1)})
 	}
 }
 
-// replicatesTo reports whether this node still leads term, with that member.
-func (t *Transport) replicatesTo(id raft.ServerID, addr raft.ServerAddress, term uint64) bool {
-	r := t.node.Load()
-	if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
-		return false
-	}
-	for _, member := range r.GetConfiguration().Configuration().Servers {
-		if member.ID == id && member.Address == addr {
-			return true
-		}
-	}
-	return false
+// Nominate makes another member start an election now.
+func (t *Transport) Nominate(self raft.ServerID, member raft.Server) error {
+	return t.TimeoutNow(member.ID, member.Address, t.timeoutNow(self), new(raft.TimeoutNowResponse))
+}
+
+func (t *Transport) timeoutNow(self raft.ServerID) *raft.TimeoutNowRequest {
+	return &raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{
+		ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(self), Addr: []byte(t.LocalAddr()),
+	}}
 }

@@ -3,21 +3,32 @@ package peer
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
 
+	"github.com/raftonce/raftonce/internal/position"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func newTransport(dial Dial) *Transport {
+	return NewTransport(Config{
+		Streams: NewStreams("self"), Dial: dial, Log: hclog.NewNullLogger(),
+		Snapshot: func() (none position.Position) { return none },
+	})
+}
 
 // member is a transport on a port, with no raft above it.
 type member struct {
@@ -33,7 +44,7 @@ func startMember(t *testing.T, target *atomic.Value) *member {
 	if err != nil {
 		t.Fatal(err)
 	}
-	streams := NewStreams("self", func(ctx context.Context, _ string) (*tcp.Conn, error) {
+	transport := newTransport(func(ctx context.Context, _ raft.Server) (*tcp.Conn, error) {
 		addr, up := target.Load().(string)
 		if !up {
 			return nil, errors.New("nobody is there")
@@ -41,9 +52,9 @@ func startMember(t *testing.T, target *atomic.Value) *member {
 		link, _, err := tcp.Dialer{}.Dial(ctx, addr, nil)
 		return link, err
 	})
-	m := &member{Transport: NewTransport(streams, hclog.NewNullLogger()), addr: listener.Addr().String()}
+	m := &member{Transport: transport, addr: listener.Addr().String()}
 	port := tcp.Serve(listener, nil, func(link *tcp.Conn, _ []byte) ([]byte, func(), error) {
-		return nil, func() { streams.Serve(link) }, nil
+		return nil, func() { transport.streams.Serve(link) }, nil
 	}, slog.New(slog.DiscardHandler))
 	m.stop = sync.OnceFunc(func() {
 		_ = m.Close()
@@ -106,14 +117,74 @@ func TestCloseEndsACallThatIsNeverAnswered(t *testing.T) {
 
 func TestNodeThatDoesNotLeadGivesUpOnAMemberThatIsDown(t *testing.T) {
 	var dials atomic.Int32
-	deposed := NewTransport(NewStreams("self", func(context.Context, string) (*tcp.Conn, error) {
+	deposed := newTransport(func(context.Context, raft.Server) (*tcp.Conn, error) {
 		dials.Add(1)
 		return nil, errors.New("nobody is there")
-	}), hclog.NewNullLogger())
+	})
 	defer func() { _ = deposed.Close() }()
 
 	err := deposed.AppendEntries("b", "b", &raft.AppendEntriesRequest{PrevLogEntry: 1}, new(raft.AppendEntriesResponse))
 	if !errors.Is(err, errUnreachable) || dials.Load() != 1 {
 		t.Fatalf("got %v after %d dials; want one", err, dials.Load())
 	}
+}
+
+func TestRequestThatTimesOutIsNotSentAgain(t *testing.T) {
+	for name, send := range map[string]func(*Transport) error{
+		"TimeoutNow": func(tr *Transport) error { return tr.Nominate("a", raft.Server{ID: "b", Address: "b"}) },
+		"RequestVote": func(tr *Transport) error {
+			return tr.RequestVote("b", "b", new(raft.RequestVoteRequest), new(raft.RequestVoteResponse))
+		},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			dials := 0
+			transport := newTransport(func(context.Context, raft.Server) (*tcp.Conn, error) {
+				dials++
+				near, far := net.Pipe()
+				go func() { _, _ = io.Copy(io.Discard, far) }()
+				return tcp.NewConn(near), nil
+			})
+			defer func() { _ = transport.Close() }()
+			if err := send(transport); !errors.Is(err, errSilent) || dials != 1 {
+				t.Errorf("a %s was sent %d times, with the error %v", name, dials, err)
+			}
+		})
+	}
+}
+
+func TestRefusalIsNotSentAgain(t *testing.T) {
+	candidate, voter := pair(t)
+	result := candidate.askForVote()
+	request := waitfor.Value(t, "a request", voter.Consumer())
+	request.Respond(nil, errors.New("no"))
+	select {
+	case err := <-result:
+		if err == nil {
+			t.Fatal("the refusal was lost")
+		}
+	case <-voter.Consumer():
+		t.Fatal("it was sent again")
+	}
+}
+
+func TestLineToAMemberThatHasLeftIsClosed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		voter := newTransport(nil)
+		candidate := &member{Transport: newTransport(func(context.Context, raft.Server) (*tcp.Conn, error) {
+			near, far := net.Pipe()
+			go voter.streams.Serve(tcp.NewConn(far))
+			return tcp.NewConn(near), nil
+		})}
+		defer func() { _, _ = voter.Close(), candidate.Close() }()
+		result := candidate.askForVote()
+		request := <-voter.Consumer()
+		request.Respond(&raft.RequestVoteResponse{Granted: true}, nil)
+		if err := <-result; err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(3 * idleTimeout)
+		if candidate.pool.take(raft.Server{ID: "voter", Address: "voter"}) != nil {
+			t.Error("the line is still in the pool")
+		}
+	})
 }

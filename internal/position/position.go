@@ -3,6 +3,7 @@ package position
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 
 	"github.com/hashicorp/raft"
@@ -27,6 +28,33 @@ func Last(r *raft.Raft) Position {
 		return snapshot
 	}
 	return log
+}
+
+// Snapshot is the place of the last entry in r's newest snapshot.
+func Snapshot(r *raft.Raft) Position { return parse(r.Stats(), "last_snapshot") }
+
+// Contradicts reports whether p and other cannot lie in one log, whose terms never fall.
+func (p Position) Contradicts(other Position) bool {
+	if p.Index == other.Index {
+		return p.Term != other.Term
+	}
+	return (p.Index < other.Index && p.Term > other.Term) || (p.Index > other.Index && p.Term < other.Term)
+}
+
+// ContradictedBy reports whether the leader that sent req has no entry p.
+func (p Position) ContradictedBy(req *raft.AppendEntriesRequest) bool {
+	if req.PrevLogEntry > 0 && p.Contradicts(Position{req.PrevLogTerm, req.PrevLogEntry}) {
+		return true
+	}
+	return slices.ContainsFunc(req.Entries, func(l *raft.Log) bool { return p.Contradicts(Position{l.Term, l.Index}) })
+}
+
+// Through is how far a follower's log equals the leader's once it has taken req.
+func Through(req *raft.AppendEntriesRequest) Position {
+	if n := len(req.Entries); n > 0 {
+		return Position{req.Entries[n-1].Term, req.Entries[n-1].Index}
+	}
+	return Position{req.PrevLogTerm, req.PrevLogEntry}
 }
 
 // parse reads raft's statistics, the only place where it shows an entry's term.

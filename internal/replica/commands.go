@@ -111,6 +111,7 @@ func (m *Machine) run(origin Origin, body []byte) []byte {
 	call.message, call.open = body, true
 	answer, err := m.app.Apply(call, append([]byte(nil), body...))
 	call.message, call.open = nil, false
+	m.applying.Beat()
 	reply := outcome.Reply(answer, err, m.state.Settings.MaxMessageBytes)
 	if m.call.dropped != nil {
 		reply = outcome.Because(wire.FailedTooLarge, m.call.dropped)

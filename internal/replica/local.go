@@ -3,6 +3,7 @@ package replica
 import (
 	"fmt"
 
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -24,21 +25,27 @@ func (m *Machine) Restores() uint64 { return m.restores.Load() }
 // Restoring wakes its one reader when Restores has risen.
 func (m *Machine) Restoring() <-chan struct{} { return m.restoring }
 
-// SinceSnapshot is how much of the log has been applied since the last snapshot.
-func (m *Machine) SinceSnapshot() (bytes, entries int) {
-	return int(m.logBytes.Load()), int(m.logEntries.Load())
-}
+// IsRestoring reports whether a call of Restore is under way.
+func (m *Machine) IsRestoring() bool { return m.midRestore.Load() }
 
-// noteSnapshot is called when raft takes or restores a snapshot.
-func (m *Machine) noteSnapshot() {
-	m.sawSnapshot.Store(true)
-	m.logBytes.Store(0)
-	m.logEntries.Store(0)
-}
+// Done is the index of the last entry that the machine has finished.
+func (m *Machine) Done() uint64 { return m.done.Load() }
+
+// Pulses show whether the service is applying entries, and whether it is being read.
+func (m *Machine) Pulses() (applying, reading *health.Pulse) { return &m.applying, &m.reading }
+
+// Volume is an amount of log.
+type Volume struct{ Bytes, Entries int64 }
+
+// Volume is all that a service's machine has applied since it was made.
+func (m *Machine) Volume() Volume { return Volume{m.logBytes.Load(), m.logEntries.Load()} }
+
+// SnapshotSize is that of the last snapshot that a service's machine wrote or read.
+func (m *Machine) SnapshotSize() int64 { return m.snapshotSize.Load() }
 
 // noteRestore needs m.mu.
 func (m *Machine) noteRestore() {
-	m.noteSnapshot()
+	m.sawSnapshot.Store(true)
 	m.at, m.history = 0, history{}
 	m.diverged.Store(0)
 	m.restores.Add(1)

@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/bell"
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -48,8 +49,12 @@ type Machine struct {
 	diverged    atomic.Uint64
 	version     uint64 // of the service
 
-	// What has been applied since the last snapshot.
-	logBytes, logEntries atomic.Int64
+	applying, reading    health.Pulse
+	midRestore           atomic.Bool
+	turns                turns
+	done                 atomic.Uint64 // the last entry finished
+	logBytes, logEntries atomic.Int64  // all that have been applied
+	snapshotSize         atomic.Int64
 
 	mu      sync.Mutex // held whenever app runs, which keeps its calls apart
 	state   *state
@@ -81,7 +86,7 @@ func (m *Machine) Apply(l *raft.Log) any {
 	m.logBytes.Add(int64(len(l.Data)))
 	m.logEntries.Add(1)
 	var result *Result
-	err := m.change(func() error {
+	err := m.apply(l.Index, func() error {
 		m.at = l.Index
 		entry, err := wire.DecodeEntry(l.Data)
 		if err == nil {
@@ -93,6 +98,33 @@ func (m *Machine) Apply(l *raft.Log) any {
 		return err
 	}
 	return result
+}
+
+// apply is change, for entries through last.
+func (m *Machine) apply(last uint64, f func() error) error {
+	return m.change(func() error {
+		m.applying.Begin()
+		defer m.applying.End()
+		err := f()
+		if err == nil {
+			m.done.Store(last)
+		}
+		return err
+	})
+}
+
+// restore is change, for a snapshot.
+func (m *Machine) restore(f func() error) error {
+	m.midRestore.Store(true)
+	defer m.midRestore.Store(false)
+	// With no node, the caller may be raft.RecoverCluster, which releases no snapshot.
+	m.turns.beginRestore(m.claimed.Load())
+	return m.change(func() error {
+		m.noteRestore()
+		err := f()
+		m.done.Store(m.state.Index)
+		return err
+	})
 }
 
 // change runs f, which sets m.at and changes the state. If f fails the state is
@@ -145,6 +177,8 @@ func (m *Machine) Read(f func()) error {
 	if err := m.Err(); err != nil {
 		return err
 	}
+	m.reading.Begin()
+	defer m.reading.End()
 	f()
 	return nil
 }

@@ -121,6 +121,7 @@ func (m *Machine) observe(of *session.Session, ended wire.Reason) {
 		return
 	}
 	m.app.Observe(m.startCall(Origin{Kind: FromSession, Session: of.Epoch}), of.Name, ended)
+	m.applying.Beat()
 	if err := m.call.dropped; err != nil {
 		m.unheard("session notice", err.Error())
 	}

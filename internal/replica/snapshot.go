@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,31 +14,37 @@ import (
 
 // Snapshot is the whole state at one entry.
 type Snapshot struct {
-	machine *Machine
+	turn
 	library *view
 	service io.WriterTo
 }
 
 // Snapshot returns a *Snapshot.
 func (m *Machine) Snapshot() (raft.FSMSnapshot, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err := m.Err(); err != nil {
-		return nil, err // a half-changed state must not outlive the process
-	}
-	m.noteSnapshot()
-	var service io.WriterTo
-	err := m.catch(func() (err error) { // it changes nothing, so its panic need not stop the replica
-		service, err = m.app.Snapshot()
-		return err
+	return m.snapshot(func() (raft.FSMSnapshot, error) {
+		var service io.WriterTo
+		err := m.catch(func() (err error) { // it changes nothing, so its panic need not stop the replica
+			service, err = m.app.Snapshot()
+			return err
+		})
+		if err != nil {
+			return nil, fmt.Errorf("the service's Snapshot: %w", err)
+		}
+		if service == nil {
+			return nil, errors.New("the service's Snapshot returned neither a view nor an error")
+		}
+		return &Snapshot{turn: m.newTurn(), library: m.state.view(), service: service}, nil
 	})
-	if err != nil {
-		return nil, fmt.Errorf("the service's Snapshot: %w", err)
-	}
-	if service == nil {
-		return nil, errors.New("the service's Snapshot returned neither a view nor an error")
-	}
-	return &Snapshot{machine: m, library: m.state.view(), service: service}, nil
+}
+
+// snapshot calls take with the state at rest. It fails if the machine has stopped: a
+// half-changed state must not outlive the process.
+func (m *Machine) snapshot(take func() (raft.FSMSnapshot, error)) (snapshot raft.FSMSnapshot, err error) {
+	stopped := m.Read(func() {
+		m.sawSnapshot.Store(true)
+		snapshot, err = take()
+	})
+	return snapshot, cmp.Or(stopped, err)
 }
 
 // Index is that of the last entry in the snapshot that the machine saw.
@@ -56,14 +63,28 @@ func (s *Snapshot) Write(w io.Writer) error {
 
 // Persist writes the snapshot to sink.
 func (s *Snapshot) Persist(sink raft.SnapshotSink) error {
-	if err := s.Write(sink); err != nil {
+	var size byteCount
+	if err := s.Write(io.MultiWriter(sink, &size)); err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
-	return sink.Close()
+	if err := sink.Close(); err != nil {
+		return err
+	}
+	s.machine.snapshotSize.Store(int64(size))
+	return s.finish()
+}
+
+// byteCount counts what is written to it.
+type byteCount int64
+
+func (n *byteCount) Write(p []byte) (int, error) {
+	*n += byteCount(len(p))
+	return len(p), nil
 }
 
 // Release closes the service's view. Raft calls it even if it never calls Persist.
 func (s *Snapshot) Release() {
+	s.release()
 	if closer, ok := s.service.(io.Closer); ok {
 		_ = closer.Close() // what was written has been checked already
 	}
@@ -72,9 +93,9 @@ func (s *Snapshot) Release() {
 // Restore replaces the whole state. It does not ask whether the snapshot is
 // older: an operator's restore goes back on purpose.
 func (m *Machine) Restore(source io.ReadCloser) error {
-	return m.change(func() error {
-		m.noteRestore()
-		r := bufio.NewReader(source)
+	return m.restore(func() error {
+		var size byteCount
+		r := bufio.NewReader(io.TeeReader(source, &size))
 		restored, err := readState(r)
 		if err != nil {
 			return err
@@ -83,6 +104,7 @@ func (m *Machine) Restore(source io.ReadCloser) error {
 			return fmt.Errorf("the service's part: %w", err)
 		}
 		m.state = restored
+		m.snapshotSize.Store(int64(size))
 		return nil
 	})
 }

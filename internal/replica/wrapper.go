@@ -50,7 +50,7 @@ type (
 
 // StoreConfiguration changes the inner FSM, so it obeys the same rules as Apply.
 func (c configurations) StoreConfiguration(index uint64, configuration raft.Configuration) {
-	_ = c.w.change(func() error { // the machine keeps the error
+	_ = c.w.apply(index, func() error { // the machine keeps the error
 		c.w.at = index
 		c.w.Inner.(raft.ConfigurationStore).StoreConfiguration(index, configuration)
 		return nil
@@ -108,7 +108,7 @@ func unmarked(l *raft.Log) *raft.Log {
 // Apply returns a *Result for an entry of ours, and the inner FSM's response
 // for any other.
 func (w *wrapper) Apply(l *raft.Log) (response any) {
-	err := w.change(func() (err error) {
+	err := w.apply(l.Index, func() (err error) {
 		w.at = l.Index
 		if marked(l) {
 			response, err = w.applyMarked(l, false, nil)

@@ -13,7 +13,10 @@ import (
 // that returns for the ones before it.
 func (b batching) ApplyBatch(logs []*raft.Log) []any {
 	responses := make([]any, 0, len(logs))
-	err := b.change(func() error {
+	if len(logs) == 0 {
+		return responses
+	}
+	err := b.apply(logs[len(logs)-1].Index, func() error {
 		for len(responses) < len(logs) {
 			rest := logs[len(responses):]
 			b.at = rest[0].Index
@@ -32,6 +35,7 @@ func (b batching) ApplyBatch(logs []*raft.Log) []any {
 				}
 				responses = append(responses, response)
 			}
+			b.applying.Beat()
 		}
 		return nil
 	})

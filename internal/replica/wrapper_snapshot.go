@@ -13,17 +13,16 @@ import (
 // Snapshot returns the inner FSM's, behind the library's part. Before our first
 // entry there is no such part, so a node without a wrapper can still read it.
 func (w *wrapper) Snapshot() (raft.FSMSnapshot, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if err := w.Err(); err != nil {
-		return nil, err
-	}
-	w.noteSnapshot()
-	inner, err := w.Inner.Snapshot()
-	if err != nil || w.state.Table == 0 {
-		return inner, err
-	}
-	return prefixed{inner, w.state.view()}, nil
+	return w.snapshot(func() (raft.FSMSnapshot, error) {
+		inner, err := w.Inner.Snapshot()
+		if err != nil {
+			return nil, err
+		}
+		if w.state.Table != 0 {
+			inner = prefixed{inner, w.state.view()}
+		}
+		return inTurn{inner, w.newTurn()}, nil
+	})
 }
 
 type prefixed struct {
@@ -40,8 +39,7 @@ func (p prefixed) Persist(sink raft.SnapshotSink) error {
 
 // Restore takes a plain snapshot too, which empties the library's state.
 func (w *wrapper) Restore(source io.ReadCloser) error {
-	return w.change(func() error {
-		w.noteRestore()
+	return w.restore(func() error {
 		restored, inner, err := splitSnapshot(source)
 		if err != nil {
 			return err

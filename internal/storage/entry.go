@@ -49,13 +49,18 @@ func (d *Disk) checkLog(log hclog.Logger) error {
 	if err = errors.Join(firstErr, lastErr, err); err != nil {
 		return err
 	}
+	if first > newest.Index+1 {
+		return incomplete(fmt.Errorf("it starts at entry %d, and no snapshot has those after %d", first, newest.Index))
+	}
 	for index := last; index >= max(first, 1); index-- {
 		switch _, err := ReadEntry(d.Log, index); {
 		case err == nil:
 		case errors.Is(err, wire.ErrFormat):
 			return err // the directory is sound, and must not be emptied
+		case isPassing(err):
+			return cannotRead(err)
 		case index > newest.Index && errors.Is(err, raft.ErrLogNotFound):
-			return fmt.Errorf("the log is incomplete: %w; %s", err, WayOut)
+			return incomplete(err)
 		case index > newest.Index:
 			return fmt.Errorf("the log is corrupt: %w; %s", err, WayOut)
 		default:
@@ -64,4 +69,8 @@ func (d *Disk) checkLog(log hclog.Logger) error {
 		}
 	}
 	return nil
+}
+
+func incomplete(cause error) error {
+	return fmt.Errorf("the log is incomplete: %w; %s; %s", cause, checkStores, WayOut)
 }

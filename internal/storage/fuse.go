@@ -2,11 +2,12 @@ package storage
 
 import (
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/health"
 )
 
 var errClosed = errors.New("the stores are closed")
@@ -19,6 +20,7 @@ type fuse struct {
 	cut   func()
 	err   atomic.Pointer[error]
 	blown chan struct{}
+	pulse health.Pulse
 }
 
 func newFuse() *fuse { return &fuse{cut: func() {}, blown: make(chan struct{})} }
@@ -27,7 +29,9 @@ func (f *fuse) write(do func() error) error {
 	if err := f.err.Load(); err != nil {
 		return *err
 	}
+	f.pulse.Begin()
 	err := do()
+	f.pulse.End()
 	if err != nil {
 		f.once.Do(func() {
 			f.err.Store(&err)
@@ -56,7 +60,8 @@ func (d *Disk) Err() error {
 	return d.Blame(cannotWrite(*err))
 }
 
-func cannotWrite(cause error) error { return fmt.Errorf("cannot write: %w; %s", cause, mendDisk) }
+// Pulse shows whether writes are moving.
+func (d *Disk) Pulse() *health.Pulse { return &d.fuse.pulse }
 
 type fusedLog struct {
 	raft.LogStore
@@ -73,10 +78,22 @@ func (s fusedLog) DeleteRange(first, last uint64) error {
 	return s.fuse.write(func() error { return s.LogStore.DeleteRange(first, last) })
 }
 
-// IsMonotonic tells raft whether the store beneath can hold a log with a gap.
-func (s fusedLog) IsMonotonic() bool {
-	store, ok := s.LogStore.(raft.MonotonicLogStore)
-	return ok && store.IsMonotonic()
+// commitTracker is what later releases of raft look for in a log store, to replay
+// committed entries as they start.
+type commitTracker interface {
+	StageCommitIndex(index uint64) error
+	GetCommitIndex() (uint64, error)
+}
+
+// trackingLog shows raft a commitTracker through our wrappers.
+type trackingLog struct {
+	raft.LogStore
+	commitTracker
+	fuse *fuse
+}
+
+func (s trackingLog) StageCommitIndex(index uint64) error {
+	return s.fuse.write(func() error { return s.commitTracker.StageCommitIndex(index) })
 }
 
 type fusedStable struct {

@@ -44,6 +44,9 @@ type Identity struct {
 	// Successors has the latest Admission.Index heard from each ID, by which an
 	// earlier incarnation that comes back is known.
 	Successors map[string]uint64 `json:"successors,omitempty"`
+	// Disputed is set once a node that founded a cluster alone has been called on as a
+	// member of another.
+	Disputed bool `json:"disputed,omitempty"`
 }
 
 // Lineage is who a cluster is.
@@ -135,7 +138,7 @@ func (d *Disk) identify(id string) (none Identity, _ error) {
 	}
 	switch empty := last == 0 && newest.Index == 0; {
 	case stored == nil && !empty:
-		return none, fmt.Errorf("it has a log or a snapshot, but no record of whose they are; %s", WayOut)
+		return none, fmt.Errorf("it has a log or a snapshot, but no record of whose they are; %s; %s", checkStores, WayOut)
 	case stored == nil:
 		identity, err := NewIdentity(id)
 		if err != nil {
@@ -146,9 +149,9 @@ func (d *Disk) identify(id string) (none Identity, _ error) {
 		}
 		return identity, nil
 	case stored.ID != id:
-		return none, fmt.Errorf("it belongs to node %q; start it with that ID, or use an empty directory", stored.ID)
+		return none, fmt.Errorf("it belongs to node %q; start it with that ID, or give this node an empty directory of its own", stored.ID)
 	case empty && (stored.Stage == Member || stored.Stage == CaughtUp):
-		return none, fmt.Errorf("its log and snapshots are gone; %s", WayOut)
+		return none, fmt.Errorf("its log and snapshots are gone; %s; %s", checkStores, WayOut)
 	}
 	return *stored, nil
 }

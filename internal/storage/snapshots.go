@@ -3,104 +3,160 @@ package storage
 import (
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strings"
-	"sync/atomic"
+	"io"
+	"sync"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/internal/position"
 )
 
-// SnapshotDir is where raft's file store keeps a directory for each snapshot,
-// named term-index-time.
-const SnapshotDir = "snapshots"
+var errCancelled = errors.New("the snapshot was cancelled")
 
-func openSnapshots(dir string, log hclog.Logger) (raft.SnapshotStore, error) {
-	store, err := raft.NewFileSnapshotStoreWithLogger(dir, keptSnapshots, log)
-	if err != nil {
-		return nil, err
-	}
-	readable, err := store.List()
-	if err != nil {
-		return nil, err
-	}
-	// The description has no checksum, and raft would go on from a wrong index.
-	if len(readable) > 0 && !strings.HasPrefix(readable[0].ID, fmt.Sprintf("%d-%d-", readable[0].Term, readable[0].Index)) {
-		return nil, fmt.Errorf("snapshot %q is corrupt; %s", filepath.Join(dir, SnapshotDir, readable[0].ID), WayOut)
-	}
-	entries, err := os.ReadDir(filepath.Join(dir, SnapshotDir))
-	for _, entry := range entries {
-		path := filepath.Join(dir, SnapshotDir, entry.Name())
-		var term, index uint64
-		if _, unknown := fmt.Sscanf(entry.Name(), "%d-%d-", &term, &index); unknown != nil {
-			continue
-		}
-		switch {
-		case strings.HasSuffix(path, ".tmp"): // left by a crash, and raft never removes it
-			err = errors.Join(err, os.RemoveAll(path))
-		case len(readable) == 0 || (term >= readable[0].Term && index > readable[0].Index):
-			// The store skips it, and raft would start without what it holds.
-			return nil, fmt.Errorf("snapshot %q is corrupt; %s", path, WayOut)
-		}
-	}
-	return store, err
-}
-
-// newestOnly keeps raft from falling back on an older snapshot, whose log may
-// have been compacted away. It also remembers the size of the newest.
-type newestOnly struct {
+// snapshots is the snapshot store as raft sees it. It shows only the newest, since the
+// log after an older one may be gone, and it keeps the log in step with that one.
+type snapshots struct {
 	raft.SnapshotStore
-	size *atomic.Int64
+	log  raft.LogStore
+	fuse *fuse
+
+	mu     sync.Mutex
+	newest raft.SnapshotMeta
+	begun  uint64 // the index of the snapshot that was begun last, unless that has failed
+	unread string // a snapshot that has replaced the log, and that raft has yet to restore
 }
 
-func (s newestOnly) List() ([]*raft.SnapshotMeta, error) {
+// tidy makes up for a crash between a snapshot and its dropStale.
+func (s *snapshots) tidy() error {
+	all, err := s.List()
+	if err == nil && len(all) > 0 {
+		_, err = dropStale(s.log, all[0].Index, all[0].Term)
+	}
+	return err
+}
+
+// known returns the newest snapshot, or the zero value, and reads nothing from disk.
+func (s *snapshots) known() raft.SnapshotMeta {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.newest
+}
+
+func placeOf(meta *raft.SnapshotMeta) position.Position {
+	return position.Position{Term: meta.Term, Index: meta.Index}
+}
+
+func (s *snapshots) List() ([]*raft.SnapshotMeta, error) {
 	all, err := s.SnapshotStore.List()
 	if len(all) == 0 {
 		return nil, err
 	}
-	s.size.Store(all[0].Size)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if placeOf(all[0]).Compare(placeOf(&s.newest)) >= 0 { // or else another call has overtaken this one
+		s.newest = *all[0]
+	}
 	return all[:1], err
 }
 
-func (s newestOnly) Create(version raft.SnapshotVersion, index, term uint64,
+// Open returns content that may be closed twice.
+func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, content, err := s.SnapshotStore.Open(id)
+	s.mu.Lock()
+	vital := s.unread == id
+	if vital {
+		s.unread = ""
+	}
+	s.mu.Unlock()
+	if err == nil {
+		return meta, closedOnce{content, sync.OnceValue(content.Close)}, nil
+	}
+	if vital {
+		// Raft would go on from before it, and panic at the first entry that it misses.
+		_ = s.fuse.write(func() error { return fmt.Errorf("snapshot %q does not read back: %w", id, err) })
+	}
+	return nil, nil, err
+}
+
+type closedOnce struct {
+	io.Reader
+	close func() error
+}
+
+func (c closedOnce) Close() error { return c.close() }
+
+func (s *snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	members raft.Configuration, membersIndex uint64, trans raft.Transport,
 ) (raft.SnapshotSink, error) {
-	sink, err := s.SnapshotStore.Create(version, index, term, members, membersIndex, trans)
+	inner, err := s.SnapshotStore.Create(version, index, term, members, membersIndex, trans)
 	if err != nil {
 		return nil, err
 	}
-	return measuredSink{sink, s}, nil
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.begun = max(s.begun, index)
+	return &sink{SnapshotSink: inner, store: s, index: index, term: term}, nil
 }
 
-type measuredSink struct {
+// sink ends once, however often raft closes and cancels it.
+type sink struct {
 	raft.SnapshotSink
-	store newestOnly
+	store       *snapshots
+	index, term uint64
+	over        bool
+	err         error // of Close
 }
 
-func (s measuredSink) Close() error {
-	err := s.SnapshotSink.Close()
-	_, _ = s.store.List() // for the size
+func (s *sink) Cancel() error {
+	if s.over {
+		return nil
+	}
+	s.end(errCancelled)
+	return s.SnapshotSink.Cancel()
+}
+
+func (s *sink) Close() error {
+	if !s.over {
+		s.end(s.keep())
+	}
+	return s.err
+}
+
+func (s *sink) keep() error {
+	if err := s.SnapshotSink.Close(); err != nil {
+		return err
+	}
+	dropped, err := dropStale(s.store.log, s.index, s.term)
+	_, _ = s.store.List() // a failure shows when raft lists them
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	if dropped {
+		s.store.unread = s.ID()
+	}
 	return err
 }
 
-// SnapshotSize is the size of the newest snapshot. It reads nothing from disk.
-func (d *Disk) SnapshotSize() int64 { return d.snapshotSize.Load() }
+func (s *sink) end(err error) {
+	s.over, s.err = true, err
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	if err != nil && s.store.begun == s.index {
+		s.store.begun = 0
+	}
+}
 
-// Unusable explains why raft could not start on the stores.
-func (d *Disk) Unusable(cause error) error {
-	if errors.Is(cause, wire.ErrFormat) {
-		return d.Blame(cause) // the directory is sound, and must not be emptied
-	}
-	if newest, err := d.Newest(); err == nil && newest.ID != "" {
-		_, content, err := d.Snapshots.Open(newest.ID)
-		if err != nil {
-			cause = fmt.Errorf("snapshot %q is corrupt: %w", filepath.Join(d.Dir, SnapshotDir, newest.ID), err)
-		} else {
-			_ = content.Close()
-		}
-	}
-	return d.Blame(fmt.Errorf("%w; %s", cause, WayOut))
+// SnapshotSize is the size of the newest snapshot. Like the next two, it reads nothing from disk.
+func (d *Disk) SnapshotSize() int64 { return d.snapshots.known().Size }
+
+// SnapshotPlace is that of the last entry in the newest snapshot.
+func (d *Disk) SnapshotPlace() position.Position {
+	newest := d.snapshots.known()
+	return placeOf(&newest)
+}
+
+// SnapshotBegun is the highest index of a snapshot that is stored or being written.
+func (d *Disk) SnapshotBegun() uint64 {
+	d.snapshots.mu.Lock()
+	defer d.snapshots.mu.Unlock()
+	return max(d.snapshots.begun, d.snapshots.newest.Index)
 }

@@ -3,11 +3,11 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -21,10 +21,6 @@ const (
 	// cachedEntries spares the leader reading back what it has just written.
 	cachedEntries = 32
 	keptSnapshots = 2
-
-	// WayOut ends an error about a directory that cannot be used.
-	WayOut   = "if the other members are sound, empty the directory, and the node will rejoin; if not, restore a backup"
-	mendDisk = "free some space or mend the disk, and start the node again"
 )
 
 // Stores is what raft keeps on disk.
@@ -39,51 +35,68 @@ type Disk struct {
 	Stores
 	Dir string
 
-	snapshotSize atomic.Int64
-	fuse         *fuse
-	bolt         *raftboltdb.BoltStore // nil if the user gave both of its stores
+	snapshots *snapshots
+	hold      Hold
+	fuse      *fuse
+	bolt      *raftboltdb.BoltStore // nil if the user gave both of its stores
 }
 
 // Open uses the given stores, and for each that is nil the default one in dir.
 func Open(dir string, given Stores, log hclog.Logger) (*Disk, error) {
-	d := &Disk{Stores: given, Dir: dir, fuse: newFuse()}
+	d := &Disk{Stores: given, Dir: dir, fuse: newFuse(), hold: func() (uint64, int64) { return 0, 0 }}
 	if err := d.open(log); err != nil {
 		return nil, errors.Join(d.Blame(err), d.Close())
 	}
 	return d, nil
 }
 
-func (d *Disk) open(log hclog.Logger) (err error) {
+func (d *Disk) open(log hclog.Logger) error {
+	if err := d.openDefaults(log); err != nil {
+		return err
+	}
+	tracker, tracks := d.Log.(commitTracker)
+	// The fuse goes beneath the cache, which keeps only the text of an error.
+	cached, err := raft.NewLogCache(cachedEntries, fusedLog{d.Log, d.fuse})
+	if err != nil {
+		return err
+	}
+	d.snapshots = &snapshots{SnapshotStore: d.Snapshots, log: cached, fuse: d.fuse}
+	d.Stores = Stores{Log: heldLog{cached, d}, Stable: fusedStable{d.Stable, d.fuse}, Snapshots: d.snapshots}
+	if tracks {
+		d.Log = trackingLog{d.Log, tracker, d.fuse}
+	}
+	if err := d.checkLog(log); err != nil {
+		return err
+	}
+	return d.snapshots.tidy()
+}
+
+// openDefaults opens each store that was not given.
+func (d *Disk) openDefaults(log hclog.Logger) (err error) {
 	if err := os.MkdirAll(d.Dir, 0o700); err != nil {
 		return err
+	}
+	holdsIdentity := d.Stable == nil
+	if holdsIdentity {
+		if err := checkNotLost(d.Dir); err != nil {
+			return err
+		}
 	}
 	if d.Log == nil || d.Stable == nil {
 		if d.bolt, err = openBolt(filepath.Join(d.Dir, BoltFile)); err != nil {
 			return err
 		}
-	}
-	if d.Log == nil {
-		d.Log = d.bolt
-	}
-	if d.Stable == nil {
-		d.Stable = d.bolt
+		d.Log, d.Stable = cmp.Or[raft.LogStore](d.Log, d.bolt), cmp.Or[raft.StableStore](d.Stable, d.bolt)
 	}
 	if d.Snapshots == nil {
-		if d.Snapshots, err = openSnapshots(d.Dir, log); err != nil {
+		if d.Snapshots, err = openFiles(d.Dir, log); err != nil {
 			return err
 		}
 	}
-	d.Snapshots = newestOnly{d.Snapshots, &d.snapshotSize}
-	d.Stable = fusedStable{d.Stable, d.fuse}
-	// The fuse goes beneath the cache, which keeps only the text of an error.
-	if d.Log, err = raft.NewLogCache(cachedEntries, fusedLog{d.Log, d.fuse}); err != nil {
+	if err := syncPath(d.Dir); err != nil || !holdsIdentity {
 		return err
 	}
-	if err := d.checkLog(log); err != nil {
-		return err
-	}
-	d.Snapshots, err = tidy(d.Snapshots, d.Log)
-	return err
+	return mark(d.Dir)
 }
 
 // Blame puts the directory's name on an error.

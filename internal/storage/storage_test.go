@@ -91,18 +91,32 @@ func TestFailedTermCutsTheNodeOffAndFailsEveryLaterWrite(t *testing.T) {
 	}
 }
 
-type gapless struct{ *raft.InmemStore }
+type trackingStore struct {
+	*raft.InmemStore
+	commit uint64
+}
 
-func (gapless) IsMonotonic() bool { return true }
+func (s *trackingStore) StageCommitIndex(index uint64) error { s.commit = index; return nil }
+func (s *trackingStore) GetCommitIndex() (uint64, error)     { return s.commit, nil }
 
-func TestRaftLearnsWhetherAGivenLogTakesGaps(t *testing.T) {
+func TestLaterRaftSeesWhetherAGivenLogTracksCommits(t *testing.T) {
 	t.Parallel()
-	for want, log := range map[bool]raft.LogStore{true: gapless{raft.NewInmemStore()}, false: raft.NewInmemStore()} {
+	open := func(log raft.LogStore) (commitTracker, bool) {
 		disk, err := Open(t.TempDir(), Stores{Log: log, Stable: raft.NewInmemStore()}, hclog.NewNullLogger())
 		noError(t, err)
-		if store, ok := disk.Log.(raft.MonotonicLogStore); (ok && store.IsMonotonic()) != want {
-			t.Errorf("a %T is not shown to raft as it is", log)
-		}
+		tracker, tracks := disk.Log.(commitTracker)
+		return tracker, tracks
+	}
+	if _, tracks := open(raft.NewInmemStore()); tracks {
+		t.Error("a plain store is shown as one that tracks commits")
+	}
+	tracker, tracks := open(&trackingStore{InmemStore: raft.NewInmemStore()})
+	if !tracks {
+		t.Fatal("a store that tracks commits is shown as a plain one")
+	}
+	noError(t, tracker.StageCommitIndex(7))
+	if index, err := tracker.GetCommitIndex(); index != 7 || err != nil {
+		t.Errorf("got the index %d and the error %v", index, err)
 	}
 }
 

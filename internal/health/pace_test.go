@@ -1,4 +1,4 @@
-package member
+package health
 
 import (
 	"testing"

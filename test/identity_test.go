@@ -1,0 +1,172 @@
+package test
+
+import (
+	"errors"
+	"maps"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/waitfor"
+)
+
+// copyRunning copies a member's directory to another name, and starts the member again.
+func copyRunning(w *town, nodes map[string]*resident, peers map[string]string, id, to string) {
+	nodes[id].stop()
+	must(w.t, os.CopyFS(filepath.Join(w.root, to), os.DirFS(nodes[id].dir)))
+	nodes[id] = w.start(id, id, peers)
+	awaitReady(w.t, nodes[id].Node)
+}
+
+func TestCopyOfARunningMembersDirectoryIsRefused(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		ids   []string
+		apart bool
+	}{
+		"in a cluster of three":        {ids: []string{"n1", "n2", "n3"}},
+		"that cannot reach the member": {ids: []string{"n1", "n2", "n3"}, apart: true},
+		"in a cluster of one":          {ids: []string{"n1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, peers := newTown(t), street("a", c.ids...)
+			nodes := w.startAll("", peers)
+			copyRunning(w, nodes, peers, "n1", "copy")
+			elsewhere := maps.Clone(peers)
+			maps.Copy(elsewhere, street("b", "n1"))
+			if c.apart {
+				w.refuse(elsewhere["n1"], peers["n1"])
+			}
+
+			twin := w.start("n1", "copy", elsewhere)
+			waitfor.Value(t, "the copy to stop", twin.Done())
+			wantMention(t, twin.Err(), twin.dir, "a copy of its directory", peers["n1"])
+			submit(t, w.dial(peers["n1"]), "x", "1")
+			for _, r := range nodes {
+				awaitItems(t, r.list, "x")
+				if got := votersOf(r.Node); !maps.Equal(got, peers) || r.Err() != nil {
+					t.Errorf("the voters are %v, and the error is %v", got, r.Err())
+				}
+			}
+		})
+	}
+}
+
+// growAndLoseTheFounder returns the members that are left of a cluster that has grown from one to three.
+func growAndLoseTheFounder(t *testing.T) (*town, map[string]string, map[string]*resident) {
+	w, peers := newTown(t), street("a", "n1", "n2", "n3")
+	founder := w.start("n1", "n1", street("a", "n1"))
+	client := w.dial(peers["n1"])
+	submit(t, client, "x", "1")
+	must(t, client.Close())
+	nodes := map[string]*resident{}
+	for _, id := range []string{"n2", "n3"} {
+		nodes[id] = w.start(id, id, peers)
+		awaitReady(t, nodes[id].Node)
+	}
+	founder.stop()
+	submit(t, w.dial(peers["n2"]), "y", "2")
+	return w, peers, nodes
+}
+
+func TestWipedFounderWhosePeersNameOnlyItselfRejoinsWhenItIsCalledOn(t *testing.T) {
+	t.Parallel()
+	w, _, nodes := growAndLoseTheFounder(t)
+	w.timeout = patience // it then listens for as long as it ever does
+	founder := w.start("n1", "empty", street("a", "n1"))
+	waitfor.True(t, "it to have a cluster", func() bool { return founder.Status().Cluster != "" })
+	if founder.Status().Cluster != nodes["n2"].Status().Cluster {
+		t.Fatal("it has founded a second cluster")
+	}
+	awaitReady(t, founder.Node)
+	awaitItems(t, founder.list, "x", "y")
+}
+
+func TestWipedFounderThatIsCalledOnTooLateStops(t *testing.T) {
+	t.Parallel()
+	w, peers, nodes := growAndLoseTheFounder(t)
+	w.refuse(peers["n1"], peers["n2"])
+	w.refuse(peers["n1"], peers["n3"])
+	founder := w.start("n1", "empty", street("a", "n1"))
+	awaitReady(t, founder.Node)
+	w.heal()
+	for range 2 {
+		waitfor.Value(t, "it to stop", founder.Done())
+		wantMention(t, founder.Err(), founder.dir, "a cluster of its own", "Config.Peers", "move the directory aside")
+		founder = w.start("n1", "empty", street("a", "n1"))
+	}
+	founder.stop()
+
+	founder = w.start("n1", "another", peers)
+	awaitItems(t, founder.list, "x", "y")
+	must(t, nodes["n2"].Err())
+}
+
+func TestMemberWhosePeersAreOutOfDateGoesOn(t *testing.T) {
+	t.Parallel()
+	w, ours, theirs := newTown(t), street("a", "n1", "n2", "n3"), street("b", "n1", "n2", "n3")
+	nodes := w.startAll("", ours)
+	w.startAll("other-", theirs)
+	nodes["n3"].stop()
+	stale := maps.Clone(theirs)
+	stale["n3"] = ours["n3"]
+
+	member := w.start("n3", "n3", stale)
+	waitfor.True(t, "it to ask the strangers", func() bool { return w.calls(ours["n3"], theirs["n1"]) > 0 })
+	nodes["n1"].stop() // the quorum now needs it
+	client := w.dial(ours["n2"])
+	for _, position := range numbered("", 20) {
+		submit(t, client, "x", position)
+	}
+	must(t, member.Err())
+}
+
+func TestReplacementInAnotherClusterUnseatsNobody(t *testing.T) {
+	t.Parallel()
+	w, ours, theirs := newTown(t), street("a", "n1", "n2", "n3"), street("b", "n1", "n2", "n3")
+	nodes, strangers := w.startAll("", ours), w.startAll("other-", theirs)
+	strangers["n3"].stop()
+	awaitReady(t, w.start("n3", "empty", theirs).Node)
+	strangers["n1"].stop()
+	stale := maps.Clone(theirs)
+	stale["n3"] = ours["n3"]
+
+	w.start("n1", "other-n1", stale)
+	waitfor.True(t, "the stranger to call", func() bool { return w.calls(theirs["n1"], ours["n3"]) > 0 })
+	nodes["n3"].stop()
+	awaitReady(t, w.start("n3", "n3", ours).Node)
+}
+
+func TestNewcomerWhosePeersAreOfTwoClustersJoinsNeither(t *testing.T) {
+	t.Parallel()
+	w := newTown(t)
+	w.startAll("", street("a", "n1"))
+	w.startAll("", street("a", "n2"))
+	newcomer := w.start("n3", "n3", street("a", "n1", "n2", "n3"))
+	waitfor.True(t, "it to ask", func() bool {
+		return newcomer.Status().Cluster != "" || mentions(newcomer.Ready(), "different clusters")
+	})
+	if cluster := newcomer.Status().Cluster; cluster != "" {
+		t.Fatalf("it has chosen cluster %s", cluster)
+	}
+}
+
+func TestRecoveredClusterThatHasGrownOutlivesAStrayRival(t *testing.T) {
+	t.Parallel()
+	s := startSite(t)
+	submit(t, s.dial(), "kept", "1")
+	for id := range sitePeers {
+		s.awaitItems(id, "kept")
+	}
+	s.stop("a", "b", "c")
+	must(t, errors.Join(raftonce.Recover(s.config("a"), nil), raftonce.Recover(s.config("c"), nil), os.RemoveAll(s.config("b").Dir)))
+	s.start("a", "b")
+	s.awaitItems("b", "kept")
+	s.stop("a", "b")
+
+	s.start("c", "a", "b")
+	submit(t, dialWith(t, raftonce.ClientConfig{Addrs: []string{sitePeers["a"]}, Dial: s.connect}), "more", "2")
+	s.awaitItems("b", "kept", "more")
+}

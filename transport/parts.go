@@ -1,0 +1,80 @@
+package transport
+
+import (
+	"slices"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/position"
+)
+
+// partBytes bounds the entries of one request, unless there is only one. Raft bounds
+// their number alone, and would send the same request for ever if it took too long.
+const partBytes = 1 << 20
+
+// AppendEntries sends the request, in parts if it is long.
+func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	if partLength(req.Entries) == len(req.Entries) {
+		return g.Transport.AppendEntries(id, target, req, resp)
+	}
+	// Raft repeats the whole request after a failure. A follower that has lost the parts
+	// which it took meanwhile refuses the next one, as it would any other gap.
+	taken := g.taken.remove(id)
+	sent := slices.IndexFunc(req.Entries[:len(req.Entries)-1], func(l *raft.Log) bool {
+		return taken == position.Position{Term: l.Term, Index: l.Index}
+	}) + 1
+	for sent < len(req.Entries) {
+		part := *req
+		if sent > 0 {
+			part.PrevLogEntry, part.PrevLogTerm = req.Entries[sent-1].Index, req.Entries[sent-1].Term
+		}
+		part.Entries = req.Entries[sent : sent+partLength(req.Entries[sent:])]
+		if err := g.Transport.AppendEntries(id, target, &part, resp); err != nil {
+			g.taken.put(id, position.Position{Term: part.PrevLogTerm, Index: part.PrevLogEntry})
+			return err
+		}
+		if !resp.Success || resp.Term > req.Term {
+			break
+		}
+		sent += len(part.Entries)
+	}
+	return nil
+}
+
+// partLength returns how many of the leading entries go into one part.
+func partLength(entries []*raft.Log) int {
+	size := 0
+	for i, l := range entries {
+		if size += len(l.Data) + len(l.Extensions); size > partBytes && i > 0 {
+			return i
+		}
+	}
+	return len(entries)
+}
+
+// maxTaken bounds taken, which is only there for speed.
+const maxTaken = 256
+
+// taken has the last entry that each follower took of a request which then failed.
+type taken struct {
+	mu   sync.Mutex
+	last map[raft.ServerID]position.Position
+}
+
+func (t *taken) put(id raft.ServerID, last position.Position) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.last == nil || len(t.last) >= maxTaken {
+		t.last = map[raft.ServerID]position.Position{}
+	}
+	t.last[id] = last
+}
+
+func (t *taken) remove(id raft.ServerID) position.Position {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	last := t.last[id]
+	delete(t.last, id)
+	return last
+}

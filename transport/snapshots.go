@@ -1,0 +1,37 @@
+package transport
+
+import (
+	"errors"
+	"io"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/position"
+)
+
+var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
+
+// judgeSnapshot answers for raft if the node has all that the snapshot holds. Among the
+// requests that the fence waits for may be the first copy of this one.
+func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
+	term, err := g.fence(&raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader}) //nolint:staticcheck // Older senders have no Addr.
+	r := g.node.Load()
+	if err == nil && r == nil {
+		err = errUnwatched
+	}
+	if err == nil && req.Term != term {
+		g.pass(rpc) // raft refuses an old term by itself
+		return
+	}
+	offered := position.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
+	if err == nil && (offered.Index > r.AppliedIndex() || g.base.refuted || offered.Contradicts(position.Snapshot(r))) {
+		g.base = base{}
+		g.horizon.Beyond(offered.Index)
+		g.pass(rpc)
+		return
+	}
+	if _, drainErr := io.Copy(io.Discard, rpc.Reader); err == nil {
+		err = drainErr
+	}
+	rpc.Respond(&raft.InstallSnapshotResponse{Term: term, Success: err == nil}, err)
+}
