@@ -64,7 +64,7 @@ func (spec nodeSpec) config() raftonce.Config {
 		Service: &counter{spec: spec}, ServiceVersion: spec.Version, SessionTTL: 10 * patience,
 		Effects: func(_ context.Context, e raftonce.Effect) error {
 			if bytes.Contains(e.Body, []byte("stuck")) {
-				return errors.New("it always fails")
+				return errors.New("it always fails: " + string(e.Body))
 			}
 			return nil
 		},
@@ -88,6 +88,8 @@ func (s *counter) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 		panic("poisoned")
 	case text == "version":
 		return fmt.Append(nil, c.Version()), nil
+	case text == "hang "+s.spec.ID:
+		select {}
 	case text == "diverge":
 		return []byte(s.spec.ID), nil
 	case strings.HasPrefix(text, "effect"):

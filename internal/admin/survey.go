@@ -66,7 +66,14 @@ func (c *Client) Survey(ctx context.Context) (*Report, error) {
 		c.ask(ctx, order, nodes)
 		view = pick(order, nodes)
 	}
-	return report(view, order, nodes), nil
+	r := report(view, order, nodes)
+	if r.Leader == "" {
+		return r, nil // nothing makes the members catch up
+	}
+	lagging := c.awaitLaggards(ctx, r, nodes)
+	r = report(view, order, nodes)
+	r.Problems = append(r.Problems, lagging...)
+	return r, nil
 }
 
 // ask fills in the addresses that nodes lacks.
