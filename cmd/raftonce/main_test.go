@@ -63,6 +63,9 @@ func (spec nodeSpec) config() raftonce.Config {
 		ID: spec.ID, Addr: spec.Peers[spec.ID], Dir: spec.Dir, Peers: spec.Peers,
 		Service: &counter{spec: spec}, ServiceVersion: spec.Version, SessionTTL: 10 * patience,
 		Effects: func(_ context.Context, e raftonce.Effect) error {
+			if bytes.Contains(e.Body, []byte("hangs")) {
+				select {}
+			}
 			if bytes.Contains(e.Body, []byte("stuck")) {
 				return errors.New("it always fails: " + string(e.Body))
 			}

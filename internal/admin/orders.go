@@ -149,7 +149,7 @@ func (s *Server) status() *Status {
 	status := &Status{
 		Profile: m.Profile(), Applied: p.Index, Hash: fmt.Sprintf("%016x", p.Hash),
 		DivergedAt: m.Machine.Diverged(), AgreedVersion: p.Versions.Service, Clock: time.Now().UTC(),
-		SnapshotBytes: m.Disk.SnapshotSize(), Commands: p.Commands, Offers: p.Offers, Effects: p.Effects,
+		SnapshotBytes: m.Disk.SnapshotSize(), Commands: p.Commands, Offers: p.Offers, Effects: p.Effects, EffectTurn: s.leader.EffectTurn(),
 		Tables: []Table{
 			{"sessions", p.Sessions, p.Settings.MaxSessions},
 			{"names", p.Names, p.Settings.MaxSessions},

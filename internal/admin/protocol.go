@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/address"
+	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -95,6 +96,8 @@ type Status struct {
 	Offers        int       `json:"offers"`
 	Effects       int       `json:"effects"`
 	Tables        []Table   `json:"tables"`
+	// EffectTurn comes only from a leader, and not from one of the first release.
+	EffectTurn *leader.EffectTurn `json:"effect_turn,omitempty"`
 }
 
 // Table is how full one of the library's tables is. Limit is 0 until the first entry.
