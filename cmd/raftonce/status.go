@@ -28,7 +28,11 @@ func describe(r *admin.Report) string {
 	if r.Leader != "" {
 		leader = word(r.Leader)
 	}
-	fmt.Fprintf(&b, "cluster %s, leader %s, term %d, service version %d\n\n", cmp.Or(r.Cluster, "none"), leader, r.View.Term, r.View.AgreedVersion)
+	fmt.Fprintf(&b, "cluster %s, leader %s, term %d, service version %d", cmp.Or(r.Cluster, "none"), leader, r.View.Term, r.View.AgreedVersion)
+	if r.View.AgreedFormat != 0 {
+		fmt.Fprintf(&b, ", format %d", r.View.AgreedFormat)
+	}
+	b.WriteString("\n\n")
 	var rows [][]string
 	for _, member := range r.Members {
 		rows = append(rows, statusRow(member))
