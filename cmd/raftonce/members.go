@@ -26,10 +26,7 @@ func (t *tool) order(ctx context.Context, result string, request func(context.Co
 func (t *tool) listMembers(ctx context.Context, _ []string) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
-	if err := t.client.Identify(ctx); err != nil {
-		return err
-	}
-	r, err := t.client.Survey(ctx)
+	members, err := t.client.Members(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,7 +36,7 @@ func (t *tool) listMembers(ctx context.Context, _ []string) error {
 		Role string `json:"role"`
 	}
 	lines, rows := []line{}, [][]string{}
-	for _, m := range r.Members {
+	for _, m := range members {
 		lines, rows = append(lines, line{m.ID, m.Addr, m.Role}), append(rows, []string{word(m.ID), word(m.Addr), m.Role})
 	}
 	return show(t, lines, table("ID ADDRESS ROLE", rows))

@@ -71,7 +71,7 @@ func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, pro
 // call has req carried out. If it is an order, an error either matches
 // ack.ErrUnknownOutcome or means that the order was not carried out.
 func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, error) {
-	if err := c.Identify(ctx); err != nil {
+	if err := c.identify(ctx); err != nil {
 		return answer{}, err
 	}
 	a, inDoubt, err := c.search(ctx, req, w)

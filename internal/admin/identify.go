@@ -12,10 +12,10 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// Identify settles which cluster is meant, and fails if Addrs name more than one.
+// identify settles which cluster is meant, and fails if Addrs name more than one.
 // Otherwise the order of the addresses, or a node that happens to be down, would
 // choose the cluster that gets an order. It waits for no node beyond surveyTimeout.
-func (c *Client) Identify(ctx context.Context) error {
+func (c *Client) identify(ctx context.Context) error {
 	if c.cluster != uuid.Nil || len(c.Addrs) == 1 {
 		return nil
 	}

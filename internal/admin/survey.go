@@ -45,26 +45,13 @@ type heard struct {
 	err    error
 }
 
-// Survey asks every member, and needs no leader.
+// Survey asks every member, and needs no leader. It takes up to toleratedLag
+// longer if one is behind.
 func (c *Client) Survey(ctx context.Context) (*Report, error) {
 	nodes := map[string]heard{}
-	order := slices.Clone(c.Addrs)
-	c.ask(ctx, order, nodes)
-	view := pick(order, nodes)
-	if view == nil {
-		var causes []error
-		for _, addr := range order {
-			causes = append(causes, nodes[addr].err)
-		}
-		return nil, unreachable(causes)
-	}
-	// The first view may be old: the second round asks whom the best one names.
-	for range 2 {
-		for _, member := range view.Members {
-			order = append(order, member.Addr)
-		}
-		c.ask(ctx, order, nodes)
-		view = pick(order, nodes)
+	view, order, err := c.canvass(ctx, nodes)
+	if err != nil {
+		return nil, err
 	}
 	r := report(view, order, nodes)
 	if r.Leader == "" {
@@ -74,6 +61,43 @@ func (c *Client) Survey(ctx context.Context) (*Report, error) {
 	r = report(view, order, nodes)
 	r.Problems = append(r.Problems, lagging...)
 	return r, nil
+}
+
+// Members lists the members, and needs no leader.
+func (c *Client) Members(ctx context.Context) ([]Row, error) {
+	if err := c.identify(ctx); err != nil {
+		return nil, err
+	}
+	nodes := map[string]heard{}
+	view, order, err := c.canvass(ctx, nodes)
+	if err != nil {
+		return nil, err
+	}
+	return report(view, order, nodes).Members, nil
+}
+
+// canvass fills nodes with the answers from Addrs and from the members that those
+// name. It returns the best view, and the addresses in the order that it learnt them.
+func (c *Client) canvass(ctx context.Context, nodes map[string]heard) (view *Status, order []string, err error) {
+	order = slices.Clone(c.Addrs)
+	c.ask(ctx, order, nodes)
+	view = pick(order, nodes)
+	if view == nil {
+		var causes []error
+		for _, addr := range order {
+			causes = append(causes, nodes[addr].err)
+		}
+		return nil, nil, unreachable(causes)
+	}
+	// The first view may be old: the second round asks whom the best one names.
+	for range 2 {
+		for _, member := range view.Members {
+			order = append(order, member.Addr)
+		}
+		c.ask(ctx, order, nodes)
+		view = pick(order, nodes)
+	}
+	return view, order, nil
 }
 
 // ask fills in the addresses that nodes lacks.
@@ -130,7 +154,7 @@ func report(view *Status, order []string, nodes map[string]heard) *Report {
 	for i, addr := range order {
 		isMembers := slices.ContainsFunc(view.Members, func(m Member) bool { return m.Addr == addr })
 		if s := nodes[addr].status; s != nil && !isMembers && !slices.Contains(order[:i], addr) {
-			r.identify(addr, s)
+			r.judgeOutsider(addr, s)
 		}
 	}
 	for _, table := range view.Tables {
@@ -180,9 +204,9 @@ func (r *Report) row(member Member, node heard) Row {
 	return row
 }
 
-// identify judges a node that answered at an address which is no member's. That is
+// judgeOutsider looks at a node that answered at an address which is no member's. That is
 // in order if the address is only another way to a member, as through a tunnel.
-func (r *Report) identify(addr string, s *Status) {
+func (r *Report) judgeOutsider(addr string, s *Status) {
 	i := slices.IndexFunc(r.Members, func(row Row) bool { return row.ID == s.ID })
 	switch {
 	case s.Cluster != r.View.Cluster && s.Cluster != uuid.Nil:
