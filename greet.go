@@ -13,7 +13,9 @@ func (n *Node) greet(link *tcp.Conn, greeting []byte) (answer []byte, serve func
 	case err != nil || theirs.Purpose == 0:
 		err = &tcp.RefusedError{Reason: "a hello that this node does not understand"}
 	case theirs.Purpose == wire.ForClient:
-		ours, serve = n.greetClient(link, theirs)
+		if err = link.AdmitClient(); err == nil {
+			ours, serve = n.greetClient(link, theirs)
+		}
 	case n.member == nil:
 		err = &tcp.RefusedError{Reason: "this port serves raftonce clients only"}
 	case theirs.Purpose == wire.ForOperator:

@@ -33,8 +33,9 @@ type Conn struct {
 	net.Conn
 	source   source
 	r        *bufio.Reader
-	onSpeech func()    // if not nil, the reader calls it after its first frame or bytes
-	deadline time.Time // as WriteFrames last set it
+	onSpeech func()       // if not nil, the reader calls it after its first frame or bytes
+	admit    func() error // set by a port; see AdmitClient
+	deadline time.Time    // as WriteFrames last set it
 }
 
 // NewConn frames a connection on which no handshake is wanted.
@@ -43,6 +44,10 @@ func NewConn(raw net.Conn) *Conn {
 	c.r = bufio.NewReader(&c.source)
 	return c
 }
+
+// AdmitClient is for a [Greeter] to call once it knows that c is a client's. It returns
+// a *RefusedError if the process has no room for another.
+func (c *Conn) AdmitClient() error { return c.admit() }
 
 // source notes when bytes arrive.
 type source struct {

@@ -10,6 +10,9 @@ import (
 	"time"
 )
 
+// warnInterval is the least time between two warnings that clients are refused.
+const warnInterval = time.Minute
+
 // Greeter judges the hello of a new connection. It returns the hello to answer
 // with and the function that will serve the connection, which is closed when
 // that returns. A *RefusedError is passed on to the other side.
@@ -32,8 +35,9 @@ type Port struct {
 	securing  lobby // have had their turn, and have not finished their handshake
 	mute      lobby // have sent no frame since
 
-	mu    sync.Mutex
-	conns map[net.Conn]struct{} // nil once closed
+	mu     sync.Mutex
+	warned time.Time             // when the log last heard that clients are refused
+	conns  map[net.Conn]struct{} // nil once closed
 }
 
 // Serve starts accepting on l, which the port now owns. With a config, it
@@ -41,6 +45,7 @@ type Port struct {
 func Serve(l net.Listener, config *tls.Config, greet Greeter, log *slog.Logger) *Port {
 	p := &Port{listener: l, tls: config, greet: greet, log: log, closed: make(chan struct{}), conns: map[net.Conn]struct{}{}}
 	p.turns.free = runtime.GOMAXPROCS(0)
+	files.addPorts(1)
 	p.running.Go(p.accept)
 	return p
 }
@@ -72,10 +77,10 @@ func (p *Port) admit(raw net.Conn) {
 		return
 	}
 	p.conns[raw] = struct{}{}
-	leave := p.strangers.enter(raw)
+	seat, leave := files.enter(raw), p.strangers.enter(raw)
 
 	p.running.Go(func() {
-		serve, err := p.handshake(raw, leave)
+		serve, err := p.handshake(raw, seat, leave)
 		leave()
 		if err == nil {
 			serve()
@@ -83,6 +88,7 @@ func (p *Port) admit(raw net.Conn) {
 			p.log.Debug("turned a connection away", "from", raw.RemoteAddr(), "error", err)
 		}
 		_ = raw.Close()
+		seat.leave()
 		p.mu.Lock()
 		delete(p.conns, raw)
 		p.mu.Unlock()
@@ -90,7 +96,7 @@ func (p *Port) admit(raw net.Conn) {
 }
 
 // handshake returns the function that serves raw. leave takes raw out of its first lobby.
-func (p *Port) handshake(raw net.Conn, leave func()) (func(), error) {
+func (p *Port) handshake(raw net.Conn, seat *seat, leave func()) (func(), error) {
 	deadline := time.Now().Add(handshakeTimeout)
 	if err := raw.SetDeadline(deadline); err != nil {
 		return nil, err
@@ -112,6 +118,7 @@ func (p *Port) handshake(raw net.Conn, leave func()) (func(), error) {
 		hello, err = c.readGreeting()
 	}
 	if err == nil {
+		c.admit = func() error { return p.warnIfFull(seat.asClient()) }
 		hello, serve, err = p.greet(c, hello)
 	}
 	if err != nil {
@@ -126,7 +133,11 @@ func (p *Port) handshake(raw net.Conn, leave func()) (func(), error) {
 	return func() {
 		leave := p.mute.enter(raw)
 		defer leave()
-		c.onSpeech = leave
+		c.onSpeech = func() {
+			if leave(); p.warnIfFull(seat.settle()) != nil {
+				_ = raw.Close() // its next handshake will tell it why
+			}
+		}
 		serve()
 	}, raw.SetDeadline(time.Time{})
 }
@@ -138,6 +149,23 @@ func (p *Port) awaitTurn(raw net.Conn, deadline time.Time) (*Conn, error) {
 	return p.turns.await(raw, deadline)
 }
 
+// warnIfFull returns its argument.
+func (p *Port) warnIfFull(refusal error) error {
+	if refusal == nil {
+		return nil
+	}
+	p.mu.Lock()
+	due := time.Since(p.warned) >= warnInterval
+	if due {
+		p.warned = time.Now()
+	}
+	p.mu.Unlock()
+	if due {
+		p.log.Warn("refusing clients", "error", refusal)
+	}
+	return refusal
+}
+
 // Close closes the listener and every connection, and waits until each serve
 // function has returned.
 func (p *Port) Close() {
@@ -147,6 +175,7 @@ func (p *Port) Close() {
 	p.mu.Unlock()
 	if conns != nil {
 		close(p.closed)
+		files.addPorts(-1)
 		_ = p.listener.Close()
 	}
 	for raw := range conns {

@@ -14,8 +14,8 @@ import (
 	"github.com/raftonce/raftonce/bench/internal/system"
 )
 
-// spareFiles is what a process may need beside the crowd's connections.
-const spareFiles = 256
+// spareFiles is what a node keeps from its clients at the most, and a few for the busy one.
+const spareFiles = 2100
 
 // StartCrowd starts a process with room for n clients, so that neither their files
 // nor their heap are those of a node or of the busy client. The caller must kill it.

@@ -1,0 +1,125 @@
+package tcp
+
+import (
+	"container/list"
+	"fmt"
+	"net"
+	"sync"
+)
+
+const (
+	// unlimitedFiles stands for the limit on open files where there is none to speak of.
+	unlimitedFiles = 1 << 24
+
+	// An eighth of the limit, up to maxShare, is kept for the rest of the program, and
+	// as much for strangers. Each node has filesPerPort more, for its files, its peers
+	// and its operators.
+	maxShare     = 1024
+	filesPerPort = 32
+)
+
+// files is the budget of this process. The limit is the process's, so all of its
+// ports share it.
+var files budget
+
+// Clients returns how many clients are connected to the ports of this process, and
+// how many may be under its limit on open files.
+func Clients() (connected, limit int) {
+	files.mu.Lock()
+	defer files.mu.Unlock()
+	limit, _ = files.shares()
+	return files.clients, limit
+}
+
+// budget keeps clients and strangers from using up the open files of a process.
+//
+// Every connection is a stranger until it has spoken after its handshake. Then a
+// client counts against the clients' limit, and a peer or an operator not at all.
+// Strangers may use the room that clients leave, and always have some of their own,
+// since peers and operators begin as strangers.
+type budget struct {
+	mu        sync.Mutex
+	ports     int
+	clients   int
+	strangers list.List // of net.Conn, oldest first
+}
+
+// shares needs b.mu. Clients get an eighth of the limit however low that is.
+func (b *budget) shares() (clients, strangers int) {
+	limit := maxFiles()
+	share := min(limit/8, maxShare)
+	return max(limit-2*share-b.ports*filesPerPort, limit/8), max(share, 1)
+}
+
+func (b *budget) addPorts(n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.ports += n
+}
+
+// enter counts c as a stranger. To make room it closes the oldest, on whichever port.
+func (b *budget) enter(c net.Conn) *seat {
+	var oldest net.Conn
+	b.mu.Lock()
+	if clients, strangers := b.shares(); b.strangers.Len() >= strangers+max(clients-b.clients, 0) {
+		oldest = b.strangers.Remove(b.strangers.Front()).(net.Conn)
+	}
+	s := &seat{budget: b, place: b.strangers.PushBack(c)}
+	b.mu.Unlock()
+	if oldest != nil {
+		_ = oldest.Close()
+	}
+	return s
+}
+
+// checkRoom needs b.mu.
+func (b *budget) checkRoom() error {
+	if limit, _ := b.shares(); b.clients >= limit {
+		return &RefusedError{fmt.Sprintf("this node's process has %d clients, which is all that its limit on open files (%d) "+
+			"leaves room for; try later, or raise that limit", b.clients, maxFiles())}
+	}
+	return nil
+}
+
+// seat is one connection's part of a budget, whose mutex guards it.
+type seat struct {
+	budget   *budget
+	place    *list.Element // among the strangers, unless it has left them
+	isClient bool          // its hello said so
+	counted  bool          // among the clients
+}
+
+// asClient marks the connection as a client's, and returns an error if there is no room for one.
+func (s *seat) asClient() error {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	s.isClient = true
+	return s.budget.checkRoom()
+}
+
+// settle takes the connection out of the strangers. It fails for a client if others
+// have taken the last room since its hello.
+func (s *seat) settle() error {
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if s.isClient {
+		if err := b.checkRoom(); err != nil {
+			return err
+		}
+		s.counted = true
+		b.clients++
+	}
+	b.strangers.Remove(s.place)
+	return nil
+}
+
+// leave is called once, when the connection has been closed.
+func (s *seat) leave() {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	s.budget.strangers.Remove(s.place)
+	if s.counted {
+		s.budget.clients--
+	}
+}

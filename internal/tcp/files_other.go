@@ -1,0 +1,5 @@
+//go:build !unix
+
+package tcp
+
+func maxFiles() int { return unlimitedFiles }
