@@ -166,7 +166,9 @@ func TestRecoveredClusterThatHasGrownOutlivesAStrayRival(t *testing.T) {
 	s.awaitItems("b", "kept")
 	s.stop("a", "b")
 
-	s.start("c", "a", "b")
+	s.start("c")
+	s.awaitItems("c", "kept")
+	s.start("a", "b")
 	submit(t, dialWith(t, raftonce.ClientConfig{Addrs: []string{sitePeers["a"]}, Dial: s.connect}), "more", "2")
 	s.awaitItems("b", "kept", "more")
 }

@@ -1,0 +1,78 @@
+package transport_test
+
+import (
+	"log/slog"
+	"strings"
+	"testing"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/waitfor"
+)
+
+func (c *cluster) attach(n *node) *raftonce.Node {
+	attached, err := raftonce.Attach(n.Raft, n.machine, raftonce.AttachConfig{Logger: slog.New(slog.DiscardHandler)})
+	check(c.t, err)
+	c.t.Cleanup(func() { check(c.t, attached.Close()) })
+	return attached
+}
+
+func (c *cluster) awaitNotReady(attached *raftonce.Node, reason string) {
+	c.t.Helper()
+	waitfor.True(c.t, "Ready to say: "+reason, func() bool {
+		err := attached.Ready()
+		return err != nil && strings.Contains(err.Error(), reason)
+	})
+}
+
+func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToASnapshot(t *testing.T) {
+	c := startCluster(t, options{})
+	c.found()
+	c.submit(c.a, 1, "one")
+	taken := c.a.Snapshot()
+	check(t, c.wait(taken))
+	meta, content, err := taken.Open()
+	check(t, err)
+	defer func() { check(t, content.Close()) }()
+	c.submit(c.a, 2, "two")
+	c.catchUp(c.a, c.b, c.c)
+
+	c.set(isolate(c.a.id))
+	before, restored := c.a.LastIndex(), make(chan error, 1)
+	go func() { restored <- c.a.Restore(meta, content, patience) }()
+	waitfor.True(t, "a to restore", func() bool { return c.a.LastIndex() > before+1 })
+	c.elect(c.b)
+	for i, cmd := range []string{"three", "four", "five"} {
+		c.submit(c.b, uint64(i+3), cmd)
+	}
+	c.set(dropNone)
+	if waitfor.Value(t, "Restore to return", restored) == nil {
+		t.Fatal("the Restore has committed")
+	}
+	attached := c.attach(c.a)
+	c.awaitNotReady(attached, "a Restore that never committed")
+	c.expectState(c.a, 1, "one")
+
+	check(t, c.wait(c.b.Snapshot()))
+	waitfor.True(t, "a to be ready", func() bool { return attached.Ready() == nil })
+	c.expectState(c.a, 2, "one", "two", "three", "four", "five")
+}
+
+func TestAnAttachedFollowerIsNotReadyWhileItRestores(t *testing.T) {
+	c := startCluster(t, options{})
+	c.found()
+	attached := c.attach(c.c)
+	waitfor.True(t, "c to be ready", func() bool { return attached.Ready() == nil })
+	c.set(isolate(c.c.id))
+	c.submit(c.a, 1, "one")
+	c.submit(c.a, 2, "two")
+	check(t, c.wait(c.a.Snapshot()))
+
+	func() {
+		c.c.service.restoring.Lock()
+		defer c.c.service.restoring.Unlock()
+		c.set(dropNone)
+		c.awaitNotReady(attached, "restores a snapshot")
+	}()
+	waitfor.True(t, "c to be ready again", func() bool { return attached.Ready() == nil })
+	c.expectState(c.c, 1, "one", "two")
+}
