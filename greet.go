@@ -1,6 +1,7 @@
 package raftonce
 
 import (
+	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -38,6 +39,7 @@ func (n *Node) greetClient(link *tcp.Conn, theirs wire.Hello) (ours wire.Hello, 
 	if n.member != nil {
 		ours = n.member.HelloToClient(theirs)
 	}
+	ours.Format = min(theirs.Format, wire.Protocol)
 	// Nothing that this node could say would be true of another cluster's session.
 	if theirs.Cluster != none && theirs.Cluster != ours.Cluster {
 		return ours, func() {}
@@ -45,5 +47,5 @@ func (n *Node) greetClient(link *tcp.Conn, theirs wire.Hello) (ours wire.Hello, 
 	// A client that was not told our cluster must get no verdict from it, even
 	// if this node leads by the time it asks.
 	introduced := n.member == nil || ours.Cluster != none
-	return ours, func() { n.server.Serve(link, introduced) }
+	return ours, func() { n.server.Serve(link, leader.Greeting{MayLead: introduced, Confirms: ours.Confirms()}) }
 }

@@ -65,9 +65,9 @@ func recordConversation(t *testing.T, path string) {
 	late := goldenCommand(t, goldenWrite, "never", "key", "7")
 	late.Deadline, late.Fingerprint = 1, []byte("fingerprint")
 
-	step("handshake", append([]byte("RONC\x01"), framed(append([]byte{0}, wire.Hello{Purpose: wire.ForClient}.Encode()...))...), 1)
+	step("handshake", append([]byte("RONC\x01"), framed(append([]byte{0}, wire.Hello{Purpose: wire.ForClient, Format: wire.Protocol}.Encode()...))...), 1)
 	say("Open, Welcome", &wire.Open{ID: goldenSession.ID, Name: "writer"}, 1)
-	say("Ping, Pong", new(wire.Ping), 1)
+	step("Confirm and Ping, Pong", frame.Append(frame.Append(nil, &wire.Confirm{Epoch: 1}), new(wire.Ping)), 1)
 	say("a subscription, and a command with a key and a cursor", batchOf(1, history[:2]...), 1)
 	say("the same again", batchOf(1, history[:2]...), 1)
 	emit := batchOf(3, history[2])

@@ -23,6 +23,7 @@ type attempt struct {
 	link      *tcp.Conn     // nil if the handshake failed
 	handshake time.Duration // 0 if the node was not reached
 	cluster   cluster
+	confirms  bool // a Welcome must be answered with a Confirm
 	answer    wire.Message
 	err       error
 }
@@ -41,7 +42,7 @@ func (a *attempt) greet(ctx context.Context, dialer tcp.Dialer, hello wire.Hello
 	if err != nil {
 		return err
 	}
-	a.cluster = clusterOf(theirs)
+	a.cluster, a.confirms = clusterOf(theirs), theirs.Confirms()
 	return a.expected.check(a.cluster)
 }
 

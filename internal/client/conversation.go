@@ -13,11 +13,17 @@ import (
 
 var errSilent = errors.New("the leader is silent")
 
+// connection leads to a node that has given its verdict.
+type connection struct {
+	*tcp.Conn
+	confirms bool // its protocol has a Welcome answered with a Confirm
+}
+
 // conversation is the life of one connection to a leader: a reader, a writer,
 // and a watchdog that ends both.
 type conversation struct {
 	*Client
-	link *tcp.Conn
+	link *connection
 
 	progressed atomic.Bool // something has got through, beyond the first pong
 	ping       atomic.Bool // the writer should send one

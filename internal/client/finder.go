@@ -52,9 +52,9 @@ func (f *finder) candidates() (addrs []string) {
 
 // find sends first to node after node, until a leader gives its verdict. grant
 // is nil if there is no session yet.
-func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*tcp.Conn, wire.Message, error) {
+func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*connection, wire.Message, error) {
 	s := &search{
-		finder: f, hello: wire.Hello{Purpose: wire.ForClient}, first: first, grant: grant,
+		finder: f, hello: wire.Hello{Purpose: wire.ForClient, Format: wire.Protocol}, first: first, grant: grant,
 		start: time.Now(), contacts: map[string]*contact{}, ended: make(chan *attempt),
 		crowded: backoff{least: minSlotPause, most: maxSlotPause},
 	}
@@ -70,5 +70,5 @@ func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welco
 		return nil, nil, err
 	}
 	f.leader, f.cluster = a.addr, a.cluster
-	return a.link, a.answer, nil
+	return &connection{a.link, a.confirms}, a.answer, nil
 }

@@ -50,9 +50,9 @@ type node struct {
 
 // call is a connection, seen from the node.
 type call struct {
-	t     *testing.T
-	link  *tcp.Conn
-	first wire.Message
+	t             *testing.T
+	link          *tcp.Conn
+	first, second wire.Message
 }
 
 func newNode(t *testing.T, verdict func(first wire.Message) wire.Message) *node {
@@ -69,8 +69,8 @@ func newNodeAs(t *testing.T, greet func(wire.Hello) wire.Hello, verdict func(fir
 			if err != nil || frame.Write(link, verdict(first)) != nil {
 				return
 			}
-			if _, err := frame.Read(link, wire.MaxFrame); err == nil {
-				n.calls <- &call{t, link, first}
+			if second, err := frame.Read(link, wire.MaxFrame); err == nil {
+				n.calls <- &call{t, link, first, second}
 				<-t.Context().Done()
 			}
 		}, err

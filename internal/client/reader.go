@@ -11,7 +11,7 @@ import (
 func (v *conversation) read() error {
 	var acked []*Pending
 	for pongs := 0; ; {
-		m, err := frame.Read(v.link, wire.MaxFrame)
+		m, err := frame.Read(v.link.Conn, wire.MaxFrame)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/outcome"
-	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -20,7 +19,7 @@ const (
 )
 
 // open starts a new session, and returns a connection that has it.
-func (c *Client) open(ctx context.Context) (*tcp.Conn, error) {
+func (c *Client) open(ctx context.Context) (*connection, error) {
 	id, err := uuid.NewRandom()
 	if err != nil {
 		return nil, err
@@ -44,7 +43,7 @@ type takenError struct{ epoch uint64 }
 func (*takenError) Error() string { return "the name has changed hands" }
 
 // connect finds the leader, and returns a connection that has the session.
-func (c *Client) connect(ctx context.Context, first wire.Message) (*tcp.Conn, error) {
+func (c *Client) connect(ctx context.Context, first wire.Message) (*connection, error) {
 	link, answer, err := c.finder.find(ctx, first, c.grant.Load())
 	if err != nil {
 		return nil, err
@@ -69,7 +68,7 @@ func (c *Client) connect(ctx context.Context, first wire.Message) (*tcp.Conn, er
 }
 
 // run is the client's goroutine.
-func (c *Client) run(ctx context.Context, link *tcp.Conn) {
+func (c *Client) run(ctx context.Context, link *connection) {
 	var err error
 	for err == nil {
 		if err = c.keep(ctx, link); c.mayReopen(err) {
@@ -96,7 +95,7 @@ func (c *Client) run(ctx context.Context, link *tcp.Conn) {
 // keep carries a session from connection to connection, and returns why it has
 // ended. Reconnecting never opens: in a new session, a command that has applied
 // would apply again.
-func (c *Client) keep(ctx context.Context, link *tcp.Conn) error {
+func (c *Client) keep(ctx context.Context, link *connection) error {
 	pause := newPace(c.grant.Load()).backoff
 	for doubts := 0; ; {
 		v, start := &conversation{Client: c, link: link, doubts: doubts}, time.Now()
@@ -129,7 +128,7 @@ func (c *Client) mayReopen(cause error) bool {
 	return c.Reopen && c.refusal == nil && errors.Is(cause, outcome.ErrSessionExpired) && !errors.Is(cause, outcome.ErrRestored)
 }
 
-func (c *Client) reopen(ctx context.Context) (*tcp.Conn, error) {
+func (c *Client) reopen(ctx context.Context) (*connection, error) {
 	pause := backoff{least: minReopenPause, most: maxReopenPause}
 	for {
 		link, err := c.open(ctx)

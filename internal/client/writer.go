@@ -12,12 +12,16 @@ func (v *conversation) write(ctx context.Context) error {
 		batch  wire.Batch
 		frames []byte
 	)
+	if v.link.confirms {
+		frames = frame.Append(frames, &wire.Confirm{Epoch: v.grant.Load().Epoch})
+	}
 	for {
-		frames = v.nextFrames(frames[:0], &batch)
+		frames = v.nextFrames(frames, &batch)
 		if len(frames) > 0 {
 			if err := v.link.WriteFrames(frames); err != nil {
 				return err
 			}
+			frames = frames[:0]
 			continue
 		}
 		if cap(frames) > 2*wire.FrameTarget {

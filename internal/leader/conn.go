@@ -52,7 +52,7 @@ func newConn(t *term, link *tcp.Conn, session wire.Session, welcome *wire.Welcom
 func (c *conn) hangUp() { c.out.finish(nil) }
 
 // serve reads once awaiting, which ends with the first byte, is done.
-func (c *conn) serve(awaiting *sync.WaitGroup) error {
+func (c *conn) serve(awaiting *sync.WaitGroup, confirms bool) error {
 	defer c.running.Wait()
 	defer c.stopFeed()
 	defer c.out.abort()
@@ -67,6 +67,11 @@ func (c *conn) serve(awaiting *sync.WaitGroup) error {
 		return err
 	}
 	awaiting.Wait()
+	if confirms {
+		if err := c.awaitConfirm(); err != nil {
+			return err
+		}
+	}
 	m, err := frame.Read(c.link, wire.MaxFrame)
 	if err != nil {
 		return err
@@ -81,8 +86,31 @@ func (c *conn) serve(awaiting *sync.WaitGroup) error {
 	return err
 }
 
+// awaitConfirm returns an error unless the next message is the right Confirm.
+func (c *conn) awaitConfirm() error {
+	m, err := frame.Read(c.link, maxFirstFrame)
+	if err != nil {
+		return err
+	}
+	confirm, ok := m.(*wire.Confirm)
+	if !ok {
+		return fmt.Errorf("%w: %T before Confirm", wire.ErrMalformed, m)
+	}
+	return c.checkConfirm(confirm)
+}
+
+func (c *conn) checkConfirm(m *wire.Confirm) error {
+	if m.Epoch != c.session.Epoch {
+		return fmt.Errorf("%w: it confirms epoch %d, and was given %d; an old conversation may have been delivered again",
+			wire.ErrMalformed, m.Epoch, c.session.Epoch)
+	}
+	return nil
+}
+
 func (c *conn) handle(m wire.Message) error {
 	switch m := m.(type) {
+	case *wire.Confirm:
+		return c.checkConfirm(m)
 	case *wire.Batch:
 		return c.queue(m)
 	case *wire.Ping:

@@ -21,10 +21,15 @@ const (
 	maxFirstFrame = 4 << 10
 )
 
-// Serve talks to one client until the connection or the term ends. Unless mayLead
-// is set, it only redirects.
-func (s *Server) Serve(link *tcp.Conn, mayLead bool) {
-	err := s.serve(link, mayLead)
+// Greeting is what the handshake with a client has settled.
+type Greeting struct {
+	MayLead  bool // if not, the client is only redirected
+	Confirms bool // the client must answer a Welcome with a Confirm
+}
+
+// Serve talks to one client until the connection or the term ends.
+func (s *Server) Serve(link *tcp.Conn, greeting Greeting) {
+	err := s.serve(link, greeting)
 	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, tcp.ErrFrameTooLarge) {
 		s.Log.Warn("closed a client's connection", "from", link.RemoteAddr().String(), "error", err)
 	} else if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
@@ -32,7 +37,7 @@ func (s *Server) Serve(link *tcp.Conn, mayLead bool) {
 	}
 }
 
-func (s *Server) serve(link *tcp.Conn, mayLead bool) error {
+func (s *Server) serve(link *tcp.Conn, greeting Greeting) error {
 	if err := link.SetReadDeadline(time.Now().Add(greetTimeout)); err != nil {
 		return err
 	}
@@ -54,14 +59,14 @@ func (s *Server) serve(link *tcp.Conn, mayLead bool) error {
 	}
 
 	if s.Authorize(link, name) != nil {
-		return frame.Write(link, s.denial(first, mayLead))
+		return frame.Write(link, s.denial(first, greeting.MayLead))
 	}
 	t := s.awaitLeader()
-	if t == nil || !mayLead {
+	if t == nil || !greeting.MayLead {
 		leader, members := s.addresses()
 		return frame.Write(link, &wire.Redirect{Leader: leader, Members: members})
 	}
-	return t.admit(link, first, session)
+	return t.admit(link, first, session, greeting.Confirms)
 }
 
 // denial returns the answer to a client that is not authorized. A follower's rules may
@@ -74,7 +79,7 @@ func (s *Server) denial(first wire.Message, mayLead bool) wire.Message {
 }
 
 // admit asks the log for its verdict on an Open or a Resume, and serves the session.
-func (t *term) admit(link *tcp.Conn, first wire.Message, session wire.Session) error {
+func (t *term) admit(link *tcp.Conn, first wire.Message, session wire.Session, confirms bool) error {
 	// No timeout would do: the entries ahead of this record take as long as the service
 	// does. So the next read starts now, and tells if the client hangs up.
 	ctx, cancel := context.WithCancel(t.ctx)
@@ -103,7 +108,7 @@ func (t *term) admit(link *tcp.Conn, first wire.Message, session wire.Session) e
 	// An idle client must have time to notice silence, and find the next leader.
 	welcome.Patience = min(t.heartbeat(), welcome.TTL/3)
 	_, welcome.Members = t.addresses()
-	return newConn(t, link, session, welcome).serve(&awaiting)
+	return newConn(t, link, session, welcome).serve(&awaiting, confirms)
 }
 
 func refusal(v *replica.Verdict) wire.Message {

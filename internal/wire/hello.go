@@ -1,5 +1,9 @@
 package wire
 
+// Protocol is the highest that this release speaks between a client and a node.
+// Protocol 2 adds [Confirm].
+const Protocol = 2
+
 // Purpose is what a connection is for.
 type Purpose uint8
 
@@ -19,10 +23,14 @@ type Hello struct {
 	ID      string   // empty for a client
 	Cluster [16]byte // zero if not known
 
+	// Format is, between nodes and to an operator, the highest format that the node
+	// reads. A client gives its highest protocol here, and the node answers with the one
+	// that they will speak. The first release gives 0 for that, which means protocol 1.
+	Format uint64
+
 	// The rest is set by nodes only, and Addr only by those that speak raft.
 	Addr           string
 	Admission      uint64 // the index of the entry that added this incarnation of ID
-	Format         uint64 // the highest that it reads
 	ServiceVersion uint64
 }
 
@@ -35,6 +43,9 @@ func (h *Hello) code(c *coder) {
 	c.uint(&h.Format)
 	c.uint(&h.ServiceVersion)
 }
+
+// Confirms reports whether the client that got this hello must send [Confirm].
+func (h Hello) Confirms() bool { return h.Format >= 2 }
 
 // Encode returns the content of a handshake.
 func (h Hello) Encode() []byte {

@@ -23,6 +23,13 @@ type Resume struct {
 	Name  string // so that a client can be told that it was fenced
 }
 
+// Confirm follows a Welcome in protocol 2, and shows that the client has read it. A
+// conversation that is delivered again after its session has ended opens a new
+// session, with another epoch; so its Confirm is wrong, and its commands do not run.
+type Confirm struct {
+	Epoch uint64
+}
+
 // Session identifies a session.
 type Session struct {
 	ID    [16]byte
@@ -155,6 +162,7 @@ func (*Batch) kind() uint8    { return 3 }
 func (*Ping) kind() uint8     { return 4 }
 func (*Goodbye) kind() uint8  { return 5 }
 func (*Query) kind() uint8    { return 6 }
+func (*Confirm) kind() uint8  { return 7 }
 func (*Redirect) kind() uint8 { return 32 }
 func (*Welcome) kind() uint8  { return 33 }
 func (*Acks) kind() uint8     { return 34 }
@@ -166,7 +174,7 @@ func (*Answer) kind() uint8   { return 39 }
 func (*Events) kind() uint8   { return 40 }
 
 var messages = kinds(
-	blank[Open], blank[Resume], blank[Batch], blank[Ping], blank[Goodbye], blank[Query],
+	blank[Open], blank[Resume], blank[Batch], blank[Ping], blank[Goodbye], blank[Query], blank[Confirm],
 	blank[Redirect], blank[Welcome], blank[Acks], blank[Rewind], blank[Pong], blank[Ended],
 	blank[Taken], blank[Answer], blank[Events],
 )
@@ -256,11 +264,12 @@ func (m *Acks) code(c *coder) {
 	c.replies(&m.Replies)
 }
 
-func (m *Taken) code(c *coder) { c.uint(&m.Epoch) }
-func (m *Pong) code(c *coder)  { c.addresses(&m.Members) }
-func (m *Ended) code(c *coder) { bounded(c, &m.Reason, lastReason) }
-func (*Goodbye) code(*coder)   {}
-func (*Rewind) code(*coder)    {}
+func (m *Confirm) code(c *coder) { c.uint(&m.Epoch) }
+func (m *Taken) code(c *coder)   { c.uint(&m.Epoch) }
+func (m *Pong) code(c *coder)    { c.addresses(&m.Members) }
+func (m *Ended) code(c *coder)   { bounded(c, &m.Reason, lastReason) }
+func (*Goodbye) code(*coder)     {}
+func (*Rewind) code(*coder)      {}
 
 // AppendMessage appends the encoding of m to buf.
 func AppendMessage(buf []byte, m Message) []byte {

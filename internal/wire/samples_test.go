@@ -44,6 +44,7 @@ var samples = struct {
 		&Events{Subscription: 3, First: 5, Events: [][]byte{[]byte("news"), nil}, Overflowed: true},
 		&Taken{Epoch: 6},
 		&Goodbye{},
+		&Confirm{Epoch: 7},
 		&Redirect{Leader: sampleMembers[0], Members: sampleMembers},
 		&Redirect{},
 		&Welcome{Epoch: 7, TTL: time.Minute, Patience: time.Second, Members: sampleMembers, Cursor: []byte("line 7"), MaxMessageBytes: 1, WindowCommands: 2, WindowBytes: 3},

@@ -1,6 +1,7 @@
 package network
 
 import (
+	"encoding/binary"
 	"io"
 	"reflect"
 
@@ -53,13 +54,19 @@ func (s *stream) copyFrames(f Frame) {
 			return
 		}
 		var fate Fate
-		if !hello {
+		// Confirm counts as part of the handshake: a rule that knows nothing of it must not lose it.
+		if !hello && !isConfirm(f.Content) {
 			fate = s.net.Frames.judge(f)
 		}
 		if !s.deliver(f, fate) {
 			return
 		}
 	}
+}
+
+func isConfirm(content []byte) bool {
+	// A longer frame is no Confirm, and is not worth decoding.
+	return len(content) <= 1+binary.MaxVarintLen64 && Frame{Content: content}.Kind() == "Confirm"
 }
 
 func (s *stream) deliver(f Frame, fate Fate) bool {
