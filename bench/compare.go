@@ -44,7 +44,7 @@ func (c contender) label() string {
 }
 
 func (c *compare) declare(flags *flag.FlagSet) {
-	option(flags, &c.systems, "systems", "raftonce,raftonce-clients,raftonce-wal,raft,raft-tuned,dragonboat,nats", "`list` of systems", list(systemName))
+	option(flags, &c.systems, "systems", "raftonce,raftonce-clients,raft,raft-tuned,dragonboat,nats", "`list` of systems", list(systemName))
 	option(flags, &c.loads, "loads", "1,64,1024", "`list` of numbers of commands in flight; raftonce-wal runs at the lowest", list(positive))
 	option(flags, &c.clients, "clients", "1000", "`number` of clients for raftonce-clients, which is listed with the highest load", positive)
 	option(flags, &c.runs, "runs", "5", "`number` of runs of each system at each load", positive)

@@ -28,9 +28,10 @@ func TestEveryCommandRunsAndLeavesNothingBehind(t *testing.T) {
 		rows  []string
 	}{
 		{"compare -loads 4 -clients 3" + brief, []string{"-chart", chart}, []string{
-			"raftonce", "raftonce, 3 clients", "raftonce on raft-wal", "hashicorp/raft", "hashicorp/raft, tuned", "Dragonboat", "NATS JetStream",
+			"raftonce", "raftonce, 3 clients", "hashicorp/raft", "hashicorp/raft, tuned", "Dragonboat", "NATS JetStream",
 		}},
 		{"-systems raftonce -loads 2" + brief, []string{"-cpuprofile", cpu, "-memprofile", memory}, []string{"raftonce"}},
+		{"-systems raftonce-wal -loads 2" + brief, nil, []string{"raftonce on raft-wal"}},
 		{"latency -rates 200 -sizes 65536 -loads 2" + brief, nil, []string{"64 B, 200 a second", "65,536 B, 2 in flight"}},
 		{"failover -trials 1 -calm 10ms", nil, []string{"SIGKILL", "SIGSTOP"}},
 		{"crowd -clients 20 -trials 1", nil, []string{"all dial at once", "a transfer", "SIGKILL", "SIGSTOP"}},
