@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -114,6 +115,11 @@ func TestNodesWithFewFilesRefuseClientsAndKeepRoomForTheRest(t *testing.T) {
 		operator := &admin.Client{Addrs: []string{addr}}
 		_, err := operator.Snapshot(bounded(t))
 		must(t, err)
+		report, err := operator.Survey(bounded(t))
+		must(t, err)
+		if want := fmt.Sprintf("full: clients, at %d of %d", limit, limit); !slices.Equal(report.Problems, []string{want}) {
+			t.Errorf("status lists the problems %q; want %q", report.Problems, want)
+		}
 		_, err = greetAs(t, nil, addr, wire.Hello{Purpose: wire.ForPeer})
 		must(t, err)
 	}

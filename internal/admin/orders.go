@@ -12,6 +12,7 @@ import (
 	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/backup"
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -146,6 +147,7 @@ func (s *Server) skip(ctx context.Context, id string) error {
 func (s *Server) status() *Status {
 	m := s.member
 	p := m.Machine.Progress()
+	clients, maxClients := tcp.Clients()
 	status := &Status{
 		Profile: m.Profile(), Applied: p.Index, Hash: fmt.Sprintf("%016x", p.Hash),
 		DivergedAt: m.Machine.Diverged(), AgreedVersion: p.Versions.Service, AgreedFormat: max(p.Versions.Format, 1), Clock: time.Now().UTC(),
@@ -157,6 +159,7 @@ func (s *Server) status() *Status {
 			{"key bytes", p.KeyBytes, p.Settings.MaxKeyBytes},
 			{"timers", p.Timers, p.Settings.MaxTimers},
 			{"backlog bytes", p.Backlog, p.Settings.MaxBacklogBytes},
+			{"clients", clients, maxClients},
 		},
 	}
 	if p.Now != 0 {
