@@ -8,11 +8,11 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/mattn/go-isatty"
 
 	"github.com/raftonce/raftonce/internal/backup"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 func (t *tool) backup(ctx context.Context, args []string) error {
@@ -82,14 +82,7 @@ func writeWhole(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(partial.Name()))
 	}
-	if runtime.GOOS == "windows" {
-		return nil // which cannot sync a directory
-	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return storage.SyncDir(filepath.Dir(path))
 }
 
 // read gives use the backup at path, and shows how far it has come.

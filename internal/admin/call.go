@@ -71,6 +71,9 @@ func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, pro
 // call has req carried out. If it is an order, an error either matches
 // ack.ErrUnknownOutcome or means that the order was not carried out.
 func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, error) {
+	if err := control.Fits(req); err != nil {
+		return answer{}, err
+	}
 	if err := c.identify(ctx); err != nil {
 		return answer{}, err
 	}

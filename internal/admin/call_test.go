@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -93,5 +94,13 @@ func TestBackupThatCannotBeWrittenDoesNotBlameTheNode(t *testing.T) {
 	r.CloseWithError(full)
 	if err := c.Backup(t.Context(), w); !errors.Is(err, full) || strings.Contains(err.Error(), "no answer") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestRequestThatNoNodeWouldReadIsNotSent(t *testing.T) {
+	c := clientOf(t, map[string]func(*line){"a": func(*line) {}})
+	err := c.DeleteName(t.Context(), strings.Repeat("n", control.MaxRequest))
+	if err == nil || errors.Is(err, ack.ErrUnknownOutcome) || !strings.Contains(err.Error(), "too long") {
+		t.Fatalf("got the error %v; want one that names the length, and leaves no doubt", err)
 	}
 }

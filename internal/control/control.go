@@ -5,6 +5,7 @@ package control
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/tcp"
@@ -25,6 +26,15 @@ func Send[T any](link *tcp.Conn, v T) error {
 		return err
 	}
 	return link.WriteFrames(tcp.AppendFrame(nil, func(b []byte) []byte { return append(b, encoded...) }))
+}
+
+// Fits returns an error if Accept would hang up on the request for its size.
+func Fits[Request any](request Request) error {
+	encoded, err := json.Marshal(request)
+	if err == nil && len(encoded) > MaxRequest {
+		err = fmt.Errorf("the request has %d bytes, and a node takes at most %d; a name, an ID or an address in it is too long", len(encoded), MaxRequest)
+	}
+	return err
 }
 
 // Receive reads a frame of up to limit bytes.
