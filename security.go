@@ -65,10 +65,11 @@ func (s Security) check(listener net.Listener) (*tls.Config, error) {
 	if len(s.TLS.Certificates) == 0 && s.TLS.GetCertificate == nil && s.TLS.GetConfigForClient == nil {
 		return nil, errors.New("its TLS has no certificate; set Certificates, or GetCertificate and GetClientCertificate")
 	}
-	if s.TLS.ClientCAs == nil && s.Authorize == nil && s.TLS.ClientAuth != tls.RequireAnyClientCert && tcp.HasPublicAuthorities(s.TLS.RootCAs) {
-		return nil, errors.New("its RootCAs include the system's, so any certificate from a public authority would get in; set ClientCAs to your own authority")
-	}
-	return tcp.Accepting(s.TLS)
+	return s.mutual().Accepting()
+}
+
+func (s Security) mutual() tcp.Mutual {
+	return tcp.Mutual{Config: s.TLS, NamesJudged: s.Authorize != nil}
 }
 
 // dialling returns the config with which the node dials its peers, or nil.
@@ -79,7 +80,7 @@ func (s Security) dialling() (*tls.Config, error) {
 	case len(s.TLS.Certificates) == 0 && s.TLS.GetClientCertificate == nil:
 		return nil, errors.New("its TLS has no certificate to show to peers; set GetClientCertificate")
 	}
-	return tcp.Dialling(s.TLS)
+	return s.mutual().Dialling()
 }
 
 // authorizer returns the function that judges a connection in a role. The reason

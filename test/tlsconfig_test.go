@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"sync/atomic"
 	"testing"
 
 	"github.com/raftonce/raftonce"
@@ -22,6 +23,28 @@ func impostor(t *testing.T, trusts *authority, role raftonce.Role, name string) 
 		RootCAs:              trusts.pool,
 		Certificates:         []tls.Certificate{*forged},
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return forged, nil },
+	}
+}
+
+// trustHook leaves all verifying to a hook, as far as crypto/tls goes.
+func trustHook(c *tls.Config, accepts func(tls.ConnectionState) bool) {
+	c.ClientAuth, c.InsecureSkipVerify = tls.RequireAnyClientCert, true
+	c.VerifyConnection = func(s tls.ConnectionState) error {
+		if !accepts(s) {
+			return errors.New("refused by the hook")
+		}
+		return nil
+	}
+}
+
+func named(name string) func(tls.ConnectionState) bool {
+	return func(s tls.ConnectionState) bool { return s.PeerCertificates[0].Subject.CommonName == name }
+}
+
+func signedBy(ca *authority) func(tls.ConnectionState) bool {
+	return func(s tls.ConnectionState) bool {
+		_, err := s.PeerCertificates[0].Verify(x509.VerifyOptions{Roots: ca.pool})
+		return err == nil
 	}
 }
 
@@ -43,20 +66,39 @@ func TestNoWayOfWritingATLSConfigLetsAStrangerIn(t *testing.T) {
 		"a hook that only looks": func(c *tls.Config) {
 			c.ClientAuth, c.VerifyConnection = tls.RequireAnyClientCert, func(tls.ConnectionState) error { return nil }
 		},
-		"a hook that checks a name alone": func(c *tls.Config) {
-			c.ClientAuth, c.VerifyConnection = tls.RequireAnyClientCert, func(s tls.ConnectionState) error {
-				if s.PeerCertificates[0].Subject.CommonName != "n1" {
-					return errors.New("another name")
-				}
-				return nil
-			}
+		"a hook that checks a name alone": func(c *tls.Config) { trustHook(c, named("n1")) },
+		"a hook that knows other names than the node's own": func(c *tls.Config) {
+			c.Certificates = []tls.Certificate{*ca.issue(raftonce.RolePeer, "n0")}
+			trustHook(c, named("n1"))
+		},
+		"a hook that checks the cipher and the algorithm": func(c *tls.Config) {
+			trustHook(c, func(s tls.ConnectionState) bool {
+				return s.CipherSuite != 0 && s.PeerCertificates[0].PublicKeyAlgorithm == ca.root.Leaf.PublicKeyAlgorithm
+			})
+		},
+		"a hook that expects a verified chain": func(c *tls.Config) {
+			trustHook(c, func(s tls.ConnectionState) bool { return s.VerifiedChains[0][0].Subject.CommonName != "revoked" })
 		},
 		"a hook that verifies, and no pool": func(c *tls.Config) {
-			c.RootCAs, c.ClientAuth, c.InsecureSkipVerify = nil, tls.RequireAnyClientCert, true
-			c.VerifyConnection = func(s tls.ConnectionState) error {
-				_, err := s.PeerCertificates[0].Verify(x509.VerifyOptions{Roots: ca.pool})
-				return err
-			}
+			c.RootCAs = nil
+			trustHook(c, signedBy(ca))
+		},
+		"a hook that verifies, and a pool that is out of date": func(c *tls.Config) {
+			c.RootCAs = newAuthority(t).pool
+			trustHook(c, signedBy(ca))
+		},
+		"a reload that drops the check": func(c *tls.Config) {
+			strict, lax := c.Clone(), c.Clone()
+			trustHook(strict, signedBy(ca))
+			trustHook(lax, named("n1"))
+			var next atomic.Pointer[tls.Config]
+			next.Store(strict)
+			c.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return next.Swap(lax), nil }
+		},
+		"a reload that changes the authority": func(c *tls.Config) {
+			reloaded := c.Clone()
+			c.ClientCAs = newAuthority(t).pool
+			c.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return reloaded, nil }
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -73,29 +115,26 @@ func TestNoWayOfWritingATLSConfigLetsAStrangerIn(t *testing.T) {
 	}
 }
 
-func TestNodeThatSkipsHostNamesStillVerifiesWhomItDials(t *testing.T) {
-	t.Parallel()
-	ca := newAuthority(t)
-	found := func(second *tls.Config) *raftonce.Node {
-		first := ca.config(raftonce.RolePeer, "n1")
-		first.InsecureSkipVerify, second.InsecureSkipVerify = true, true
-		listeners := map[string]net.Listener{"n1": listen(t), "n2": listen(t)}
-		peers := map[string]string{"n1": listeners["n1"].Addr().String(), "n2": listeners["n2"].Addr().String()}
-		start := func(id string, config *tls.Config) *raftonce.Node {
-			node, err := raftonce.Start(raftonce.Config{
-				ID: id, Listener: listeners[id], Dir: t.TempDir(), Peers: peers, Service: newList(), Logger: quiet,
-				Security: raftonce.Security{TLS: config},
-			})
-			must(t, err)
-			t.Cleanup(func() { _ = node.Close() })
-			return node
-		}
-		start("n2", second)
-		return start("n1", first)
+// foundWith starts two founders that skip host names, and returns the first.
+func foundWith(t *testing.T, first, second *tls.Config) *raftonce.Node {
+	first.InsecureSkipVerify, second.InsecureSkipVerify = true, true
+	listeners := map[string]net.Listener{"n1": listen(t), "n2": listen(t)}
+	peers := map[string]string{"n1": listeners["n1"].Addr().String(), "n2": listeners["n2"].Addr().String()}
+	start := func(id string, config *tls.Config) *raftonce.Node {
+		node, err := raftonce.Start(raftonce.Config{
+			ID: id, Listener: listeners[id], Dir: t.TempDir(), Peers: peers, Service: newList(), Logger: quiet,
+			Security: raftonce.Security{TLS: config},
+		})
+		must(t, err)
+		t.Cleanup(func() { _ = node.Close() })
+		return node
 	}
-	awaitReady(t, found(ca.config(raftonce.RolePeer, "n2")))
+	start("n2", second)
+	return start("n1", first)
+}
 
-	node := found(impostor(t, ca, raftonce.RolePeer, "n2"))
+func wantNoClusterWithAStranger(t *testing.T, node *raftonce.Node) {
+	t.Helper()
 	waitfor.True(t, "n1 to ask its peer", func() bool { return node.Status().Cluster != "" || mentions(node.Ready(), "n2") })
 	if cluster := node.Status().Cluster; cluster != "" {
 		t.Fatalf("it has founded cluster %s with a stranger", cluster)
@@ -103,18 +142,42 @@ func TestNodeThatSkipsHostNamesStillVerifiesWhomItDials(t *testing.T) {
 	wantMention(t, node.Ready(), "unknown authority")
 }
 
-func TestStartRefusesToAdmitEveryPublicAuthority(t *testing.T) {
+func TestNodeThatSkipsHostNamesStillVerifiesWhomItDials(t *testing.T) {
 	t.Parallel()
 	ca := newAuthority(t)
+	for _, write := range []func(*tls.Config){func(*tls.Config) {}, func(c *tls.Config) { trustHook(c, named("n2")) }} {
+		config := ca.config(raftonce.RolePeer, "n1")
+		write(config)
+		awaitReady(t, foundWith(t, config, ca.config(raftonce.RolePeer, "n2")))
+		wantNoClusterWithAStranger(t, foundWith(t, config, impostor(t, ca, raftonce.RolePeer, "n2")))
+	}
+}
+
+func TestCertificateOfAPublicAuthorityOpensNothing(t *testing.T) {
+	t.Parallel()
 	pool, err := x509.SystemCertPool()
 	if err != nil || len(pool.Subjects()) < 10 { //nolint:staticcheck // It is short just where the check cannot work.
 		t.Skip("this system does not list its authorities")
 	}
+	ca, public := newAuthority(t), newAuthority(t) // which stands for one of the system's
 	pool.AddCert(ca.root.Leaf)
-	config := ca.config(raftonce.RolePeer, "a")
-	config.RootCAs = pool
-	wantRefusal(t, func(c *raftonce.Config) { c.Security.TLS = config }, "Config.Security", "public authority", "set ClientCAs")
+	pool.AddCert(public.root.Leaf)
+	anyone := public.config(raftonce.RolePeer, "n2")
+	anyone.RootCAs = ca.pool
 
+	config := ca.config(raftonce.RolePeer, "n1")
+	config.RootCAs = pool
+	for _, config.ClientAuth = range []tls.ClientAuthType{tls.NoClientCert, tls.RequireAnyClientCert} {
+		wantRefusal(t, func(c *raftonce.Config) { c.Security.TLS = config }, "Config.Security", "public authority", "set ClientCAs")
+	}
+
+	reloading := ca.config(raftonce.RolePeer, "n1")
+	reloading.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return config, nil }
+	addr := startAlone(t, raftonce.Config{Service: newList(), Security: raftonce.Security{TLS: reloading}}).Addr()
+	wantDialRefused(t, raftonce.ClientConfig{Addrs: []string{addr}, TLS: anyone}, "turned down our TLS")
+	submit(t, dialWith(t, ca.client(addr, "n1", "")), "a", "1")
+
+	config = config.Clone()
 	config.ClientCAs = ca.pool
-	startAlone(t, raftonce.Config{Service: newList(), Security: raftonce.Security{TLS: config}})
+	wantNoClusterWithAStranger(t, foundWith(t, config, anyone))
 }

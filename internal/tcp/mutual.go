@@ -3,34 +3,32 @@ package tcp
 import (
 	"bytes"
 	"cmp"
-	"crypto/ed25519"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"slices"
-	"sync"
-	"time"
 )
 
-// This file makes a node's TLS config mutual, however its owner has written it.
+// Mutual is a node's TLS config, which it makes mutual however its owner has written it.
+type Mutual struct {
+	*tls.Config
+	// NamesJudged says that each certificate's names are judged later, so that one from
+	// a public authority does no harm.
+	NamesJudged bool
+}
 
-var errNoAuthority = errors.New("its TLS has no RootCAs or ClientCAs, so any certificate from a public authority would get in")
+var (
+	errNoAuthority = errors.New("its TLS has no RootCAs or ClientCAs, so any certificate from a public authority would get in")
+	errPublic      = errors.New("its RootCAs include the system's, so any certificate from a public authority would get in; set ClientCAs to your own authority")
+)
 
-// Accepting returns a copy of config that demands a certificate from a known authority.
-func Accepting(config *tls.Config) (*tls.Config, error) {
-	base, baseErr := demand(config, hooksVerify)
-	perClient := config.GetConfigForClient
+// Accepting returns a config that demands a certificate from a known authority.
+func (m Mutual) Accepting() (*tls.Config, error) {
+	outer := cmp.Or(m.ClientCAs, m.ownRoots(m.Config))
+	base, baseErr := demand(m.Config, outer)
+	perClient := m.GetConfigForClient
 	if perClient == nil {
 		return base, baseErr
-	}
-	var (
-		probed   sync.Once
-		verifies bool
-	)
-	probeOnce := func(chosen *tls.Config) bool {
-		probed.Do(func() { verifies = hooksVerify(chosen) })
-		return verifies
 	}
 	// crypto/tls goes on with the config that is returned, and asks no second time.
 	base.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
@@ -38,104 +36,67 @@ func Accepting(config *tls.Config) (*tls.Config, error) {
 		if err != nil || chosen == nil {
 			return nil, cmp.Or(err, baseErr)
 		}
-		chosen = chosen.Clone()
-		chosen.ClientCAs = cmp.Or(chosen.ClientCAs, config.ClientCAs, chosen.RootCAs, config.RootCAs)
-		return demand(chosen, probeOnce)
+		return demand(chosen, cmp.Or(chosen.ClientCAs, m.ownRoots(chosen), outer))
 	}
 	return base, nil
 }
 
 // demand returns a copy of config even with an error.
-func demand(config *tls.Config, hooksVerify func(*tls.Config) bool) (*tls.Config, error) {
+func demand(config *tls.Config, authorities *x509.CertPool) (*tls.Config, error) {
 	config = config.Clone()
 	// A resumed session would go on with a certificate that has been replaced.
 	config.SessionTicketsDisabled = true
-	if config.ClientAuth == tls.RequireAnyClientCert && hasHooks(config) && hooksVerify(config) {
+	if config.ClientAuth == tls.RequireAnyClientCert && hasHooks(config) {
+		backHooks(config, authorities)
 		return config, nil
 	}
-	config.ClientAuth = tls.RequireAndVerifyClientCert
-	if config.ClientCAs = cmp.Or(config.ClientCAs, config.RootCAs); config.ClientCAs == nil {
-		return config, errNoAuthority
-	}
-	return config, nil
+	config.ClientAuth, config.ClientCAs = tls.RequireAndVerifyClientCert, authorities
+	return config, lacks(config, authorities)
 }
 
 // Dialling returns the config with which a node dials its peers. People set
 // InsecureSkipVerify to be rid of host names, so the authority is still checked.
-func Dialling(config *tls.Config) (*tls.Config, error) {
-	if !config.InsecureSkipVerify || hooksVerify(config) {
+func (m Mutual) Dialling() (*tls.Config, error) {
+	if !m.InsecureSkipVerify {
+		return m.Config, nil
+	}
+	config, authorities := m.Clone(), cmp.Or(m.ownRoots(m.Config), m.ClientCAs)
+	if backHooks(config, authorities); hasHooks(m.Config) {
 		return config, nil
 	}
-	roots, hook := cmp.Or(config.RootCAs, config.ClientCAs), config.VerifyConnection
-	if roots == nil {
-		return nil, errors.New("its TLS has InsecureSkipVerify and no RootCAs, so anyone could pose as a peer; set RootCAs")
+	return config, lacks(config, authorities)
+}
+
+// lacks explains why there are no authorities, if there are none.
+func lacks(config *tls.Config, authorities *x509.CertPool) error {
+	switch {
+	case authorities != nil:
+		return nil
+	case config.RootCAs != nil:
+		return errPublic
 	}
-	config = config.Clone()
-	config.VerifyConnection = func(state tls.ConnectionState) (err error) {
-		options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool(), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}
-		for _, certificate := range state.PeerCertificates[1:] {
-			options.Intermediates.AddCert(certificate)
-		}
-		if state.VerifiedChains, err = state.PeerCertificates[0].Verify(options); err != nil {
-			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
-		}
-		if hook != nil {
-			return hook(state)
-		}
+	return errNoAuthority
+}
+
+// ownRoots returns config's RootCAs, unless anyone can get a certificate from them.
+func (m Mutual) ownRoots(config *tls.Config) *x509.CertPool {
+	if !m.NamesJudged && hasPublicAuthorities(config.RootCAs) {
 		return nil
 	}
-	return config, nil
+	return config.RootCAs
 }
 
-func hasHooks(config *tls.Config) bool {
-	return config.VerifyConnection != nil || config.VerifyPeerCertificate != nil
-}
-
-// hooksVerify reports whether config's hooks turn down a forgery of its own
-// certificate. Hooks that only log, or only compare a name, verify nothing.
-func hooksVerify(config *tls.Config) bool {
-	if !hasHooks(config) {
-		return false
-	}
-	forged, err := forge(config)
-	if err != nil {
-		return false
-	}
-	if hook := config.VerifyPeerCertificate; hook != nil && hook([][]byte{forged.Raw}, nil) != nil {
-		return true
-	}
-	hook := config.VerifyConnection
-	return hook != nil && hook(tls.ConnectionState{Version: tls.VersionTLS13, PeerCertificates: []*x509.Certificate{forged}}) != nil
-}
-
-// forge returns a self-signed certificate with the names in config's own, if it has one.
-func forge(config *tls.Config) (*x509.Certificate, error) {
-	template := &x509.Certificate{NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
-	if len(config.Certificates) > 0 && len(config.Certificates[0].Certificate) > 0 {
-		own, err := x509.ParseCertificate(config.Certificates[0].Certificate[0])
-		if err != nil {
-			return nil, err
-		}
-		template.RawSubject, template.DNSNames, template.IPAddresses, template.URIs = own.RawSubject, own.DNSNames, own.IPAddresses, own.URIs
-	}
-	public, private, err := ed25519.GenerateKey(nil)
-	if err != nil {
-		return nil, err
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	if err != nil {
-		return nil, err
-	}
-	return x509.ParseCertificate(der)
-}
-
-// HasPublicAuthorities reports whether pool has all of the system's authorities. It
+// hasPublicAuthorities reports whether pool has all of the system's authorities. It
 // cannot tell on macOS and Windows, which do not list theirs.
 //
 //nolint:staticcheck // Subjects is deprecated for that reason alone.
-func HasPublicAuthorities(pool *x509.CertPool) bool {
+func hasPublicAuthorities(pool *x509.CertPool) bool {
+	const many = 10 // fewer are a private bundle
+	if pool == nil || len(pool.Subjects()) < many {
+		return false
+	}
 	system, err := x509.SystemCertPool()
-	if err != nil || pool == nil || len(system.Subjects()) < 10 { // so few are a private bundle
+	if err != nil || len(system.Subjects()) < many {
 		return false
 	}
 	has := pool.Subjects()
