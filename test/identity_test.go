@@ -6,8 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/admin"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
@@ -42,7 +45,7 @@ func TestCopyOfARunningMembersDirectoryIsRefused(t *testing.T) {
 
 			twin := w.start("n1", "copy", elsewhere)
 			waitfor.Value(t, "the copy to stop", twin.Done())
-			wantMention(t, twin.Err(), twin.dir, "a copy of its directory", peers["n1"])
+			wantMention(t, twin.Err(), twin.dir, "a copy of the other's directory", peers["n1"])
 			submit(t, w.dial(peers["n1"]), "x", "1")
 			for _, r := range nodes {
 				awaitItems(t, r.list, "x")
@@ -50,6 +53,35 @@ func TestCopyOfARunningMembersDirectoryIsRefused(t *testing.T) {
 					t.Errorf("the voters are %v, and the error is %v", got, r.Err())
 				}
 			}
+		})
+	}
+}
+
+// So it is with a pod that is replaced while the old one runs on.
+func TestCopyThatTakesOverTheMembersNameIsRefused(t *testing.T) {
+	t.Parallel()
+	for name, ofLeader := range map[string]bool{"a follower's": false, "the leader's": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w, peers := newTown(t), street("a", "n1", "n2", "n3")
+			w.timeout = time.Second
+			nodes := w.startAll("", peers)
+			copyRunning(w, nodes, peers, "n1", "copy")
+			leader := map[bool]string{true: "n1", false: "n2"}[ofLeader]
+			tool := &admin.Client{Addrs: []string{peers["n3"]}, Dialer: tcp.Dialer{Connect: w.dialer("tool")}}
+			_, err := tool.Transfer(bounded(t), leader)
+			must(t, err)
+			client := w.dial(peers[leader])
+			submit(t, client, "x", "1")
+			awaitItems(t, nodes["n1"].list, "x")
+
+			twin := w.start("n1", "copy", peers)
+			waitfor.Value(t, "the copy to stop", twin.Done())
+			wantMention(t, twin.Err(), "a copy of the other's directory", "keep its directory")
+			if got := twin.list.all(); len(got) > 0 || nodes["n1"].Err() != nil {
+				t.Errorf("the copy has been sent %q, and the member's error is %v", got, nodes["n1"].Err())
+			}
+			must(t, client.Close())
 		})
 	}
 }
@@ -84,6 +116,17 @@ func TestWipedFounderWhosePeersNameOnlyItselfRejoinsWhenItIsCalledOn(t *testing.
 	awaitItems(t, founder.list, "x", "y")
 }
 
+func TestWipedFounderKnowsThatItIsMeantUnderAnotherNameForItsAddress(t *testing.T) {
+	t.Parallel()
+	w, peers, _ := growAndLoseTheFounder(t)
+	alias := street("alias", "n1")
+	founder := w.start("n1", "empty", alias)
+	awaitReady(t, founder.Node)
+	defer w.alias(peers["n1"], alias["n1"])()
+	waitfor.Value(t, "it to stop", founder.Done())
+	wantMention(t, founder.Err(), "a cluster of its own")
+}
+
 func TestWipedFounderThatIsCalledOnTooLateStops(t *testing.T) {
 	t.Parallel()
 	w, peers, nodes := growAndLoseTheFounder(t)
@@ -109,13 +152,16 @@ func TestMemberWhosePeersAreOutOfDateGoesOn(t *testing.T) {
 	w, ours, theirs := newTown(t), street("a", "n1", "n2", "n3"), street("b", "n1", "n2", "n3")
 	nodes := w.startAll("", ours)
 	w.startAll("other-", theirs)
-	nodes["n3"].stop()
+	for _, r := range nodes {
+		r.stop()
+	}
 	stale := maps.Clone(theirs)
 	stale["n3"] = ours["n3"]
 
 	member := w.start("n3", "n3", stale)
-	waitfor.True(t, "it to ask the strangers", func() bool { return w.calls(ours["n3"], theirs["n1"]) > 0 })
-	nodes["n1"].stop() // the quorum now needs it
+	waitfor.True(t, "it to ask the strangers again", func() bool { return w.calls(ours["n3"], theirs["n1"]) > 1 || member.Err() != nil })
+	must(t, member.Err())
+	w.start("n2", "n2", ours) // the quorum needs both
 	client := w.dial(ours["n2"])
 	for _, position := range numbered("", 20) {
 		submit(t, client, "x", position)

@@ -1,7 +1,9 @@
 package test
 
 import (
+	"context"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 	"testing"
@@ -135,6 +137,43 @@ func TestWhatIsSlowOnEveryNodeCausesNoStormOfElections(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSlowCommandsThatEndAtOtherMomentsOnEachNodeDoNotSendTheLeadRound(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		leader, first, second := b.roles()
+		term := leader.Status().Term
+		for round := range 20 {
+			for i, n := range []*bubbleNode{leader, first, second} {
+				n.service.applies.set(6*time.Second + time.Duration((round+i)%3)*400*time.Millisecond)
+			}
+			_, err := leader.Apply(bounded(t), []byte("x"))
+			must(t, err)
+		}
+		if elections := leader.Status().Term - term; elections > 0 {
+			t.Errorf("there were %d elections", elections)
+		}
+	})
+}
+
+func TestLeaderThatHangsGivesWayToVotersThatAreSlowToReach(t *testing.T) {
+	var far delay
+	inBubble(t, func(c *raftonce.Config) {
+		connect := c.Dial
+		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			far.wait()
+			return connect(ctx, addr)
+		}
+	}, func(t *testing.T, b *bubble) {
+		client := b.dial()
+		defer func() { _ = client.Close() }()
+		leader, _, _ := b.roles()
+		far.set(600 * time.Millisecond)
+		leader.disk.writes.set(forever)
+		pending := accept(t, client, "x")
+		b.within(time.Minute, "the ack", func() bool { return isClosed(pending.Done()) })
+		wantReply(t, pending, "1")
+	})
 }
 
 // The stall follows the lead here, as that of a backup or of a slow query does.

@@ -110,6 +110,17 @@ func (w *town) refuse(a, b string) {
 	}
 }
 
+// alias makes a name lead to where another does, until it is undone.
+func (w *town) alias(name, of string) (undo func()) {
+	point := func(at string) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.ports[name] = w.ports[at]
+	}
+	point(of)
+	return func() { point("nowhere") }
+}
+
 func (w *town) heal() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -19,13 +19,19 @@ const (
 // causesFirst puts each kind before those that it can hold up.
 var causesFirst = [...]Work{Writing, Applying, Reading, Committing}
 
-// memory is the least time for which a stall is remembered. The most is twice that.
-const memory = 5 * time.Minute
+const (
+	// memory is the least time for which a stall is remembered. The most is twice that.
+	memory = 5 * time.Minute
+	// maxFading bounds how long a stall that has ended takes to fade.
+	maxFading = 30 * time.Second
+)
 
 // Stall is how long some work has gone with no progress.
 type Stall struct {
-	Now   time.Duration `json:"now_ns,omitempty"`
-	Worst time.Duration `json:"worst_ns,omitempty"` // within memory
+	Now time.Duration `json:"now_ns,omitempty"`
+	// Fading is no less than Now, and runs down again once the work moves.
+	Fading time.Duration `json:"fading_ns,omitempty"`
+	Worst  time.Duration `json:"worst_ns,omitempty"` // within memory
 }
 
 // Stalls has a node's stalls, if it has any.
@@ -58,12 +64,15 @@ func (s *StuckError) Moving(other Stalls) bool {
 
 // Spares reports whether a node with these stalls would do better as the leader.
 //
-// A slow command shows on the followers at the same moment, and a slow disk is one
-// node's own. But a slow snapshot, query or network can meet each leader in turn. So for
-// those, a node's past counts too, and the lead does not go round and round.
+// A slow command shows on the followers at about the same moment, so one that has only
+// just got through it is no better. A slow snapshot, query or network can meet each leader in
+// turn. So for those, a node's past counts too, and the lead does not go round and round.
 func (s *StuckError) Spares(other Stalls) bool {
-	followsTheLead := s.Work == Reading || s.Work == Committing
-	return s.Moving(other) && (!followsTheLead || other[s.Work].Worst < s.For/2)
+	same := other[s.Work].Fading
+	if s.Work == Reading || s.Work == Committing {
+		same = other[s.Work].Worst
+	}
+	return s.Moving(other) && same < s.For/2
 }
 
 // gauge times the stalls of one kind of work. It counts looks, and not the time
@@ -71,6 +80,7 @@ func (s *StuckError) Spares(other Stalls) bool {
 type gauge struct {
 	last    reading
 	now     time.Duration
+	fading  time.Duration
 	worst   [2]time.Duration // in this span of memory, and in the one before
 	spanAge time.Duration
 }
@@ -79,11 +89,13 @@ func (g *gauge) look(r reading, interval time.Duration) {
 	if g.now += interval; !r.active || r != g.last {
 		g.now = 0
 	}
-	g.last = r
+	g.last, g.fading = r, max(g.now, min(g.fading-interval, maxFading))
 	if g.spanAge += interval; g.spanAge >= memory {
 		g.spanAge, g.worst = 0, [2]time.Duration{0, g.worst[0]}
 	}
 	g.worst[0] = max(g.worst[0], g.now)
 }
 
-func (g *gauge) stall() Stall { return Stall{Now: g.now, Worst: max(g.worst[0], g.worst[1])} }
+func (g *gauge) stall() Stall {
+	return Stall{Now: g.now, Fading: g.fading, Worst: max(g.worst[0], g.worst[1])}
+}

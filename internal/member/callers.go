@@ -42,7 +42,14 @@ func (m *Member) noteStranger(theirs wire.Hello) {
 // only have meant an earlier holder of the address.
 func (m *Member) claims(caller wire.Hello) bool {
 	a, err := m.ask(m.ctx, caller.ID, caller.Addr, request{Op: opProfile})
-	return err == nil && a.Listed == m.Addr() && a.Profile.Cluster == caller.Cluster
+	if err != nil || a.Listed == "" || a.Profile.Cluster != caller.Cluster {
+		return false
+	}
+	if a.Listed == m.Addr() {
+		return true
+	}
+	there, err := m.ProfileOf(m.ctx, m.ID, a.Listed) // which may be another name for this address
+	return err == nil && there.Process == m.process
 }
 
 // listenForCallers waits, before a node founds a cluster alone, for as long as a leader

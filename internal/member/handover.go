@@ -76,7 +76,7 @@ func (m *Member) successor(ctx context.Context, id string) (raft.Server, error) 
 	fit := func(p Profile) bool { return m.couldLead(p) && p.LastIndex+health.MaxLag >= last }
 	// A leader serves only when its service has caught up with its log.
 	reached := m.Health.Reached()
-	profiles, missing := m.survey(ctx, candidates, func(p Profile) bool { return fit(p) && p.Reached+momentBehind >= reached })
+	profiles, missing := m.survey(ctx, candidates, anyOne(func(p Profile) bool { return fit(p) && p.Reached+momentBehind >= reached }))
 	if profiles = slices.DeleteFunc(profiles, func(p Profile) bool { return !fit(p) }); len(profiles) == 0 {
 		return raft.Server{}, errors.Join(errors.New("no such voter is up and has caught up"), missing)
 	}

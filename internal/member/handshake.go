@@ -52,9 +52,12 @@ func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err err
 	case unmet != nil:
 		return nil, &tcp.RefusedError{Reason: unmet.Error()}
 	}
+	if err := m.awaitUnique(m.ctx); err != nil {
+		return nil, err
+	}
 	return func() {
 		defer m.watcher.Track(raft.ServerID(theirs.ID))()
-		m.streams.Serve(link)
+		m.streams.Serve(raft.ServerID(theirs.ID), link)
 	}, nil
 }
 
@@ -126,6 +129,9 @@ func (m *Member) Versions() wire.Versions {
 }
 
 func (m *Member) dialRaft(ctx context.Context, member raft.Server) (*tcp.Conn, error) {
+	if err := m.awaitUnique(ctx); err != nil {
+		return nil, err
+	}
 	link, unmet, err := m.dial(ctx, string(member.ID), m.Address(member), wire.ForRaft)
 	if err == nil && unmet != nil {
 		return nil, errors.Join(unmet, link.Close())

@@ -24,7 +24,7 @@ func (m *Member) askLeader(op string) (answer, error) {
 			return a, err
 		}
 	}
-	others, err := m.survey(m.ctx, m.contacts(), knowsLeader)
+	others, err := m.survey(m.ctx, m.contacts(), anyOne(knowsLeader))
 	for _, p := range others {
 		if knowsLeader(p) {
 			return m.ask(m.ctx, p.Leader, p.LeaderAddr, request{Op: op})

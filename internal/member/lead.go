@@ -2,7 +2,6 @@ package member
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -53,16 +52,28 @@ func (m *Member) giveWayWhenStuck() {
 }
 
 func (m *Member) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
-	ctx, cancel := context.WithTimeout(m.ctx, m.round()/2) // a voter that is frozen must not hold this up
-	defer cancel()
-	voters, reached, commit := m.voters(), m.Health.Reached(), m.Raft.CommitIndex()
-	moving, missing := m.survey(ctx, voters, nil)
-	moving = slices.DeleteFunc(moving, func(p Profile) bool { return !m.couldLead(p) || !stuck.Moving(p.Stalls) })
+	voters := m.voters()
+	profiles, missing := m.survey(m.ctx, voters, func(some []Profile) bool { // a voter that is frozen must not hold this up
+		_, err := m.relief(stuck, some, len(voters))
+		return err == nil
+	})
+	best, err := m.relief(stuck, profiles, len(voters))
+	if err != nil {
+		return "", errors.Join(err, missing)
+	}
+	to := raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}
+	return to.ID, m.network.Nominate(raft.ServerID(m.ID), to)
+}
+
+// relief picks the one of these who would do best in place of this node, and would win.
+func (m *Member) relief(stuck *health.StuckError, others []Profile, voters int) (Profile, error) {
+	reached, commit := m.Health.Reached(), m.Raft.CommitIndex()
+	moving := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return !m.couldLead(p) || !stuck.Moving(p.Stalls) })
 	fit := slices.DeleteFunc(slices.Clone(moving), func(p Profile) bool {
 		return !stuck.Spares(p.Stalls) || p.LastIndex < commit || p.Reached+momentBehind < reached
 	})
 	if len(fit) == 0 {
-		return "", errors.Join(errors.New("no other voter is doing better"), missing)
+		return Profile{}, errors.New("no other voter is doing better")
 	}
 	best := slices.MaxFunc(fit, func(a, b Profile) int {
 		return cmp.Or(cmp.Compare(a.LastIndex, b.LastIndex), cmp.Compare(a.Reached, b.Reached))
@@ -73,9 +84,8 @@ func (m *Member) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 	if stuck.Work != health.Writing && best.LastIndex >= m.Raft.LastIndex() {
 		votes++
 	}
-	if votes <= len(voters)/2 {
-		return "", errors.Join(errors.New("the other voters are no quorum without it"), missing)
+	if votes <= voters/2 {
+		return Profile{}, errors.New("the other voters are no quorum without it")
 	}
-	to := raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}
-	return to.ID, m.network.Nominate(raft.ServerID(m.ID), to)
+	return best, nil
 }

@@ -59,7 +59,8 @@ type Member struct {
 	guard     *transport.Guard
 	watcher   *failover.Watcher
 	compactor *compact.Compactor
-	process   uuid.UUID // tells this node from another that was started on a copy of its directory
+	process   uuid.UUID     // tells this node from another that was started on a copy of its directory
+	unique    chan struct{} // closed once no such node has been found
 	callers   callers
 
 	ctx     context.Context // ends when the member stops its own work
@@ -83,6 +84,7 @@ func Start(cfg Config) (_ *Member, err error) {
 		Config:   cfg,
 		fatal:    make(chan error, 1),
 		process:  uuid.New(),
+		unique:   make(chan struct{}),
 		callers:  callers{strangers: make(chan wire.Hello, 1)},
 		changing: make(chan struct{}, 1),
 		heard:    map[string]wire.Hello{},

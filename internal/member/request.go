@@ -1,6 +1,7 @@
 package member
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,8 @@ type request struct {
 	Term        uint64            `json:"term,omitempty"`
 	Position    failover.Position `json:"position,omitzero"`
 	Successors  map[string]uint64 `json:"successors,omitempty"`
+	// Starting says that the asker's process has not spoken raft yet.
+	Starting bool `json:"starting,omitempty"`
 }
 
 type answer struct {
@@ -107,6 +110,9 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 	}
 	ctx, cancel := context.WithTimeout(m.ctx, changeTimeout)
 	defer cancel()
+	if unmet == nil && req.Starting {
+		unmet = m.checkStart(ctx, req.ID)
+	}
 	if unmet == nil && m.noteSuccessors(req.Successors) != nil {
 		return // the disk has failed
 	}
@@ -172,30 +178,39 @@ func (m *Member) ProfileOf(ctx context.Context, id, addr string) (Profile, error
 	return a.Profile, err
 }
 
-// survey asks other nodes for their profiles, until one is enough
+// survey asks other nodes for their profiles, until those that it has are enough
 // or all have answered or failed. It returns the profiles by ID, and the failures.
-func (m *Member) survey(ctx context.Context, peers map[string]string, enough func(Profile) bool) (profiles []Profile, err error) {
+func (m *Member) survey(ctx context.Context, peers map[string]string, enough func([]Profile) bool) (profiles []Profile, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(peers)), func(id string) bool { return id == m.ID })
-	answers, failures := make([]Profile, len(ids)), make([]error, len(ids))
-	var asking sync.WaitGroup
+	failures := make([]error, len(ids))
+	var (
+		asking sync.WaitGroup
+		mu     sync.Mutex
+	)
 	for i, id := range ids {
 		asking.Go(func() {
-			if answers[i], failures[i] = m.ProfileOf(ctx, id, peers[id]); failures[i] != nil {
-				failures[i] = fmt.Errorf("node %q at %s: %w", id, peers[id], failures[i])
-			} else if enough != nil && enough(answers[i]) {
+			p, err := m.ProfileOf(ctx, id, peers[id])
+			if err != nil {
+				failures[i] = fmt.Errorf("node %q at %s: %w", id, peers[id], err)
+				return
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			if profiles = append(profiles, p); enough != nil && enough(profiles) {
 				cancel()
 			}
 		})
 	}
 	asking.Wait()
-	for i, profile := range answers {
-		if failures[i] == nil {
-			profiles = append(profiles, profile)
-		}
-	}
+	slices.SortFunc(profiles, func(a, b Profile) int { return cmp.Compare(a.ID, b.ID) })
 	return profiles, errors.Join(failures...)
+}
+
+// anyOne is for a survey to which one good profile is enough.
+func anyOne(good func(Profile) bool) func([]Profile) bool {
+	return func(profiles []Profile) bool { return slices.ContainsFunc(profiles, good) }
 }
 
 // witnesses is the failover.Peers of a member.

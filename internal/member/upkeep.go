@@ -86,10 +86,11 @@ func (m *Member) checkLineage(peers []Profile, hasFellows bool) error {
 		return fmt.Errorf("it and node %q are of two clusters that were restored or recovered from the same one; "+
 			"keep the one that you want, and on each member of the other, %s", peers[i].ID, storage.Rejoin)
 	}
+	// Peers may be out of date. That says nothing of a cluster whose members were last seen elsewhere.
 	foreign := slices.DeleteFunc(slices.Clone(peers), func(p Profile) bool {
-		return p.Cluster == uuid.Nil || p.Cluster == ours.Cluster || slices.Contains(ours.Ancestors, p.Cluster) || areRivals(ours.Lineage, p.Lineage)
+		member, known := m.find(p.ID)
+		return (known && m.Address(member) != m.Peers[p.ID]) || p.Cluster == uuid.Nil || p.Cluster == ours.Cluster || slices.Contains(ours.Ancestors, p.Cluster) || areRivals(ours.Lineage, p.Lineage)
 	})
-	// Peers may be out of date, which does no harm while the node has its own cluster to go by.
 	if len(foreign) > len(m.Peers)/2 && !hasFellows && time.Since(m.Raft.LastContact()) >= 2*m.RaftConfig.HeartbeatTimeout {
 		return fmt.Errorf("it belongs to cluster %s, but most of Config.Peers are of another, such as node %q of %s; "+
 			"check Dir and Peers, and only if this node is to join that cluster, %s", ours.Cluster, foreign[0].ID, foreign[0].Cluster, storage.Rejoin)

@@ -22,8 +22,9 @@ type Dial func(ctx context.Context, member raft.Server) (*tcp.Conn, error)
 
 // pool makes calls, on idle lines where it can. It is safe for concurrent use.
 type pool struct {
-	ctx  context.Context
-	dial Dial
+	ctx      context.Context
+	dial     Dial
+	presence *presence
 
 	mu   sync.Mutex
 	idle map[raft.Server][]*line // the latest used last
@@ -49,7 +50,9 @@ func (p *pool) do(c *call) error {
 }
 
 func (p *pool) use(l *line, c *call) error {
+	start := time.Now()
 	refusal, err := l.carry(c)
+	p.presence.note(c.to.ID, start, err)
 	if err != nil || c.content != nil || !p.put(c.to, l) {
 		l.close()
 	}

@@ -26,6 +26,7 @@ type Streams struct {
 	incoming chan net.Conn
 	ctx      context.Context
 	cancel   context.CancelFunc
+	presence presence
 }
 
 // NewStreams returns a layer that advertises addr.
@@ -35,9 +36,9 @@ func NewStreams(addr string) *Streams {
 	return s
 }
 
-// Serve gives an incoming connection to raft, and returns when raft is done with it.
-func (s *Streams) Serve(link *tcp.Conn) {
-	in := &inbound{Conn: link, ctx: s.ctx, closed: make(chan struct{})}
+// Serve gives a member's connection to raft, and returns when raft is done with it.
+func (s *Streams) Serve(from raft.ServerID, link *tcp.Conn) {
+	in := &inbound{Conn: link, streams: s, from: from, closed: make(chan struct{})}
 	select {
 	case s.incoming <- in:
 	case <-s.ctx.Done():
@@ -78,10 +79,12 @@ func (a address) String() string { return string(a) }
 
 type inbound struct {
 	net.Conn
-	ctx    context.Context
-	once   sync.Once
-	closed chan struct{}
-	ended  bool // or the rest of a snapshot that paused could be read as a request
+	streams  *Streams
+	from     raft.ServerID
+	answered time.Time // when the last answer was written; no request comes before that
+	once     sync.Once
+	closed   chan struct{}
+	ended    bool // or the rest of a snapshot that paused could be read as a request
 }
 
 func (c *inbound) Read(p []byte) (int, error) {
@@ -91,6 +94,7 @@ func (c *inbound) Read(p []byte) (int, error) {
 	_ = c.SetDeadline(time.Now().Add(idleTimeout)) // if this fails, so does the read
 	n, err := c.Conn.Read(p)
 	c.ended = err != nil
+	c.streams.presence.note(c.from, c.answered, err)
 	if errors.Is(err, os.ErrDeadlineExceeded) || errors.Is(err, net.ErrClosed) {
 		err = io.EOF // raft logs any other as an error
 	}
@@ -98,10 +102,11 @@ func (c *inbound) Read(p []byte) (int, error) {
 }
 
 func (c *inbound) Write(p []byte) (int, error) {
-	if c.ctx.Err() != nil {
+	if c.streams.ctx.Err() != nil {
 		return 0, net.ErrClosed
 	}
-	_ = c.SetWriteDeadline(time.Now().Add(idleTimeout))
+	c.answered = time.Now()
+	_ = c.SetWriteDeadline(c.answered.Add(idleTimeout))
 	return c.Conn.Write(p)
 }
 

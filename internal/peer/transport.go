@@ -61,7 +61,7 @@ func NewTransport(cfg Config) *Transport {
 		cfg:       cfg,
 		streams:   cfg.Streams,
 		requests:  make(chan raft.RPC),
-		pool:      pool{ctx: cfg.Streams.ctx, dial: cfg.Dial, idle: map[raft.Server][]*line{}},
+		pool:      pool{ctx: cfg.Streams.ctx, dial: cfg.Dial, presence: &cfg.Streams.presence, idle: map[raft.Server][]*line{}},
 		followers: followers{all: map[raft.Server]follower{}},
 		later:     later{news: bell.New()},
 	}

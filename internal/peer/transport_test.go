@@ -54,7 +54,7 @@ func startMember(t *testing.T, target *atomic.Value) *member {
 	})
 	m := &member{Transport: transport, addr: listener.Addr().String()}
 	port := tcp.Serve(listener, nil, func(link *tcp.Conn, _ []byte) ([]byte, func(), error) {
-		return nil, func() { transport.streams.Serve(link) }, nil
+		return nil, func() { transport.streams.Serve("caller", link) }, nil
 	}, slog.New(slog.DiscardHandler))
 	m.stop = sync.OnceFunc(func() {
 		_ = m.Close()
@@ -172,7 +172,7 @@ func TestLineToAMemberThatHasLeftIsClosed(t *testing.T) {
 		voter := newTransport(nil)
 		candidate := &member{Transport: newTransport(func(context.Context, raft.Server) (*tcp.Conn, error) {
 			near, far := net.Pipe()
-			go voter.streams.Serve(tcp.NewConn(far))
+			go voter.streams.Serve("caller", tcp.NewConn(far))
 			return tcp.NewConn(near), nil
 		})}
 		defer func() { _, _ = voter.Close(), candidate.Close() }()

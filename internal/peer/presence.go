@@ -1,0 +1,55 @@
+package peer
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// maxPresent bounds presence, which members that have left stay in.
+const maxPresent = 1024
+
+// presence has, for each member, the last moment at which it is known to have run: that
+// of a write of ours to which it has reacted. When its bytes arrive proves nothing, since
+// they may have waited in a buffer. It is safe for concurrent use.
+type presence struct {
+	mu    sync.Mutex
+	alive map[raft.ServerID]time.Time
+}
+
+// note records how a member has reacted to what was written at some time.
+func (p *presence) note(id raft.ServerID, written time.Time, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.alive == nil || len(p.alive) >= maxPresent {
+		p.alive = map[raft.ServerID]time.Time{}
+	}
+	if err != nil {
+		delete(p.alive, id)
+	} else if written.After(p.alive[id]) {
+		p.alive[id] = written
+	}
+}
+
+func (p *presence) of(id raft.ServerID) time.Time {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.alive[id]
+}
+
+// Answers reports whether a member proves, from now on, to be running at the other end of
+// raft's connections. It gives up once that member has been silent for so long.
+func (t *Transport) Answers(ctx context.Context, id raft.ServerID, silence time.Duration) bool {
+	for start := time.Now(); ; {
+		if alive := t.streams.presence.of(id); alive.After(start) || time.Since(alive) > silence {
+			return alive.After(start)
+		}
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
