@@ -76,13 +76,10 @@ func (d *Disk) openDefaults(log hclog.Logger) (err error) {
 	if err := os.MkdirAll(d.Dir, 0o700); err != nil {
 		return err
 	}
-	holdsIdentity := d.Stable == nil
-	if holdsIdentity {
+	if d.Log == nil || d.Stable == nil {
 		if err := checkNotLost(d.Dir); err != nil {
 			return err
 		}
-	}
-	if d.Log == nil || d.Stable == nil {
 		if d.bolt, err = openBolt(filepath.Join(d.Dir, BoltFile)); err != nil {
 			return err
 		}
@@ -93,7 +90,7 @@ func (d *Disk) openDefaults(log hclog.Logger) (err error) {
 			return err
 		}
 	}
-	if err := syncPath(d.Dir); err != nil || !holdsIdentity {
+	if err := syncPath(d.Dir); err != nil || d.bolt == nil {
 		return err
 	}
 	return mark(d.Dir)

@@ -68,6 +68,16 @@ func TestDamagedBoltFileIsAnErrorAndNotACrash(t *testing.T) {
 	}
 }
 
+func TestLostLogIsNoticedBesideAGivenStableStore(t *testing.T) {
+	dir, given := t.TempDir(), Stores{Stable: raft.NewInmemStore()}
+	d, err := Open(dir, given, hclog.NewNullLogger())
+	noError(t, err)
+	noError(t, errors.Join(d.Close(), os.Remove(filepath.Join(dir, BoltFile))))
+	if _, err = Open(dir, given, hclog.NewNullLogger()); err == nil || !strings.Contains(err.Error(), BoltFile+" is gone") {
+		t.Fatalf("got the error %v", err)
+	}
+}
+
 type unwritableTerm struct{ *raft.InmemStore }
 
 func (unwritableTerm) SetUint64([]byte, uint64) error { return syscall.ENOSPC }
