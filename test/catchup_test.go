@@ -89,6 +89,26 @@ func restoreUnderLoad(t *testing.T, b *bubble, restore time.Duration) (leader, s
 
 const smallLog = 200 << 10
 
+func TestTransfersToAFollowerThatIsDownLeaveTheLeaderAbleToAppend(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		leader, down, _ := b.roles()
+		term := leader.Status().Term
+		must(t, down.Close())
+		applyMany(t, leader, 1, 1)
+		for range 2 {
+			if leader.Raft().LeadershipTransferToServer(raft.ServerID(down.id), raft.ServerAddress(b.peers[down.id])).Error() == nil {
+				t.Fatal("the transfer has succeeded")
+			}
+			time.Sleep(time.Second)
+		}
+		client := b.dial()
+		defer func() { _ = client.Close() }()
+		if submit(t, client, "x", "2"); leader.Status().Term != term {
+			t.Error("it has given up the lead, with the transfer still in progress")
+		}
+	})
+}
+
 func TestLeaderHoldsItsLogBackForAFollowerThatRestoresSlowly(t *testing.T) {
 	t.Parallel()
 	for name, configure := range map[string]func(*raftonce.Config){

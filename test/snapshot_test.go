@@ -3,9 +3,12 @@ package test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
+	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -89,9 +92,46 @@ func TestOwnSnapshotThatEndsAfterANewerOneWasInstalledTakesNothingBack(t *testin
 	submit(t, client, "e", "5")
 }
 
+func snapshotOf(t *testing.T, node *raftonce.Node) (*raft.SnapshotMeta, []byte) {
+	taking := node.Raft().Snapshot()
+	must(t, taking.Error())
+	meta, source, err := taking.Open()
+	must(t, err)
+	content, err := io.ReadAll(source)
+	must(t, errors.Join(err, source.Close()))
+	return meta, content
+}
+
+func TestFollowersThatGotOnlyPartOfALostRestoreAreReadyAgain(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		old, first, second := b.roles()
+		applyMany(t, old, 5000, 16)
+		meta, content := snapshotOf(t, old.Node)
+		meta.Index += 100_000
+		first.rate.Store(4 << 10)
+		second.rate.Store(4 << 10)
+		go func() { _ = old.Raft().Restore(meta, bytes.NewReader(content), 0) }()
+		b.within(time.Minute, "the snapshot to be on its way", func() bool {
+			partial, _ := filepath.Glob(filepath.Join(first.dir, "..", "*", "snapshots", "*.tmp"))
+			return len(partial) == 2
+		})
+		must(t, old.Close())
+		first.rate.Store(0)
+		second.rate.Store(0)
+		b.within(time.Minute, "both to be ready", func() bool { return first.Ready() == nil && second.Ready() == nil })
+	})
+}
+
 func TestLeaderThatIsDeposedDuringARestoreDoesNotRunOnWithIt(t *testing.T) {
 	t.Parallel()
-	for name, ahead := range map[string]uint64{"from its own past": 0, "from a longer log": 1000} {
+	for name, story := range map[string]struct {
+		ahead uint64
+		cut   bool
+	}{
+		"from its own past":                           {},
+		"from a longer log":                           {ahead: 1000},
+		"when its successor can send only a snapshot": {ahead: 1000, cut: true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			c := startCluster(t, clustertest.Config{})
@@ -100,14 +140,8 @@ func TestLeaderThatIsDeposedDuringARestoreDoesNotRunOnWithIt(t *testing.T) {
 			must(t, c.CheckReplicas())
 			old := c.Leader()
 			node, service := c.Node(old), listOf(c, old)
-			taking := node.Raft().Snapshot()
-			must(t, taking.Error())
-			meta, source, err := taking.Open()
-			must(t, err)
-			content, err := io.ReadAll(source)
-			must(t, err)
-			must(t, source.Close())
-			meta.Index += ahead
+			meta, content := snapshotOf(t, node)
+			meta.Index += story.ahead
 			submit(t, client, "b", "2")
 
 			heal := c.OnRPC(func(rpc clustertest.RPC) clustertest.Fate {
@@ -120,6 +154,9 @@ func TestLeaderThatIsDeposedDuringARestoreDoesNotRunOnWithIt(t *testing.T) {
 				t.Skip("the node lost its lead before the restore began")
 			}
 			submit(t, client, "c", "3")
+			if story.cut {
+				c.Snapshot(c.Leader())
+			}
 			heal()
 			submit(t, client, "d", "4")
 
@@ -167,28 +204,74 @@ func TestFrequentBackupsDoNotKeepTheLogFromBeingCut(t *testing.T) {
 	})
 }
 
-func TestAttachedServiceIsCompactedByBytes(t *testing.T) {
-	t.Parallel()
+func TestEntriesOfRaftsOwnAreCompactedToo(t *testing.T) {
+	inBubble(t, func(c *raftonce.Config) { c.SnapshotBytes = 20 << 10 }, func(t *testing.T, b *bubble) {
+		leader, _, _ := b.roles()
+		for range 1000 {
+			must(t, leader.Raft().Barrier(0).Error())
+		}
+		b.within(time.Minute, "the log to be cut", func() bool {
+			first, _ := leader.disk.FirstIndex()
+			return first > 1
+		})
+	})
+}
+
+// attachService returns a node on a raft of its own, and that raft's log.
+func attachService(t *testing.T, service raftonce.Service) (*raftonce.Node, raft.LogStore) {
 	config := raft.DefaultConfig()
 	config.LocalID, config.LogOutput = "a", io.Discard
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = heartbeatTimeout/20, heartbeatTimeout/20, heartbeatTimeout/20
 	addr, network := raft.NewInmemTransport("")
-	store, machine := raft.NewInmemStore(), fsm.New(sink{}, quiet)
+	store, machine := raft.NewInmemStore(), fsm.New(service, quiet)
 	r, err := raft.NewRaft(config, machine, store, store, raft.NewInmemSnapshotStore(), network)
 	must(t, err)
-	defer func() { must(t, r.Shutdown().Error()) }()
+	t.Cleanup(func() { must(t, r.Shutdown().Error()) })
 	must(t, r.BootstrapCluster(raft.Configuration{Servers: []raft.Server{{ID: "a", Address: addr}}}).Error())
 	node, err := raftonce.Attach(r, machine, raftonce.AttachConfig{Logger: quiet})
 	must(t, err)
-	defer func() { must(t, node.Close()) }()
+	t.Cleanup(func() { must(t, node.Close()) })
 	awaitReady(t, node)
+	return node, store
+}
 
+// exceedBudget writes more than an attached node lets its log grow by.
+func exceedBudget(t *testing.T, node *raftonce.Node) {
 	for range 140 {
 		_, err := node.Apply(bounded(t), make([]byte, 512<<10))
 		must(t, err)
 	}
+}
+
+func hasUsualTrailingLogs(node *raftonce.Node) bool {
+	return node.Raft().ReloadableConfig().TrailingLogs == raft.DefaultConfig().TrailingLogs
+}
+
+func TestAttachedServiceIsCompactedByBytes(t *testing.T) {
+	t.Parallel()
+	node, log := attachService(t, sink{})
+	exceedBudget(t, node)
 	waitfor.True(t, "the log to be cut", func() bool {
-		first, _ := store.FirstIndex()
-		return first > 1 && r.ReloadableConfig().TrailingLogs == config.TrailingLogs
+		first, _ := log.FirstIndex()
+		return first > 1 && hasUsualTrailingLogs(node)
 	})
+}
+
+type heldSink struct{ heldList }
+
+func (*heldSink) Apply(*raftonce.Context, []byte) ([]byte, error) { return nil, nil }
+
+func TestAttachedNodeClosesWhileItsProgramsOwnSnapshotRuns(t *testing.T) {
+	t.Parallel()
+	service := new(heldSink)
+	node, _ := attachService(t, service)
+	g, _ := holdSnapshot(t, node, &service.heldList)
+	defer g.open()
+	exceedBudget(t, node)
+	waitfor.True(t, "a snapshot to be due", func() bool { return !hasUsualTrailingLogs(node) })
+	closed := make(chan error, 1)
+	go func() { closed <- node.Close() }()
+	if must(t, waitfor.Value(t, "Close", closed)); !hasUsualTrailingLogs(node) {
+		t.Error("the program's TrailingLogs was not put back")
+	}
 }

@@ -11,7 +11,7 @@ import (
 type base struct {
 	term     uint64
 	snapshot position.Position
-	refuted  bool // that leader's log does not lead up to it
+	refuted  bool // some leader's log does not lead up to it
 }
 
 func (g *Guard) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
@@ -46,11 +46,21 @@ func (g *Guard) refutes(r *raft.Raft, req *raft.AppendEntriesRequest) (bool, err
 		if err != nil || term != req.Term {
 			return false, err // a deposed leader's log proves nothing, and raft refuses it
 		}
-		g.base = base{term: term, snapshot: position.Snapshot(r)}
+		g.rebase(r, term)
 	}
-	if g.base.snapshot.ContradictedBy(req) {
-		g.base.refuted = true
-		g.horizon.Refute()
+	if g.base.refuted || g.base.snapshot.ContradictedBy(req) {
+		g.refute()
 	}
 	return g.base.refuted, nil
+}
+
+// rebase must follow a fence.
+func (g *Guard) rebase(r *raft.Raft, term uint64) {
+	snapshot := position.Snapshot(r)
+	g.base = base{term: term, snapshot: snapshot, refuted: g.base.refuted && snapshot == g.base.snapshot}
+}
+
+func (g *Guard) refute() {
+	g.base.refuted = true
+	g.horizon.Refute()
 }

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/health"
 )
 
@@ -42,6 +44,7 @@ type Guard struct {
 
 type guarded struct {
 	node     atomic.Pointer[raft.Raft]
+	watched  bell.Bell
 	requests chan raft.RPC // unbuffered, so that raft has taken whatever was sent
 	once     sync.Once
 	closed   chan struct{}
@@ -56,16 +59,18 @@ type guarded struct {
 // raft's own transports do, set PreVoteDisabled in raft's Config. Shutting raft
 // down closes the guard, and inner with it.
 func NewGuard(inner raft.Transport) *Guard {
-	g := &Guard{Transport: inner, guarded: &guarded{requests: make(chan raft.RPC), closed: make(chan struct{})}}
+	g := &Guard{Transport: inner, guarded: &guarded{watched: bell.New(), requests: make(chan raft.RPC), closed: make(chan struct{})}}
 	g.running.Go(g.relay)
 	return g
 }
 
-// Watch names the raft that uses the guard. Until then, snapshots from a
-// leader are answered with an error, and the leader tries again.
+// Watch names the raft that uses the guard. Call it as soon as NewRaft returns:
+// requests wait for it, but only for a second. Until then, snapshots from a leader are
+// answered with an error, and votes and Restores are not checked.
 func (g *Guard) Watch(r *raft.Raft) {
 	g.node.Store(r)
 	g.horizon.Publish(r)
+	g.watched.Ring()
 }
 
 // SetHeartbeatHandler does nothing: see hashicorp/raft#695.
@@ -100,11 +105,13 @@ func (g *Guard) Close() (err error) {
 }
 
 func (g *Guard) relay() {
+	awaitWatch := sync.OnceFunc(g.awaitWatch)
 	for inner := g.Transport.Consumer(); ; {
 		select {
 		case <-g.closed:
 			return
 		case rpc := <-inner:
+			awaitWatch()
 			switch req := rpc.Command.(type) {
 			case *raft.AppendEntriesRequest:
 				g.judgeAppend(rpc, req)
@@ -116,6 +123,21 @@ func (g *Guard) relay() {
 				g.pass(rpc)
 			}
 		}
+	}
+}
+
+// awaitWatch holds back a request that has come while raft starts, which is just when a
+// vote may be torn. A program that never calls Watch must still get its requests.
+func (g *Guard) awaitWatch() {
+	if g.node.Load() != nil {
+		return
+	}
+	// Raft refuses this unread, once NewRaft is all but done.
+	g.ask(&raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax + 1}})
+	select {
+	case <-g.watched:
+	case <-time.After(time.Second):
+	case <-g.closed:
 	}
 }
 

@@ -24,8 +24,10 @@ func (c *cluster) awaitNotReady(attached *raftonce.Node, reason string) {
 	})
 }
 
-func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToASnapshot(t *testing.T) {
-	c := startCluster(t, options{})
+// loseRestore leaves a, cut off, with a Restore that b has gone on without. The
+// snapshot claims to be so many entries ahead.
+func loseRestore(t *testing.T, ahead uint64) (c *cluster, restored <-chan error) {
+	c = startCluster(t, options{})
 	c.found()
 	c.submit(c.a, 1, "one")
 	taken := c.a.Snapshot()
@@ -37,13 +39,19 @@ func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToASnapshot(t *testing
 	c.catchUp(c.a, c.b, c.c)
 
 	c.set(isolate(c.a.id))
-	before, restored := c.a.LastIndex(), make(chan error, 1)
-	go func() { restored <- c.a.Restore(meta, content, patience) }()
-	waitfor.True(t, "a to restore", func() bool { return c.a.LastIndex() > before+1 })
+	meta.Index += ahead
+	before, result := c.a.LastIndex(), make(chan error, 1)
+	go func() { result <- c.a.Restore(meta, content, patience) }()
+	waitfor.True(t, "a to restore", func() bool { return c.a.LastIndex() > max(before, meta.Index)+1 })
 	c.elect(c.b)
 	for i, cmd := range []string{"three", "four", "five"} {
 		c.submit(c.b, uint64(i+3), cmd)
 	}
+	return c, result
+}
+
+func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToALaterSnapshot(t *testing.T) {
+	c, restored := loseRestore(t, 0)
 	c.set(dropNone)
 	if waitfor.Value(t, "Restore to return", restored) == nil {
 		t.Fatal("the Restore has committed")
@@ -55,6 +63,19 @@ func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToASnapshot(t *testing
 	check(t, c.wait(c.b.Snapshot()))
 	waitfor.True(t, "a to be ready", func() bool { return attached.Ready() == nil })
 	c.expectState(c.a, 2, "one", "two", "three", "four", "five")
+}
+
+// The store would go on taking the Restore for its newest, and raft's log would keep its hole.
+func TestNoEarlierSnapshotIsPutOverARestoreThatNeverCommitted(t *testing.T) {
+	c, _ := loseRestore(t, 1000)
+	check(t, c.wait(c.b.Snapshot()))
+	c.set(dropNone)
+	snapshot := waitfor.Value(t, "a snapshot", c.b.shipped)
+	if err := c.b.resend(snapshot, c.a); err == nil || !strings.Contains(err.Error(), "never committed") {
+		t.Errorf("got the error %v", err)
+	}
+	c.awaitNotReady(c.attach(c.a), "a Restore that never committed")
+	c.expectState(c.a, 1, "one")
 }
 
 func TestAnAttachedFollowerIsNotReadyWhileItRestores(t *testing.T) {

@@ -9,7 +9,10 @@ import (
 	"github.com/raftonce/raftonce/internal/position"
 )
 
-var errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
+var (
+	errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
+	errRefuted   = errors.New("raftonce: this node's state is from a Restore that never committed, and only a snapshot of a later entry can replace it")
+)
 
 // judgeSnapshot answers for raft if the node has all that the snapshot holds. Among the
 // requests that the fence waits for may be the first copy of this one.
@@ -23,12 +26,20 @@ func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 		g.pass(rpc) // raft refuses an old term by itself
 		return
 	}
-	offered := position.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
-	if err == nil && (offered.Index > r.AppliedIndex() || g.base.refuted || offered.Contradicts(position.Snapshot(r))) {
-		g.base = base{}
-		g.horizon.Beyond(offered.Index)
-		g.pass(rpc)
-		return
+	if err == nil {
+		// Raft's store and log would go on from the Restore, if an earlier snapshot were put over it.
+		offered := position.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
+		if g.rebase(r, term); offered.Contradicts(g.base.snapshot) {
+			g.refute()
+		} else if offered.Index > r.AppliedIndex() {
+			g.base.term = 0 // so that the next request finds what came of it
+			g.horizon.Lost()
+			g.pass(rpc)
+			return
+		}
+		if g.base.refuted {
+			err = errRefuted
+		}
 	}
 	if _, drainErr := io.Copy(io.Discard, rpc.Reader); err == nil {
 		err = drainErr

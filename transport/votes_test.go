@@ -1,9 +1,15 @@
 package transport_test
 
 import (
+	"errors"
 	"testing"
+	"testing/synctest"
+	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/transport"
 )
 
 // Raft stores a vote's term and then its candidate (hashicorp/raft#661).
@@ -32,4 +38,33 @@ func TestAVoteThatACrashToreElectsNoCandidateWithAShorterLog(t *testing.T) {
 			t.Errorf("with unguarded=%v, a candidate that has every entry was refused", o.unguarded)
 		}
 	}
+}
+
+func TestATornVoteIsCheckedEvenIfItsRequestComesBeforeWatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config := raft.DefaultConfig()
+		config.LocalID, config.Logger = "b", hclog.NewNullLogger()
+		store := raft.NewInmemStore()
+		check(t, errors.Join(store.StoreLog(&raft.Log{Index: 1, Term: 1}),
+			store.SetUint64([]byte("CurrentTerm"), 2), store.SetUint64([]byte("LastVoteTerm"), 2), store.Set([]byte("LastVoteCand"), []byte("c"))))
+		_, inner := raft.NewInmemTransportWithTimeout("b", patience)
+		inner.Connect("b", inner)
+		guard := transport.NewGuard(inner)
+		var vote raft.RequestVoteResponse
+		answered := make(chan error)
+		go func() {
+			header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte("c"), Addr: []byte("c")}
+			answered <- inner.RequestVote("b", "b", &raft.RequestVoteRequest{RPCHeader: header, Term: 2}, &vote)
+		}()
+
+		time.Sleep(10 * time.Second) // as while raft restores its snapshot
+		r, err := raft.NewRaft(config, &raft.MockFSM{}, store, store, raft.NewInmemSnapshotStore(), guard)
+		check(t, err)
+		defer func() { check(t, r.Shutdown().Error()) }()
+		synctest.Wait()
+		guard.Watch(r)
+		if check(t, <-answered); vote.Granted {
+			t.Error("a candidate with an empty log got the vote")
+		}
+	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/future"
+	"github.com/raftonce/raftonce/internal/position"
 	"github.com/raftonce/raftonce/internal/replica"
 )
 
@@ -62,7 +63,7 @@ func (c *Compactor) Budget() int64 { return max(c.bytes, c.machine.SnapshotSize(
 // Run takes snapshots until ctx ends. Those that others take do not count, since
 // they may leave the log as long as it was.
 func (c *Compactor) Run(ctx context.Context) {
-	var cut replica.Volume
+	cut := volume{index: position.Snapshot(c.raft).Index}
 	for look := time.After(interval); ; {
 		select {
 		case o := <-c.orders:
@@ -75,11 +76,17 @@ func (c *Compactor) Run(ctx context.Context) {
 	}
 }
 
+// volume is how much log has been applied. Its index counts the entries that are not ours too.
+type volume struct {
+	bytes int64
+	index uint64
+}
+
 // cutIfDue returns the time until the next look. cut is the log's volume at the last cut.
-func (c *Compactor) cutIfDue(ctx context.Context, cut *replica.Volume) time.Duration {
-	now, budget := c.machine.Volume(), c.Budget()
-	entries := now.Entries - cut.Entries
-	bytes := now.Bytes - cut.Bytes + entries*entryCost
+func (c *Compactor) cutIfDue(ctx context.Context, cut *volume) time.Duration {
+	now, budget := volume{c.machine.LogBytes(), c.raft.AppliedIndex()}, c.Budget()
+	entries := int64(now.index - min(cut.index, now.index))
+	bytes := now.bytes - cut.bytes + entries*entryCost
 	if bytes < budget {
 		return interval
 	}
@@ -108,8 +115,15 @@ func (c *Compactor) take(ctx context.Context, trailing func(usual uint64) uint64
 			r.err = errors.Join(r.err, c.Tune(func(config *raft.ReloadableConfig) { config.TrailingLogs = usual }))
 		}()
 	}
-	r.taken = c.raft.Snapshot()
-	r.err = future.Await(ctx, r.taken)
+	// The call itself waits for a snapshot that someone else has asked for, or for raft's shutdown.
+	begun := make(chan raft.SnapshotFuture, 1)
+	go func() { begun <- c.raft.Snapshot() }()
+	select {
+	case r.taken = <-begun:
+		r.err = future.Await(ctx, r.taken)
+	case <-ctx.Done():
+		r.err = ctx.Err()
+	}
 	return r
 }
 

@@ -27,8 +27,9 @@ func (h *Horizon) AtLeast(committed uint64) {
 // Is notes what a leader has just said, in a request that fits this node's state.
 func (h *Horizon) Is(committed uint64) { h.set(committed, time.Now()) }
 
-// Beyond notes that a leader sends a snapshot, which says nothing of what follows it.
-func (h *Horizon) Beyond(index uint64) { h.set(index, time.Time{}) }
+// Lost notes that a leader sends a snapshot. That says nothing of what follows it, and
+// may not be committed itself.
+func (h *Horizon) Lost() { h.set(0, time.Time{}) }
 
 func (h *Horizon) set(committed uint64, heard time.Time) {
 	h.mu.Lock()

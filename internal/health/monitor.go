@@ -178,6 +178,12 @@ func (m *Monitor) Stuck() error {
 	return nil
 }
 
+// Refuted reports whether the node's state is from a Restore that never committed.
+func (m *Monitor) Refuted() bool {
+	_, _, refuted := horizonOf(m.cfg.Raft)
+	return refuted
+}
+
 // Behind returns an error unless the node knows that it keeps up with the log.
 func (m *Monitor) Behind() error {
 	if m.cfg.Machine.IsRestoring() {
@@ -199,8 +205,8 @@ func (m *Monitor) keepsUp() error {
 	committed, heard, refuted := horizonOf(r)
 	switch {
 	case refuted:
-		return errors.New("its state is from a Restore that never committed; take a snapshot on the leader, " +
-			"or remove this node and add it again with empty stores")
+		return errors.New("its state is from a Restore that never committed; " +
+			"remove this node, and add it again with empty stores")
 	case committed == 0:
 		return errors.New("it is catching up, and has yet to hear how far the log is committed")
 	case !m.pace.keepsUp(reached, committed, now) || reached+m.cfg.MaxLag < committed:

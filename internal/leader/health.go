@@ -25,7 +25,7 @@ type Cluster interface {
 	Leads() bool
 	// News wakes its one reader when those may have changed without raft.
 	News() <-chan struct{}
-	// StepAside makes another member lead.
+	// StepAside makes another member lead, unless it finds that this one can append after all.
 	StepAside(ctx context.Context) error
 }
 
@@ -50,7 +50,7 @@ func (s *Server) refused(sp *spell, t *term) {
 	sp.refusing = time.Now()
 	ctx, cancel := context.WithTimeout(s.closing, drainTimeout)
 	defer cancel()
-	s.Log.Error("this node leads but cannot append; stepping aside", "error", errors.Join(cause, s.Cluster.StepAside(ctx)))
+	s.Log.Error("this node leads but cannot append; stepping aside if that lasts", "error", errors.Join(cause, s.Cluster.StepAside(ctx)))
 }
 
 // Ready says why the node can neither serve clients nor send them to one that

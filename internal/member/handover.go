@@ -103,9 +103,26 @@ func (m *Member) HandOver() {
 // StepAside is for a leader that cannot append, as after an interrupted transfer
 // (hashicorp/raft#696). Raft would refuse another transfer, so this goes past it.
 func (m *Member) StepAside(ctx context.Context) error {
+	if m.endTransfer(ctx) {
+		return nil
+	}
 	to, err := m.successor(ctx, "")
 	if err != nil {
 		return err
 	}
 	return m.network.Nominate(raft.ServerID(m.ID), to)
+}
+
+// endTransfer reports whether raft takes entries again, once it has heard that the
+// target of its transfer is down. If it lost the lead first, it might never take another.
+func (m *Member) endTransfer(ctx context.Context) bool {
+	defer m.network.FailFast()()
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	for {
+		err := future.Await(ctx, m.Raft.Barrier(m.round()))
+		if !errors.Is(err, raft.ErrLeadershipTransferInProgress) || !m.pause(10*time.Millisecond) {
+			return err == nil
+		}
+	}
 }

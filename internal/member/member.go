@@ -5,7 +5,6 @@ package member
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -24,9 +23,6 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
 )
-
-var errUncommitted = errors.New("its state is from a Raft().Restore that was never committed, as the leader was deposed meanwhile; " +
-	"the cluster has gone on without it, so " + storage.Rejoin + " to rejoin")
 
 // Config is what a Member needs.
 type Config struct {
@@ -95,7 +91,7 @@ func Start(cfg Config) (_ *Member, err error) {
 	m.streams = peer.NewStreams(m.Addr())
 	m.network = peer.NewTransport(peer.Config{
 		Streams: m.streams, Dial: m.dialRaft, Log: cfg.RaftConfig.Logger,
-		Snapshot: cfg.Disk.SnapshotPlace, Contradicted: func() { m.fail(cfg.Disk.Blame(errUncommitted)) },
+		Snapshot: cfg.Disk.SnapshotPlace,
 	})
 	cfg.Disk.HoldBack(m.hold)
 	m.network.SetGate(m.identity.Stage != storage.CatchingUp, m.identity.Admission.Term)
@@ -121,6 +117,7 @@ func Start(cfg Config) (_ *Member, err error) {
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.running.Go(m.live)
 	m.running.Go(m.giveWayWhenStuck)
+	m.running.Go(m.stopIfRefuted)
 	m.running.Go(func() { m.compactor.Run(m.ctx) })
 	m.running.Go(func() { m.Health.Run(m.ctx) })
 	m.running.Go(func() { m.watcher.Run(m.ctx) })

@@ -6,10 +6,24 @@ import (
 	"math"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // holdBudgets bounds the log that is held back for a follower, in budgets of the compactor.
 const holdBudgets = 8
+
+var errUncommitted = errors.New("its state is from a Raft().Restore that was never committed, as the leader was deposed meanwhile; " +
+	"the cluster has gone on without it, so " + storage.Rejoin + " to rejoin")
+
+// stopIfRefuted stops a node on which the guard lets nothing apply any more.
+func (m *Member) stopIfRefuted() {
+	for m.pause(m.round() / 4) {
+		if m.Health.Refuted() {
+			m.fail(m.Disk.Blame(errUncommitted))
+		}
+	}
+}
 
 // hold tells the log what not to cut: a follower that is sent a snapshot needs all
 // that follows it, or it would be sent one after another.

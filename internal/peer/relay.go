@@ -49,7 +49,7 @@ func (t *Transport) prepare(rpc raft.RPC) error {
 		vouch(t.node.Load(), &req.RPCHeader, req.LastLogIndex)
 	case *raft.AppendEntriesRequest:
 		t.later.note(req.Term, raft.ServerID(req.ID))
-		return t.skipCovered(req)
+		t.skipCovered(req)
 	}
 	return nil
 }

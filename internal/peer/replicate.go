@@ -94,7 +94,7 @@ func (t *Transport) replicate(c *call, term uint64) error {
 func (t *Transport) awaitAnswer(failed *call, term uint64) (reachable bool) {
 	probe, answer := &raft.AppendEntriesRequest{RPCHeader: failed.request.GetRPCHeader(), Term: term}, new(raft.AppendEntriesResponse)
 	reachable = true
-	for start := time.Now(); t.replicatesTo(failed.to, term); {
+	for start := time.Now(); t.replicatesTo(failed.to, term) && !t.hasty.Load(); {
 		err := t.heartbeat(newCall(failed.to.ID, failed.to.Address, kindAppendEntries, probe, answer), term, answer)
 		if err == nil {
 			return reachable
@@ -111,6 +111,13 @@ func (t *Transport) awaitAnswer(failed *call, term uint64) (reachable bool) {
 		}
 	}
 	return false
+}
+
+// FailFast has failures reported at once, until it is undone. A transfer of the leadership
+// to a follower that is down cannot end while raft waits for one.
+func (t *Transport) FailFast() (undo func()) {
+	t.hasty.Store(true)
+	return func() { t.hasty.Store(false) }
 }
 
 // replicatesTo reports whether this node still leads term, with that member.

@@ -23,9 +23,7 @@ type Config struct {
 	Dial    Dial
 	// Snapshot is the place of the last entry in the newest snapshot on disk.
 	Snapshot func() position.Position
-	// Contradicted is told that the leader's log does not lead up to that snapshot.
-	Contradicted func()
-	Log          hclog.Logger
+	Log      hclog.Logger
 }
 
 // Transport speaks the protocol of raft's NetworkTransport, which serves the calls
@@ -42,6 +40,7 @@ type Transport struct {
 	running   sync.WaitGroup
 	muted     atomic.Bool
 	minTerm   atomic.Uint64
+	hasty     atomic.Bool // see FailFast
 	pool      pool
 	followers followers
 	later     later

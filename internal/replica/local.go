@@ -34,11 +34,8 @@ func (m *Machine) Done() uint64 { return m.done.Load() }
 // Pulses show whether the service is applying entries, and whether it is being read.
 func (m *Machine) Pulses() (applying, reading *health.Pulse) { return &m.applying, &m.reading }
 
-// Volume is an amount of log.
-type Volume struct{ Bytes, Entries int64 }
-
-// Volume is all that a service's machine has applied since it was made.
-func (m *Machine) Volume() Volume { return Volume{m.logBytes.Load(), m.logEntries.Load()} }
+// LogBytes is the size of all entries that a service's machine has applied since it was made.
+func (m *Machine) LogBytes() int64 { return m.logBytes.Load() }
 
 // SnapshotSize is that of the last snapshot that a service's machine wrote or read.
 func (m *Machine) SnapshotSize() int64 { return m.snapshotSize.Load() }

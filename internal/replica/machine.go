@@ -49,12 +49,12 @@ type Machine struct {
 	diverged    atomic.Uint64
 	version     uint64 // of the service
 
-	applying, reading    health.Pulse
-	midRestore           atomic.Bool
-	turns                turns
-	done                 atomic.Uint64 // the last entry finished
-	logBytes, logEntries atomic.Int64  // all that have been applied
-	snapshotSize         atomic.Int64
+	applying, reading health.Pulse
+	midRestore        atomic.Bool
+	turns             turns
+	done              atomic.Uint64 // the last entry finished
+	logBytes          atomic.Int64  // of all entries that have been applied
+	snapshotSize      atomic.Int64
 
 	mu      sync.Mutex // held whenever app runs, which keeps its calls apart
 	state   *state
@@ -84,7 +84,6 @@ func (m *Machine) Apply(l *raft.Log) any {
 		return errForeign
 	}
 	m.logBytes.Add(int64(len(l.Data)))
-	m.logEntries.Add(1)
 	var result *Result
 	err := m.apply(l.Index, func() error {
 		m.at = l.Index
