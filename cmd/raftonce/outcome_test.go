@@ -151,7 +151,12 @@ func isOrder(l *raft.Log) bool {
 	})
 }
 
-func isConfiguration(l *raft.Log) bool { return l.Type == raft.LogConfiguration }
+// listsMembers goes by their number, since a follower may store an earlier change only now.
+func listsMembers(n int) func(*raft.Log) bool {
+	return func(l *raft.Log) bool {
+		return l.Type == raft.LogConfiguration && len(raft.DecodeConfiguration(l.Data).Servers) == n
+	}
+}
 
 // awaitGone waits until a list no longer has text.
 func (c wiredCluster) awaitGone(list, text string) {
@@ -198,7 +203,7 @@ func (r result) wantDoneOrUnknown(t *testing.T, wayToKnow string) {
 func TestRemovalThatCommitsAfterItsLeaderIsDeposedIsNotCalledAFailure(t *testing.T) {
 	c := startWiredCluster(t, three...)
 	leader, followers := c.roles()
-	c.loseAcksOf(isConfiguration, leader, followers[1])
+	c.loseAcksOf(listsMembers(2), leader, followers[1])
 	c.tool("members", "remove", followers[0]).wantDoneOrUnknown(t, "`raftonce members list`")
 	c.awaitGone("members", `"`+followers[0]+`"`)
 }
@@ -209,7 +214,7 @@ func TestAdditionThatLosesItsLeaderIsNotCalledAFailure(t *testing.T) {
 	addr := c.peers["n4"]
 	delete(c.peers, "n4")
 	leader, followers := c.roles()
-	c.loseAcksOf(isConfiguration, leader, followers...)
+	c.loseAcksOf(listsMembers(4), leader, followers...)
 	c.tool("members", "add", "n4", addr).wantDoneOrUnknown(t, "`raftonce members list`")
 }
 
