@@ -4,8 +4,11 @@ import (
 	"errors"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -66,5 +69,57 @@ func TestDenialEndsAClientWhenItComesFromTheLeaderOrFromAllWhoAnswer(t *testing.
 				t.Fatalf("Err is %v", err)
 			}
 		})
+	}
+}
+
+// askThree returns the verdict that a client believes, when a has been its leader.
+func askThree(t *testing.T, first wire.Message, play func(addr string, far *actor)) (wire.Message, error) {
+	s := newStage(t, func(addr string, _ int, far *actor) { play(addr, far) })
+	f := newFinder(tcp.Dialer{Connect: s.connect}, []string{"a", "b", "c"})
+	f.leader, f.cluster = "a", clusterOf(ours)
+	link, answer, err := f.find(bounded(t), first, defaults)
+	if err == nil {
+		_ = link.Close()
+	}
+	return answer, err
+}
+
+func TestDenialOfAFormerLeaderDoesNotEndAClientThatReopens(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		answer, err := askThree(t, new(wire.Open), func(addr string, far *actor) {
+			far.greet()
+			far.say(map[string]wire.Message{"a": &wire.Ended{Reason: wire.Denied}, "b": welcome(), "c": new(wire.Redirect)}[addr])
+		})
+		if _, welcomed := answer.(*wire.Welcome); !welcomed {
+			t.Errorf("got %#v and the error %v", answer, err)
+		}
+	})
+}
+
+func TestFailuresFromBeforeADenialDoNotMakeItFinal(t *testing.T) {
+	for range 50 {
+		synctest.Test(t, func(t *testing.T) {
+			back := time.Now().Add(200 * time.Millisecond)
+			_, err := askThree(t, new(wire.Resume), func(addr string, far *actor) {
+				if time.Now().After(back) {
+					far.greet()
+					far.say(map[string]wire.Message{"a": welcome(), "b": &wire.Ended{Reason: wire.Denied}, "c": new(wire.Redirect)}[addr])
+				}
+			})
+			must(t, err)
+		})
+	}
+}
+
+func TestDenialOfAResumeInProtocol2IsFinalThoughNoNodeNamesTheLeader(t *testing.T) {
+	hello := ours
+	hello.Format = 2
+	leader := newNodeAs(t, always(hello), func(wire.Message) wire.Message { return &wire.Ended{Reason: wire.Denied} })
+	cutOff := newNode(t, func(wire.Message) wire.Message { return &wire.Redirect{Members: []string{leader.addr}} })
+	link, answer, err := newFinder(tcp.Dialer{}, []string{cutOff.addr}).find(bounded(t), new(wire.Resume), defaults)
+	must(t, err)
+	must(t, link.Close())
+	if ended, ok := answer.(*wire.Ended); !ok || ended.Reason != wire.Denied {
+		t.Fatalf("got %#v", answer)
 	}
 }

@@ -36,6 +36,8 @@ type search struct {
 	held     time.Time           // no attempt starts before this, unless one fails
 	crowded  backoff             // for when there is no slot
 	underWay int                 // attempts
+	named    string              // the leader, as a node has given it during this search
+	denied   time.Time           // when a node that may not lead first denied the client
 	ended    chan *attempt
 	running  sync.WaitGroup
 }
@@ -44,6 +46,7 @@ type search struct {
 type contact struct {
 	pace
 	failure error // the latest
+	failed  time.Time
 }
 
 // run returns the attempt that brought a leader's verdict.
@@ -97,10 +100,10 @@ func (s *search) next() (addr string, due time.Time) {
 }
 
 func (s *search) ask(ctx context.Context, addr string) {
-	now, greeted := time.Now(), func() {}
+	now, greeted := time.Now(), func(bool) {}
 	if s.dialer.TLS != nil {
 		var free bool
-		if greeted, free = takeSlot(s.underWay > 0); !free {
+		if greeted, free = takeSlot(addr, s.underWay > 0); !free {
 			s.held = now.Add(s.crowded.next())
 			return
 		}
@@ -114,7 +117,7 @@ func (s *search) ask(ctx context.Context, addr string) {
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		a.err = a.greet(bounded, s.dialer, s.hello)
-		if greeted(); a.err == nil {
+		if greeted(a.err == nil || (reached(a.err) && bounded.Err() == nil)); a.err == nil {
 			a.answer, a.err = a.exchange(bounded, s.first)
 		}
 		select {
@@ -138,17 +141,22 @@ func (s *search) judge(a *attempt) error {
 		return nil
 	case *wire.Ended:
 		// A denial is the one verdict that a follower may give, by rules that are out of date.
-		if m.Reason == wire.Denied && s.grant != nil && a.addr != s.leader {
-			return outcome.ErrDenied
+		// In protocol 2 it gives none for a Resume.
+		_, resumes := s.first.(*wire.Resume)
+		if m.Reason != wire.Denied || s.grant == nil || a.addr == s.named || (resumes && a.confirms) {
+			return nil
 		}
-		return nil
+		if s.denied.IsZero() {
+			s.denied = time.Now()
+		}
+		return outcome.ErrDenied
 	case *wire.Redirect:
 		s.learn(a.cluster, m.Members)
 		// Only news ends a pause, or followers would send a crowd straight back to a busy leader.
 		if m.Leader != "" && m.Leader != s.leader {
 			s.contact(m.Leader).hurry()
 		}
-		if s.leader = m.Leader; len(m.Members) == 0 {
+		if s.leader, s.named = m.Leader, m.Leader; len(m.Members) == 0 {
 			return errNoDirections
 		}
 		return errNotLeader
@@ -162,14 +170,16 @@ func (s *search) fail(a *attempt, failure error) {
 	s.underWay--
 	c := s.contact(a.addr)
 	c.fail(time.Now(), a.spare, a.handshake)
-	c.failure, s.held = failure, time.Time{}
+	c.failure, c.failed, s.held = failure, time.Now(), time.Time{}
 }
 
 // hopeless returns an error if the nodes' latest failures show that to go on is of no use.
 func (s *search) hopeless() error {
 	var failures []error
+	lasting := true // each node has failed a while after the first denial, so that was no blip
 	for _, addr := range s.candidates() {
-		failures = append(failures, s.contact(addr).failure)
+		c := s.contact(addr)
+		failures, lasting = append(failures, c.failure), lasting && c.failed.Sub(s.denied) >= maxPause
 	}
 	some := func(so func(error) bool) bool { return slices.ContainsFunc(failures, so) }
 	all := func(so func(error) bool) bool { return !some(func(err error) bool { return !so(err) }) }
@@ -180,7 +190,7 @@ func (s *search) hopeless() error {
 	case s.grant == nil && all(isRefusal) && errors.As(failures[0], &refusal):
 		// With a session at stake, a refusal is waited out: a certificate can be renewed.
 		return fmt.Errorf("%w (%s)", refusal, s.report())
-	case some(is(outcome.ErrDenied)) && !some(is(nil)) && !some(is(errNotLeader)):
+	case some(is(outcome.ErrDenied)) && lasting && !some(is(errNotLeader)):
 		// No node is left that could lead the client to a leader.
 		return outcome.ErrDenied
 	case all(is(errOtherCluster)):

@@ -240,6 +240,33 @@ func TestClientsOfOneProcessBeginAFewHandshakesAtATimeAndAllGetTheirs(t *testing
 	})
 }
 
+func TestFrozenNodeDoesNotKeepTheSlotsFromTheOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		crowd := 20 * slotsPerCore * runtime.GOMAXPROCS(0)
+		var movedOn sync.Map
+		ctx, cancel := context.WithTimeout(t.Context(), 4*maxSlotTime)
+		defer cancel()
+		var searching sync.WaitGroup
+		for i := range crowd {
+			dialer := tcp.Dialer{TLS: new(tls.Config), Connect: func(ctx context.Context, addr string) (net.Conn, error) {
+				if addr == "frozen" {
+					<-ctx.Done()
+				} else {
+					movedOn.Store(i, true)
+				}
+				return nil, net.ErrClosed
+			}}
+			searching.Go(func() { _, _, _ = newFinder(dialer, []string{"frozen", "b"}).find(ctx, new(wire.Open), nil) })
+		}
+		searching.Wait()
+		for i := range crowd {
+			if _, ok := movedOn.Load(i); !ok {
+				t.Fatal("a client has not come to the second node")
+			}
+		}
+	})
+}
+
 func TestBackoffSpreadsACrowdAndKeepsToItsBound(t *testing.T) {
 	const crowd = 100
 	pauses := map[time.Duration]bool{}
