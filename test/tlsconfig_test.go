@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io"
 	"net"
+	"reflect"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -74,6 +76,18 @@ func TestNoWayOfWritingATLSConfigLetsAStrangerIn(t *testing.T) {
 		"a hook that checks the cipher and the algorithm": func(c *tls.Config) {
 			trustHook(c, func(s tls.ConnectionState) bool {
 				return s.CipherSuite != 0 && s.PeerCertificates[0].PublicKeyAlgorithm == ca.root.Leaf.PublicKeyAlgorithm
+			})
+		},
+		"a hook that checks the kind of key": func(c *tls.Config) {
+			trustHook(c, func(s tls.ConnectionState) bool {
+				return reflect.TypeOf(s.PeerCertificates[0].PublicKey) == reflect.TypeOf(ca.root.Leaf.PublicKey)
+			})
+		},
+		"a hook that takes each serial number once": func(c *tls.Config) {
+			var seen sync.Map
+			trustHook(c, func(s tls.ConnectionState) bool {
+				_, again := seen.LoadOrStore(s.PeerCertificates[0].SerialNumber.String(), true)
+				return !again || signedBy(ca)(s)
 			})
 		},
 		"a hook that expects a verified chain": func(c *tls.Config) {

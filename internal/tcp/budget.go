@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"time"
 )
 
 const (
@@ -16,6 +17,11 @@ const (
 	// and its operators.
 	maxShare     = 1024
 	filesPerPort = 32
+
+	// A stranger is not closed for another's sake until it has had this long to begin its
+	// handshake, and then this long to finish. Or in a crowd, none would ever finish.
+	timeToBegin  = 100 * time.Millisecond
+	timeToFinish = 2 * time.Second
 )
 
 // files is the budget of this process. The limit is the process's, so all of its
@@ -41,7 +47,7 @@ type budget struct {
 	mu        sync.Mutex
 	ports     int
 	clients   int
-	strangers list.List // of net.Conn, oldest first
+	strangers list.List // of *seat, oldest first
 }
 
 // shares needs b.mu. Clients get an eighth of the limit however low that is.
@@ -57,18 +63,24 @@ func (b *budget) addPorts(n int) {
 	b.ports += n
 }
 
-// enter counts c as a stranger. To make room it closes the oldest, on whichever port.
+// enter counts c as a stranger. To make room it closes the oldest that has had its
+// time, on whichever port. It returns nil if none has.
 func (b *budget) enter(c net.Conn) *seat {
-	var oldest net.Conn
 	b.mu.Lock()
+	defer b.mu.Unlock()
+	now := time.Now()
 	if clients, strangers := b.shares(); b.strangers.Len() >= strangers+max(clients-b.clients, 0) {
-		oldest = b.strangers.Remove(b.strangers.Front()).(net.Conn)
+		oldest := b.strangers.Front()
+		for oldest != nil && oldest.Value.(*seat).safeUntil.After(now) {
+			oldest = oldest.Next()
+		}
+		if oldest == nil {
+			return nil
+		}
+		_ = b.strangers.Remove(oldest).(*seat).conn.Close()
 	}
-	s := &seat{budget: b, place: b.strangers.PushBack(c)}
-	b.mu.Unlock()
-	if oldest != nil {
-		_ = oldest.Close()
-	}
+	s := &seat{budget: b, conn: c, safeUntil: now.Add(timeToBegin)}
+	s.place = b.strangers.PushBack(s)
 	return s
 }
 
@@ -83,10 +95,19 @@ func (b *budget) checkRoom() error {
 
 // seat is one connection's part of a budget, whose mutex guards it.
 type seat struct {
-	budget   *budget
-	place    *list.Element // among the strangers, unless it has left them
-	isClient bool          // its hello said so
-	counted  bool          // among the clients
+	budget    *budget
+	conn      net.Conn
+	safeUntil time.Time
+	place     *list.Element // among the strangers, unless it has left them
+	isClient  bool          // its hello said so
+	counted   bool          // among the clients
+}
+
+// begin notes that the other side has begun its handshake.
+func (s *seat) begin() {
+	s.budget.mu.Lock()
+	defer s.budget.mu.Unlock()
+	s.safeUntil = time.Now().Add(timeToFinish)
 }
 
 // asClient marks the connection as a client's, and returns an error if there is no room for one.

@@ -1,9 +1,9 @@
 package tcp
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -72,32 +72,31 @@ func (h hooks) run(state tls.ConnectionState) (err error) {
 }
 
 // refuseForgery reports whether the hooks turn down the same connection with a certificate
-// that differs only in its key and its signature.
+// that differs only in its key. They must then take the real one again, or they may only be
+// counting their calls.
 func (h hooks) refuseForgery(state tls.ConnectionState) bool {
 	forged, err := forge(state.PeerCertificates[0])
 	if err != nil {
 		return false
 	}
-	state.PeerCertificates = slices.Concat([]*x509.Certificate{forged}, state.PeerCertificates[1:])
-	return h.run(state) != nil
+	fake := state
+	fake.PeerCertificates = slices.Concat([]*x509.Certificate{forged}, state.PeerCertificates[1:])
+	return h.run(fake) != nil && h.run(state) == nil
 }
 
+// forge puts another key of the same kind into a certificate, whose signature then fails.
 func forge(model *x509.Certificate) (*x509.Certificate, error) {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
+	other := bytes.Clone(model.RawSubjectPublicKeyInfo)
+	other[len(other)*3/4] ^= 1 // within an RSA modulus, or an Ed25519 key
+
+	if key, onCurve := model.PublicKey.(*ecdsa.PublicKey); onCurve {
+		fresh, err := ecdsa.GenerateKey(key.Curve, rand.Reader)
+		if err == nil {
+			other, err = x509.MarshalPKIXPublicKey(fresh.Public())
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	template := &x509.Certificate{
-		SerialNumber: model.SerialNumber, RawSubject: model.RawSubject, NotBefore: model.NotBefore, NotAfter: model.NotAfter,
-		ExtraExtensions: model.Extensions,
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, &x509.Certificate{RawSubject: model.RawIssuer}, key.Public(), key)
-	if err != nil {
-		return nil, err
-	}
-	forged, err := x509.ParseCertificate(der)
-	if err == nil { // or a hook that only demands an algorithm would seem to verify
-		forged.PublicKeyAlgorithm, forged.SignatureAlgorithm = model.PublicKeyAlgorithm, model.SignatureAlgorithm
-	}
-	return forged, err
+	return x509.ParseCertificate(bytes.Replace(model.Raw, model.RawSubjectPublicKeyInfo, other, 1))
 }

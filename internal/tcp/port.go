@@ -69,15 +69,27 @@ func (p *Port) accept() {
 	}
 }
 
+// awaitSeat leaves later connections in the listener's queue meanwhile, where they take no file.
+func (p *Port) awaitSeat(raw net.Conn) *seat {
+	for {
+		if seat := files.enter(raw); seat != nil {
+			return seat
+		}
+		time.Sleep(time.Millisecond)
+	}
+}
+
 func (p *Port) admit(raw net.Conn) {
+	seat := p.awaitSeat(raw)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conns == nil {
 		_ = raw.Close()
+		seat.leave()
 		return
 	}
 	p.conns[raw] = struct{}{}
-	seat, leave := files.enter(raw), p.strangers.enter(raw)
+	leave := p.strangers.enter(raw)
 
 	p.running.Go(func() {
 		serve, err := p.handshake(raw, seat, leave)
@@ -107,6 +119,7 @@ func (p *Port) handshake(raw net.Conn, seat *seat, leave func()) (func(), error)
 	}
 	if p.tls != nil {
 		leave()
+		seat.begin()
 		defer p.securing.enter(raw)()
 	}
 	c, err := secureServer(plain, p.tls)
@@ -118,6 +131,7 @@ func (p *Port) handshake(raw net.Conn, seat *seat, leave func()) (func(), error)
 		hello, err = c.readGreeting()
 	}
 	if err == nil {
+		seat.begin()
 		c.admit = func() error { return p.warnIfFull(seat.asClient()) }
 		hello, serve, err = p.greet(c, hello)
 	}
