@@ -11,12 +11,15 @@ import (
 type base struct {
 	term     uint64
 	snapshot position.Position
-	refuted  bool // some leader's log does not lead up to it
+	// refutedBy, if not 0, is an index by which that leader's log has left the snapshot out.
+	// Until that is committed, this node may yet be elected, and commit its own.
+	refutedBy uint64
 }
 
 func (g *Guard) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
 	r, through := g.node.Load(), position.Through(req)
 	heartbeat := through == position.Position{}
+	defer g.reportRefuted(req.Term, req.LeaderCommitIndex)
 	if r != nil && !heartbeat {
 		if refuted, err := g.refutes(r, req); refuted || err != nil {
 			// As if the log were empty, so that the leader sends a snapshot when it can.
@@ -48,19 +51,21 @@ func (g *Guard) refutes(r *raft.Raft, req *raft.AppendEntriesRequest) (bool, err
 		}
 		g.rebase(r, term)
 	}
-	if g.base.refuted || g.base.snapshot.ContradictedBy(req) {
-		g.refute()
+	if g.base.refutedBy == 0 && g.base.snapshot.ContradictedBy(req) {
+		g.base.refutedBy = position.Through(req).Index
 	}
-	return g.base.refuted, nil
+	return g.base.refutedBy != 0, nil
 }
 
 // rebase must follow a fence.
 func (g *Guard) rebase(r *raft.Raft, term uint64) {
-	snapshot := position.Snapshot(r)
-	g.base = base{term: term, snapshot: snapshot, refuted: g.base.refuted && snapshot == g.base.snapshot}
+	if snapshot := position.Snapshot(r); term != g.base.term || snapshot != g.base.snapshot {
+		g.base = base{term: term, snapshot: snapshot}
+	}
 }
 
-func (g *Guard) refute() {
-	g.base.refuted = true
-	g.horizon.Refute()
+func (g *Guard) reportRefuted(term, committed uint64) {
+	if term == g.base.term && g.base.refutedBy != 0 && committed >= g.base.refutedBy {
+		g.horizon.Refute()
+	}
 }

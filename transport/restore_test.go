@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/waitfor"
 )
@@ -24,9 +26,8 @@ func (c *cluster) awaitNotReady(attached *raftonce.Node, reason string) {
 	})
 }
 
-// loseRestore leaves a, cut off, with a Restore that b has gone on without. The
-// snapshot claims to be so many entries ahead.
-func loseRestore(t *testing.T, ahead uint64) (c *cluster, restored <-chan error) {
+// beginRestore leaves a, cut off, with a Restore whose snapshot claims to be so many entries ahead.
+func beginRestore(t *testing.T, ahead uint64) (c *cluster, restored <-chan error) {
 	c = startCluster(t, options{})
 	c.found()
 	c.submit(c.a, 1, "one")
@@ -43,11 +44,17 @@ func loseRestore(t *testing.T, ahead uint64) (c *cluster, restored <-chan error)
 	before, result := c.a.LastIndex(), make(chan error, 1)
 	go func() { result <- c.a.Restore(meta, content, patience) }()
 	waitfor.True(t, "a to restore", func() bool { return c.a.LastIndex() > max(before, meta.Index)+1 })
+	return c, result
+}
+
+// loseRestore has b go on without it.
+func loseRestore(t *testing.T, ahead uint64) (c *cluster, restored <-chan error) {
+	c, restored = beginRestore(t, ahead)
 	c.elect(c.b)
 	for i, cmd := range []string{"three", "four", "five"} {
 		c.submit(c.b, uint64(i+3), cmd)
 	}
-	return c, result
+	return c, restored
 }
 
 func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToALaterSnapshot(t *testing.T) {
@@ -63,6 +70,30 @@ func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToALaterSnapshot(t *te
 	check(t, c.wait(c.b.Snapshot()))
 	waitfor.True(t, "a to be ready", func() bool { return attached.Ready() == nil })
 	c.expectState(c.a, 2, "one", "two", "three", "four", "five")
+}
+
+func TestARestoreThatOneLeaderLeftOutCanStillCommit(t *testing.T) {
+	c, restored := beginRestore(t, 0)
+	c.set(func(from, to raft.ServerID, request any) bool { // b wins, but its entries reach only a
+		_, appends := request.(*raft.AppendEntriesRequest)
+		return from == c.a.id || (appends && to == c.c.id)
+	})
+	c.elect(c.b)
+	if waitfor.Value(t, "Restore to return", restored) == nil {
+		t.Fatal("the Restore has committed")
+	}
+	c.set(isolate(c.b.id))
+	attached := c.attach(c.a)
+	if err := attached.Ready(); err != nil && strings.Contains(err.Error(), "never committed") {
+		t.Errorf("it is given up too early: %v", err)
+	}
+	check(t, attached.Close()) // or its ticks could keep c from winning
+	for _, leader := range []*node{c.a, c.c} {
+		c.elect(leader)
+		check(t, c.wait(leader.Barrier(patience)))
+		c.catchUp(leader, c.a, c.c)
+	}
+	c.expectState(c.c, 1, "one")
 }
 
 // The store would go on taking the Restore for its newest, and raft's log would keep its hole.

@@ -30,14 +30,15 @@ func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 		// Raft's store and log would go on from the Restore, if an earlier snapshot were put over it.
 		offered := position.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
 		if g.rebase(r, term); offered.Contradicts(g.base.snapshot) {
-			g.refute()
+			g.base.refutedBy = offered.Index
 		} else if offered.Index > r.AppliedIndex() {
 			g.base.term = 0 // so that the next request finds what came of it
 			g.horizon.Lost()
 			g.pass(rpc)
 			return
 		}
-		if g.base.refuted {
+		if g.base.refutedBy != 0 {
+			g.horizon.Refute()
 			err = errRefuted
 		}
 	}

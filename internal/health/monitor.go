@@ -205,8 +205,8 @@ func (m *Monitor) keepsUp() error {
 	committed, heard, refuted := horizonOf(r)
 	switch {
 	case refuted:
-		return errors.New("its state is from a Restore that never committed; " +
-			"remove this node, and add it again with empty stores")
+		return errors.New("its snapshot does not fit the leader's log, as after a Restore that never committed; " +
+			"if that lasts under another leader too, remove this node, and add it again with empty stores")
 	case committed == 0:
 		return errors.New("it is catching up, and has yet to hear how far the log is committed")
 	case !m.pace.keepsUp(reached, committed, now) || reached+m.cfg.MaxLag < committed:
