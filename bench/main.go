@@ -38,13 +38,20 @@ func (e env) logf(format string, args ...any) { fmt.Fprintf(e.progress, format+"
 
 func main() {
 	serveIfChild()
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, stop := untilInterrupted()
 	err := run(ctx, os.Args[1:], os.Stdout, os.Stderr)
 	stop()
 	if err != nil && !errors.Is(err, flag.ErrHelp) {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
+}
+
+// untilInterrupted ignores SIGPIPE, so that a closed output leaves nothing behind. It must
+// not end the run: a client's write to a leader that was killed raises it too.
+func untilInterrupted() (context.Context, context.CancelFunc) {
+	signal.Ignore(syscall.SIGPIPE)
+	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
 func serveIfChild() { child.ServeIfChild(system.Runner{}, new(cluster.Node), new(cluster.Crowd)) }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/xml"
 	"errors"
 	"io"
@@ -81,6 +82,19 @@ func checkFile(t *testing.T, path string) {
 	}
 	if err := xml.Unmarshal(content, &chart); err != nil || !slices.Contains(chart.Texts, "Dragonboat") {
 		t.Errorf("the chart says %q: %v", chart.Texts, err)
+	}
+}
+
+func TestAWriteToABrokenConnectionIsNoInterrupt(t *testing.T) {
+	ctx, stop := untilInterrupted()
+	defer stop()
+	// Signals are passed on in the order of their numbers.
+	if err := errors.Join(syscall.Kill(os.Getpid(), syscall.SIGPIPE), syscall.Kill(os.Getpid(), syscall.SIGTERM)); err != nil {
+		t.Fatal(err)
+	}
+	<-ctx.Done()
+	if cause := context.Cause(ctx).Error(); !strings.Contains(cause, syscall.SIGTERM.String()) {
+		t.Errorf("the run has ended because of: %s", cause)
 	}
 }
 
