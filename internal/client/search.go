@@ -58,7 +58,7 @@ func (s *search) run(ctx context.Context) (*attempt, error) {
 		var ready <-chan time.Time
 		addr, due := s.next()
 		if addr != "" {
-			ready = time.After(time.Until(due))
+			ready = at(due)
 		}
 		select {
 		case <-ready:
@@ -76,6 +76,17 @@ func (s *search) run(ctx context.Context) (*attempt, error) {
 		}
 	}
 	return nil, fmt.Errorf("found no leader (%s): %w", s.report(), ctx.Err())
+}
+
+// at makes no timer for a time that has come. Under testing/synctest, Go 1.26's race
+// detector can crash when two goroutines read such timers at once.
+func at(due time.Time) <-chan time.Time {
+	if wait := time.Until(due); wait > 0 {
+		return time.After(wait)
+	}
+	now := make(chan time.Time)
+	close(now)
+	return now
 }
 
 func (s *search) contact(addr string) *contact {
