@@ -19,14 +19,14 @@ import (
 const (
 	// DefaultBytes is how far the log grows before a snapshot is taken.
 	DefaultBytes = 64 << 20
+	// EntryCost is what a store spends on an entry besides its content, roughly.
+	EntryCost = 64
 
 	interval   = 100 * time.Millisecond
 	retryPause = 10 * time.Second
 	// minTrailing stays well above the entries in flight, so that a follower a
 	// moment behind needs no snapshot.
 	minTrailing = 64
-	// entryCost is what a store spends on an entry besides its content, roughly.
-	entryCost = 64
 )
 
 // Compactor is safe for concurrent use.
@@ -86,7 +86,7 @@ type volume struct {
 func (c *Compactor) cutIfDue(ctx context.Context, cut *volume) time.Duration {
 	now, budget := volume{c.machine.LogBytes(), c.raft.AppliedIndex()}, c.Budget()
 	entries := int64(now.index - min(cut.index, now.index))
-	bytes := now.bytes - cut.bytes + entries*entryCost
+	bytes := now.bytes - cut.bytes + entries*EntryCost
 	if bytes < budget {
 		return interval
 	}

@@ -4,6 +4,8 @@ import (
 	"errors"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/compact"
 )
 
 // cutTogether bounds the entries that one write deletes, since appends wait behind it.
@@ -77,12 +79,11 @@ func (l heldLog) DeleteRange(first, last uint64) error {
 
 // fits reports whether the log has all that follows from, in no more than maxBytes.
 func (l heldLog) fits(from uint64, maxBytes int64) bool {
-	const entryCost = 64
 	index, err := l.LastIndex()
 	for ; err == nil && index > from && maxBytes >= 0; index-- {
 		var entry raft.Log
 		err = l.GetLog(index, &entry)
-		maxBytes -= int64(len(entry.Data)) + entryCost
+		maxBytes -= int64(len(entry.Data)) + compact.EntryCost
 	}
 	return err == nil && maxBytes >= 0
 }
