@@ -1,14 +1,7 @@
 package member
 
 import (
-	"cmp"
-	"errors"
-	"slices"
-	"time"
-
 	"github.com/hashicorp/raft"
-
-	"github.com/raftonce/raftonce/internal/health"
 )
 
 // Leader returns the member that leads, as far as this node knows. That is raft's word,
@@ -30,62 +23,3 @@ func (m *Member) Leads() bool {
 
 // News wakes its one reader when Leader may have changed without raft.
 func (m *Member) News() <-chan struct{} { return m.network.News() }
-
-// giveWayWhenStuck has another member stand if this one leads and is stuck. Raft's
-// heartbeats need neither the disk nor the service, so they would keep it in its place.
-func (m *Member) giveWayWhenStuck() {
-	var complained time.Time
-	for m.pause(m.Health.Interval()) {
-		stuck := m.Health.Longer(m.Health.Patience())
-		// A snapshot ahead of the commit index is a Restore, which would be lost with the lead.
-		if stuck == nil || !m.Leads() || m.Disk.SnapshotBegun() > m.Raft.CommitIndex() {
-			continue
-		}
-		if to, err := m.giveWay(stuck); err == nil {
-			m.Log.Error("this node leads but is stuck; giving way", "because", stuck.Error(), "to", string(to))
-		} else if time.Since(complained) > 10*time.Second && m.ctx.Err() == nil {
-			complained = time.Now()
-			m.Log.Warn("this node leads but is stuck, and cannot give way", "because", stuck.Error(), "error", err)
-		}
-		m.pause(m.round())
-	}
-}
-
-func (m *Member) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
-	voters := m.voters()
-	profiles, missing := m.survey(m.ctx, voters, func(some []Profile) bool { // a voter that is frozen must not hold this up
-		_, err := m.relief(stuck, some, len(voters))
-		return err == nil
-	})
-	best, err := m.relief(stuck, profiles, len(voters))
-	if err != nil {
-		return "", errors.Join(err, missing)
-	}
-	to := raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}
-	return to.ID, m.network.Nominate(raft.ServerID(m.ID), to)
-}
-
-// relief picks the one of these who would do best in place of this node, and would win.
-func (m *Member) relief(stuck *health.StuckError, others []Profile, voters int) (Profile, error) {
-	reached, commit := m.Health.Reached(), m.Raft.CommitIndex()
-	moving := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return !m.couldLead(p) || !stuck.Moving(p.Stalls) })
-	fit := slices.DeleteFunc(slices.Clone(moving), func(p Profile) bool {
-		return !stuck.Spares(p.Stalls) || p.LastIndex < commit || p.Reached+momentBehind < reached
-	})
-	if len(fit) == 0 {
-		return Profile{}, errors.New("no other voter is doing better")
-	}
-	best := slices.MaxFunc(fit, func(a, b Profile) int {
-		return cmp.Or(cmp.Compare(a.LastIndex, b.LastIndex), cmp.Compare(a.Reached, b.Reached))
-	})
-
-	// An election that it cannot win would only depose the one node that could go on.
-	votes := len(slices.DeleteFunc(moving, func(p Profile) bool { return p.LastIndex > best.LastIndex }))
-	if stuck.Work != health.Writing && best.LastIndex >= m.Raft.LastIndex() {
-		votes++
-	}
-	if votes <= voters/2 {
-		return Profile{}, errors.New("the other voters are no quorum without it")
-	}
-	return best, nil
-}
