@@ -275,13 +275,7 @@ func (c *ownCluster) followerOf(leader *ownMember) *ownMember {
 // snapshot takes a snapshot, and returns it.
 func (m *ownMember) snapshot(t testing.TB) (*raft.SnapshotMeta, []byte) {
 	t.Helper()
-	future := m.raft.Snapshot()
-	must(t, future.Error())
-	meta, source, err := future.Open()
-	must(t, err)
-	whole, err := io.ReadAll(source)
-	must(t, errors.Join(err, source.Close()))
-	return meta, whole
+	return snapshotOf(t, m.raft)
 }
 
 // markedEntries counts the entries of the log that have Extensions.

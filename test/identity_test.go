@@ -201,11 +201,7 @@ func TestNewcomerWhosePeersAreOfTwoClustersJoinsNeither(t *testing.T) {
 
 func TestRecoveredClusterThatHasGrownOutlivesAStrayRival(t *testing.T) {
 	t.Parallel()
-	s := startSite(t)
-	submit(t, s.dial(), "kept", "1")
-	for id := range sitePeers {
-		s.awaitItems(id, "kept")
-	}
+	s := startSiteWithACommand(t)
 	s.stop("a", "b", "c")
 	must(t, errors.Join(raftonce.Recover(s.config("a"), nil), raftonce.Recover(s.config("c"), nil), os.RemoveAll(s.config("b").Dir)))
 	s.start("a", "b")

@@ -36,6 +36,16 @@ func startSite(t *testing.T) *site {
 	return s
 }
 
+// startSiteWithACommand returns once every node has applied "kept".
+func startSiteWithACommand(t *testing.T) *site {
+	s := startSite(t)
+	submit(t, s.dial(), "kept", "1")
+	for id := range sitePeers {
+		s.awaitItems(id, "kept")
+	}
+	return s
+}
+
 func (s *site) connect(ctx context.Context, addr string) (net.Conn, error) {
 	port, up := s.ports.Load(addr)
 	if !up {
@@ -141,11 +151,7 @@ func TestRecoveredClusterNeverMixesWithOldMembers(t *testing.T) {
 // A newcomer may hear of the old cluster first, from a member that is still up.
 func TestTwoClustersRecoveredFromOneDoNotBothGoOn(t *testing.T) {
 	t.Parallel()
-	s := startSite(t)
-	submit(t, s.dial(), "kept", "1")
-	for id := range sitePeers {
-		s.awaitItems(id, "kept")
-	}
+	s := startSiteWithACommand(t)
 	s.stop("a", "b", "c")
 	must(t, errors.Join(raftonce.Recover(s.config("a"), nil), raftonce.Recover(s.config("b"), nil)))
 
@@ -160,11 +166,7 @@ func TestTwoClustersRecoveredFromOneDoNotBothGoOn(t *testing.T) {
 
 func TestNewcomerLeavesTheOldClusterForTheRecoveredOne(t *testing.T) {
 	t.Parallel()
-	s := startSite(t)
-	submit(t, s.dial(), "kept", "1")
-	for id := range sitePeers {
-		s.awaitItems(id, "kept")
-	}
+	s := startSiteWithACommand(t)
 	s.stop("a", "b")
 	waitfor.True(t, "c to have no leader", func() bool { return s.nodes["c"].Status().Leader == "" })
 	must(t, os.RemoveAll(s.config("b").Dir))

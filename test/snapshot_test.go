@@ -92,8 +92,9 @@ func TestOwnSnapshotThatEndsAfterANewerOneWasInstalledTakesNothingBack(t *testin
 	submit(t, client, "e", "5")
 }
 
-func snapshotOf(t *testing.T, node *raftonce.Node) (*raft.SnapshotMeta, []byte) {
-	taking := node.Raft().Snapshot()
+func snapshotOf(t testing.TB, r *raft.Raft) (*raft.SnapshotMeta, []byte) {
+	t.Helper()
+	taking := r.Snapshot()
 	must(t, taking.Error())
 	meta, source, err := taking.Open()
 	must(t, err)
@@ -106,7 +107,7 @@ func TestFollowersThatGotOnlyPartOfALostRestoreAreReadyAgain(t *testing.T) {
 	inBubble(t, nil, func(t *testing.T, b *bubble) {
 		old, first, second := b.roles()
 		applyMany(t, old, 5000, 16)
-		meta, content := snapshotOf(t, old.Node)
+		meta, content := snapshotOf(t, old.Raft())
 		meta.Index += 100_000
 		first.rate.Store(4 << 10)
 		second.rate.Store(4 << 10)
@@ -140,7 +141,7 @@ func TestLeaderThatIsDeposedDuringARestoreDoesNotRunOnWithIt(t *testing.T) {
 			must(t, c.CheckReplicas())
 			old := c.Leader()
 			node, service := c.Node(old), listOf(c, old)
-			meta, content := snapshotOf(t, node)
+			meta, content := snapshotOf(t, node.Raft())
 			meta.Index += story.ahead
 			submit(t, client, "b", "2")
 
