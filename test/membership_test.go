@@ -2,7 +2,9 @@ package test
 
 import (
 	"testing"
+	"time"
 
+	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
 )
 
@@ -49,4 +51,23 @@ func TestClientFollowsTheClusterBeyondTheOneNodeThatItWasGiven(t *testing.T) {
 	c.Remove(follower)
 	submit(t, client, "y", "2")
 	wantEverywhere(t, c, "x", "y")
+}
+
+func TestBusyClientHearsOfNewMembersBeforeItsOnlyNodeDies(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clustertest.Config{Nodes: 1, Configure: func(cfg *raftonce.Config) {
+		withStreamWindow(cfg)
+		cfg.SessionTTL = time.Hour // so that no keep-alive brings the news
+	}})
+	s := streamNumbers(t, c)
+	s.awaitProgress()
+	first := c.Leader()
+	c.Add()
+	c.Add()
+	awaitAllReady(t, c)
+	s.awaitProgress()
+
+	c.Kill(first)
+	c.Leader()
+	s.awaitProgress()
 }

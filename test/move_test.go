@@ -64,3 +64,26 @@ func TestAllNodesMoveAtOnce(t *testing.T) {
 		})
 	}
 }
+
+func TestIdleClientFollowsMembersThatMoveOneByOne(t *testing.T) {
+	t.Parallel()
+	w, peers := newTown(t), street("old", "n1", "n2", "n3")
+	nodes := w.startAll("", peers)
+	client := w.dial(peers["n1"])
+	submit(t, client, "x", "1")
+
+	leader := nodes["n1"].Status().Leader
+	for id := range nodes {
+		if id != leader {
+			nodes[id].stop()
+			peers = maps.Clone(peers)
+			maps.Copy(peers, street("new", id))
+			nodes[id] = w.start(id, id, peers)
+			awaitRecorded(t, nodes, peers)
+		}
+	}
+	// The client loses the last address of its Welcome, with no Redirect to help it.
+	w.refuse("client", peers[leader])
+	nodes[leader].stop()
+	submit(t, client, "y", "2")
+}

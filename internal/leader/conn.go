@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -19,17 +18,18 @@ var errOverCredit = errors.New("the client sent more than its credit")
 // conn is a connection that has a session. It is always read, so that floors
 // and keep-alives get through while commands wait.
 type conn struct {
-	term    *term
-	link    *tcp.Conn
-	session wire.Session
-	welcome *wire.Welcome
-	out     *sender
-	feed    feed
-	members []string       // as the client last heard them
-	leaving bool           // it has said goodbye
-	running sync.WaitGroup // the writer, and screenBatches
+	term     *term
+	link     *tcp.Conn
+	session  wire.Session
+	welcome  *wire.Welcome
+	out      *sender
+	feed     feed
+	confirms bool           // it speaks protocol 2
+	leaving  bool           // it has said goodbye
+	running  sync.WaitGroup // the writer, and screenBatches
 
 	// Guarded by term.mu.
+	members        []string        // as the client last heard them
 	floor          uint64          // the highest that the client has reported
 	events         wire.EventFloor // likewise
 	batches        []*wire.Batch   // not yet in an entry
@@ -43,16 +43,16 @@ type conn struct {
 	rewoundTo      uint64 // if not 0, batches past this number were sent before the client knew
 }
 
-func newConn(t *term, link *tcp.Conn, session wire.Session, welcome *wire.Welcome) *conn {
+func newConn(t *term, link *tcp.Conn, session wire.Session, welcome *wire.Welcome, confirms bool) *conn {
 	// A client that reads is owed one window of replies at the most.
 	out := newSender(link, 2*(welcome.WindowBytes+wire.MaxFrame))
-	return &conn{term: t, link: link, session: session, welcome: welcome, out: out, members: welcome.Members}
+	return &conn{term: t, link: link, session: session, welcome: welcome, out: out, confirms: confirms, members: welcome.Members}
 }
 
 func (c *conn) hangUp() { c.out.finish(nil) }
 
 // serve reads once awaiting, which ends with the first byte, is done.
-func (c *conn) serve(awaiting *sync.WaitGroup, confirms bool) error {
+func (c *conn) serve(awaiting *sync.WaitGroup) error {
 	defer c.running.Wait()
 	defer c.stopFeed()
 	defer c.out.abort()
@@ -67,7 +67,7 @@ func (c *conn) serve(awaiting *sync.WaitGroup, confirms bool) error {
 		return err
 	}
 	awaiting.Wait()
-	if confirms {
+	if c.confirms {
 		if err := c.awaitConfirm(); err != nil {
 			return err
 		}
@@ -120,8 +120,8 @@ func (c *conn) handle(m wire.Message) error {
 		c.term.mu.Lock()
 		c.raise(m.Floor, m.Events)
 		c.wantRenewal()
-		c.term.mu.Unlock()
 		c.pong()
+		c.term.mu.Unlock()
 	case *wire.Query:
 		return c.ask(m)
 	case *wire.Goodbye:
@@ -133,12 +133,4 @@ func (c *conn) handle(m wire.Message) error {
 		return fmt.Errorf("%w: %T within a session", wire.ErrMalformed, m)
 	}
 	return nil
-}
-
-func (c *conn) pong() {
-	pong := new(wire.Pong)
-	if _, members := c.term.addresses(); !slices.Equal(members, c.members) {
-		c.members, pong.Members = members, members
-	}
-	c.out.send(pong)
 }

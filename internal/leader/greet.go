@@ -107,8 +107,8 @@ func (t *term) admit(link *tcp.Conn, first wire.Message, session wire.Session, c
 	session.Epoch = welcome.Epoch
 	// An idle client must have time to notice silence, and find the next leader.
 	welcome.Patience = min(t.heartbeat(), welcome.TTL/3)
-	_, welcome.Members = t.addresses()
-	return newConn(t, link, session, welcome).serve(&awaiting, confirms)
+	welcome.Members = t.knownMembers()
+	return newConn(t, link, session, welcome, confirms).serve(&awaiting)
 }
 
 func refusal(v *replica.Verdict) wire.Message {

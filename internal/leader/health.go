@@ -23,7 +23,7 @@ type Cluster interface {
 	// that is this node. Raft itself may not know, if its disk hangs.
 	Leader() raft.Server
 	Leads() bool
-	// News wakes its one reader when those may have changed without raft.
+	// News wakes its one reader when those, or an address, may have changed without raft.
 	News() <-chan struct{}
 	// StepAside makes another member lead, unless it finds that this one can append after all.
 	StepAside(ctx context.Context) error

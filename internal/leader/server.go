@@ -82,7 +82,7 @@ func (s *Server) follow() {
 	woken := make(chan raft.Observation, 1)
 	observer := raft.NewObserver(woken, false, func(o *raft.Observation) bool {
 		switch o.Data.(type) {
-		case raft.RaftState, raft.LeaderObservation:
+		case raft.RaftState, raft.LeaderObservation, raft.PeerObservation:
 			return true
 		}
 		return false
@@ -116,9 +116,13 @@ func (s *Server) follow() {
 // lead runs one term, until raft's ends or an append fails.
 func (s *Server) lead(sp *spell, woken <-chan raft.Observation) {
 	t := startTerm(s, sp)
+	t.refreshMembers()
 	s.setTerm(t)
-	for s.Cluster.Leads() && s.Raft.CurrentTerm() == sp.number {
+	ticker := time.NewTicker(membersInterval)
+	defer ticker.Stop()
+	for ; s.Cluster.Leads() && s.Raft.CurrentTerm() == sp.number; t.refreshMembers() {
 		select {
+		case <-ticker.C:
 		case <-woken:
 		case <-s.Cluster.News():
 		case <-s.closing.Done():
@@ -171,22 +175,6 @@ func (s *Server) Close() (drained bool) {
 		}
 		return false
 	}
-}
-
-// addresses returns where clients can reach the leader, and all members.
-func (s *Server) addresses() (leader string, members []string) {
-	leaderID := s.Cluster.Leader().ID
-	for _, member := range s.Raft.GetConfiguration().Configuration().Servers {
-		addr := s.Cluster.Address(member)
-		if addr == "" || len(addr) > wire.MaxText || len(members) == wire.MaxMembers {
-			continue
-		}
-		members = append(members, addr)
-		if member.ID == leaderID {
-			leader = addr
-		}
-	}
-	return leader, members
 }
 
 // heartbeat is raft's heartbeat timeout.

@@ -26,6 +26,7 @@ type term struct {
 
 	mu       sync.Mutex
 	conns    map[uint64]*conn // by epoch
+	members  []string         // their addresses; replaced, never modified
 	requests []request        // at most one for each connection or caller that waits
 	renewals []*conn          // heard from since their last record
 	calls    []*call          // from this process; see maxCalls

@@ -88,6 +88,9 @@ func (m *Member) meet(ctx context.Context, theirs wire.Hello) error {
 	if len(m.heard) >= maxHeard {
 		clear(m.heard) // the next handshakes fill it again
 	}
+	if m.heard[theirs.ID].Addr != theirs.Addr {
+		m.news.Ring()
+	}
 	m.heard[theirs.ID] = theirs
 	return nil
 }

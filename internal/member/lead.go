@@ -21,5 +21,5 @@ func (m *Member) Leads() bool {
 	return m.Raft.State() == raft.Leader && term <= m.Raft.CurrentTerm()
 }
 
-// News wakes its one reader when Leader may have changed without raft.
-func (m *Member) News() <-chan struct{} { return m.network.News() }
+// News wakes its one reader when Leader or an Address may have changed without raft.
+func (m *Member) News() <-chan struct{} { return m.news }

@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/compact"
 	"github.com/raftonce/raftonce/internal/failover"
 	"github.com/raftonce/raftonce/internal/health"
@@ -58,6 +59,7 @@ type Member struct {
 	process   uuid.UUID     // tells this node from another that was started on a copy of its directory
 	unique    chan struct{} // closed once no such node has been found
 	callers   callers
+	news      bell.Bell
 
 	ctx     context.Context // ends when the member stops its own work
 	stop    context.CancelFunc
@@ -82,6 +84,7 @@ func Start(cfg Config) (_ *Member, err error) {
 		process:  uuid.New(),
 		unique:   make(chan struct{}),
 		callers:  callers{strangers: make(chan wire.Hello, 1)},
+		news:     bell.New(),
 		changing: make(chan struct{}, 1),
 		heard:    map[string]wire.Hello{},
 	}
@@ -91,7 +94,7 @@ func Start(cfg Config) (_ *Member, err error) {
 	m.streams = peer.NewStreams(m.Addr())
 	m.network = peer.NewTransport(peer.Config{
 		Streams: m.streams, Dial: m.dialRaft, Log: cfg.RaftConfig.Logger,
-		Snapshot: cfg.Disk.SnapshotPlace,
+		Snapshot: cfg.Disk.SnapshotPlace, News: m.news,
 	})
 	cfg.Disk.HoldBack(m.hold)
 	m.network.SetGate(m.identity.Stage != storage.CatchingUp, m.identity.Admission.Term)

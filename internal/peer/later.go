@@ -34,6 +34,3 @@ func (t *Transport) Latest() (term uint64, leader raft.ServerID) {
 	defer t.later.mu.Unlock()
 	return t.later.term, t.later.leader
 }
-
-// News wakes its one reader when Latest has changed.
-func (t *Transport) News() <-chan struct{} { return t.later.news }

@@ -23,7 +23,9 @@ type Config struct {
 	Dial    Dial
 	// Snapshot is the place of the last entry in the newest snapshot on disk.
 	Snapshot func() position.Position
-	Log      hclog.Logger
+	// News, if not nil, rings when Latest changes.
+	News bell.Bell
+	Log  hclog.Logger
 }
 
 // Transport speaks the protocol of raft's NetworkTransport, which serves the calls
@@ -62,7 +64,7 @@ func NewTransport(cfg Config) *Transport {
 		requests:  make(chan raft.RPC),
 		pool:      pool{ctx: cfg.Streams.ctx, dial: cfg.Dial, presence: &cfg.Streams.presence, idle: map[raft.Server][]*line{}},
 		followers: followers{all: map[raft.Server]follower{}},
-		later:     later{news: bell.New()},
+		later:     later{news: cfg.News},
 	}
 	t.running.Go(t.relay)
 	t.running.Go(t.pool.sweep)
