@@ -195,3 +195,21 @@ func TestCertificateOfAPublicAuthorityOpensNothing(t *testing.T) {
 	config.ClientCAs = ca.pool
 	wantNoClusterWithAStranger(t, foundWith(t, config, anyone))
 }
+
+func TestHookThatTrustsTheChainShownLetsNoStrangerIn(t *testing.T) {
+	t.Parallel()
+	ca, other := newAuthority(t), newAuthority(t)
+	config := ca.config(raftonce.RolePeer, "n1")
+	trustHook(config, func(s tls.ConnectionState) bool {
+		chain := s.PeerCertificates
+		return chain[0].Issuer.CommonName == ca.root.Leaf.Subject.CommonName && (len(chain) == 1 || chain[0].CheckSignatureFrom(chain[1]) == nil)
+	})
+	addr := startAlone(t, raftonce.Config{ID: "n1", Service: newList(), Security: raftonce.Security{TLS: config}}).Addr()
+	submit(t, dialWith(t, ca.client(addr, "n1", "")), "a", "1")
+
+	stranger := impostor(t, ca, raftonce.RolePeer, "n1")
+	shown := other.issue(raftonce.RolePeer, "n1")
+	shown.Certificate = append(shown.Certificate, other.root.Certificate...)
+	stranger.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return shown, nil }
+	wantDialRefused(t, raftonce.ClientConfig{Addrs: []string{addr}, TLS: stranger}, "turned down our TLS")
+}

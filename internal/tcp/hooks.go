@@ -1,15 +1,11 @@
 package tcp
 
 import (
-	"bytes"
 	"cmp"
-	"crypto/ecdsa"
-	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"slices"
 )
 
 // A config can leave verifying to hooks of its own. Some of those verify, against
@@ -29,7 +25,7 @@ func backHooks(config *tls.Config, authorities *x509.CertPool) {
 			return h.run(state)
 		}
 		refusal := h.run(state)
-		if refusal == nil && h.refuseForgery(state) {
+		if refusal == nil && h.refuseForgeries(state) {
 			return nil
 		}
 		return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: cmp.Or(refusal, err)}
@@ -71,32 +67,16 @@ func (h hooks) run(state tls.ConnectionState) (err error) {
 	return err
 }
 
-// refuseForgery reports whether the hooks turn down the same connection with a certificate
-// that differs only in its key. They must then take the real one again, or they may only be
-// counting their calls.
-func (h hooks) refuseForgery(state tls.ConnectionState) bool {
-	forged, err := forge(state.PeerCertificates[0])
-	if err != nil {
-		return false
-	}
-	fake := state
-	fake.PeerCertificates = slices.Concat([]*x509.Certificate{forged}, state.PeerCertificates[1:])
-	return h.run(fake) != nil && h.run(state) == nil
-}
-
-// forge puts another key of the same kind into a certificate, whose signature then fails.
-func forge(model *x509.Certificate) (*x509.Certificate, error) {
-	other := bytes.Clone(model.RawSubjectPublicKeyInfo)
-	other[len(other)*3/4] ^= 1 // within an RSA modulus, or an Ed25519 key
-
-	if key, onCurve := model.PublicKey.(*ecdsa.PublicKey); onCurve {
-		fresh, err := ecdsa.GenerateKey(key.Curve, rand.Reader)
-		if err == nil {
-			other, err = x509.MarshalPKIXPublicKey(fresh.Public())
-		}
-		if err != nil {
-			return nil, err
+// refuseForgeries reports whether the hooks turn down the same connection with each chain
+// that a stranger could have made from this one. They must then take the real one again, or
+// they may only be counting their calls.
+func (h hooks) refuseForgeries(state tls.ConnectionState) bool {
+	for _, forge := range []forger{swapKey, signAnew} {
+		fake := state
+		var err error
+		if fake.PeerCertificates, err = forge(state.PeerCertificates); err != nil || h.run(fake) == nil {
+			return false
 		}
 	}
-	return x509.ParseCertificate(bytes.Replace(model.Raw, model.RawSubjectPublicKeyInfo, other, 1))
+	return h.run(state) == nil
 }
