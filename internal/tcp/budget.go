@@ -20,6 +20,7 @@ const (
 
 	// A stranger is not closed for another's sake until it has had this long to begin its
 	// handshake, and then this long to finish. Or in a crowd, none would ever finish.
+	// Only half of them get the longer time, or those that stall would hold up the listener's queue.
 	timeToBegin  = 100 * time.Millisecond
 	timeToFinish = 2 * time.Second
 )
@@ -48,6 +49,7 @@ type budget struct {
 	ports     int
 	clients   int
 	strangers list.List // of *seat, oldest first
+	finishing int       // the strangers that have been given timeToFinish
 }
 
 // shares needs b.mu. Clients get an eighth of the limit however low that is.
@@ -77,7 +79,9 @@ func (b *budget) enter(c net.Conn) *seat {
 		if oldest == nil {
 			return nil
 		}
-		_ = b.strangers.Remove(oldest).(*seat).conn.Close()
+		evicted := oldest.Value.(*seat)
+		evicted.unlist()
+		_ = evicted.conn.Close()
 	}
 	s := &seat{budget: b, conn: c, safeUntil: now.Add(timeToBegin)}
 	s.place = b.strangers.PushBack(s)
@@ -99,15 +103,36 @@ type seat struct {
 	conn      net.Conn
 	safeUntil time.Time
 	place     *list.Element // among the strangers, unless it has left them
-	isClient  bool          // its hello said so
-	counted   bool          // among the clients
+	finishing bool
+	isClient  bool // its hello said so
+	counted   bool // among the clients
 }
 
 // begin notes that the other side has begun its handshake.
 func (s *seat) begin() {
-	s.budget.mu.Lock()
-	defer s.budget.mu.Unlock()
-	s.safeUntil = time.Now().Add(timeToFinish)
+	b := s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if _, strangers := b.shares(); s.place != nil && !s.finishing && b.finishing < (strangers+1)/2 {
+		s.finishing = true
+		b.finishing++
+	}
+	if s.finishing {
+		s.safeUntil = time.Now().Add(timeToFinish)
+	} else {
+		s.safeUntil = time.Now().Add(timeToBegin)
+	}
+}
+
+// unlist takes the seat out of the strangers, if it is among them. It needs the budget's mutex.
+func (s *seat) unlist() {
+	if s.place != nil {
+		s.budget.strangers.Remove(s.place)
+	}
+	if s.finishing {
+		s.budget.finishing--
+	}
+	s.place, s.finishing = nil, false
 }
 
 // asClient marks the connection as a client's, and returns an error if there is no room for one.
@@ -131,7 +156,7 @@ func (s *seat) settle() error {
 		s.counted = true
 		b.clients++
 	}
-	b.strangers.Remove(s.place)
+	s.unlist()
 	return nil
 }
 
@@ -139,7 +164,7 @@ func (s *seat) settle() error {
 func (s *seat) leave() {
 	s.budget.mu.Lock()
 	defer s.budget.mu.Unlock()
-	s.budget.strangers.Remove(s.place)
+	s.unlist()
 	if s.counted {
 		s.budget.clients--
 	}

@@ -17,25 +17,22 @@ func (c countedClose) Close() error {
 	return nil
 }
 
-func TestAStrangerMakesRoomOnlyOnceItHasHadItsTime(t *testing.T) {
+func TestHalfOfTheStrangersGetTimeToFinishAndTheRestMakeRoomSoon(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var (
 			b      budget
 			closed int
 		)
-		b.clients, _ = b.shares()
-		conn := countedClose{closed: &closed}
-		for _, strangers := b.shares(); b.strangers.Len() < strangers-1; {
-			b.enter(conn).begin()
-		}
-		b.enter(conn) // which stays silent
+		clients, strangers := b.shares()
+		b.clients = clients
 		for _, step := range []struct {
 			wait   time.Duration
 			closed int
-		}{{0, 0}, {timeToBegin, 1}, {timeToBegin, 1}, {timeToFinish, 2}} {
+		}{{0, 0}, {timeToBegin / 2, 0}, {timeToBegin / 2, strangers / 2}, {timeToFinish, strangers}} {
 			time.Sleep(step.wait)
-			if s := b.enter(conn); s != nil {
-				s.begin()
+			closed = 0
+			for s := b.enter(countedClose{closed: &closed}); s != nil; s = b.enter(countedClose{closed: &closed}) {
+				s.begin() // and then it stalls
 			}
 			if closed != step.closed {
 				t.Fatalf("%d have been closed; want %d", closed, step.closed)

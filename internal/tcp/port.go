@@ -69,18 +69,27 @@ func (p *Port) accept() {
 	}
 }
 
-// awaitSeat leaves later connections in the listener's queue meanwhile, where they take no file.
+// awaitSeat leaves later connections in the listener's queue meanwhile, where they take
+// no file. It returns nil if the port closes.
 func (p *Port) awaitSeat(raw net.Conn) *seat {
 	for {
 		if seat := files.enter(raw); seat != nil {
 			return seat
 		}
-		time.Sleep(time.Millisecond)
+		select {
+		case <-time.After(time.Millisecond):
+		case <-p.closed:
+			return nil
+		}
 	}
 }
 
 func (p *Port) admit(raw net.Conn) {
 	seat := p.awaitSeat(raw)
+	if seat == nil {
+		_ = raw.Close()
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.conns == nil {
