@@ -26,6 +26,13 @@ func (c *cluster) awaitNotReady(attached *raftonce.Node, reason string) {
 	})
 }
 
+func wantNeverCommitted(t *testing.T, refusal error) {
+	t.Helper()
+	if refusal == nil || !strings.Contains(refusal.Error(), "never committed") {
+		t.Errorf("got the error %v", refusal)
+	}
+}
+
 // beginRestore leaves a, cut off, with a Restore whose snapshot claims to be so many entries ahead.
 func beginRestore(t *testing.T, ahead uint64) (c *cluster, restored <-chan error) {
 	c = startCluster(t, options{})
@@ -73,7 +80,15 @@ func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToALaterSnapshot(t *te
 }
 
 func TestARestoreThatOneLeaderLeftOutCanStillCommit(t *testing.T) {
+	t.Run("that leader sends entries", func(t *testing.T) { commitRestoreLate(t, false) })
+	t.Run("that leader sends an old snapshot", func(t *testing.T) { commitRestoreLate(t, true) })
+}
+
+func commitRestoreLate(t *testing.T, cutsLog bool) {
 	c, restored := beginRestore(t, 0)
+	if cutsLog {
+		check(t, c.wait(c.b.Snapshot()))
+	}
 	c.set(func(from, to raft.ServerID, request any) bool { // b wins, but its entries reach only a
 		_, appends := request.(*raft.AppendEntriesRequest)
 		return from == c.a.id || (appends && to == c.c.id)
@@ -81,6 +96,9 @@ func TestARestoreThatOneLeaderLeftOutCanStillCommit(t *testing.T) {
 	c.elect(c.b)
 	if waitfor.Value(t, "Restore to return", restored) == nil {
 		t.Fatal("the Restore has committed")
+	}
+	if cutsLog {
+		wantNeverCommitted(t, c.b.resend(waitfor.Value(t, "a snapshot", c.b.shipped), c.a))
 	}
 	c.set(isolate(c.b.id))
 	attached := c.attach(c.a)
@@ -102,9 +120,7 @@ func TestNoEarlierSnapshotIsPutOverARestoreThatNeverCommitted(t *testing.T) {
 	check(t, c.wait(c.b.Snapshot()))
 	c.set(dropNone)
 	snapshot := waitfor.Value(t, "a snapshot", c.b.shipped)
-	if err := c.b.resend(snapshot, c.a); err == nil || !strings.Contains(err.Error(), "never committed") {
-		t.Errorf("got the error %v", err)
-	}
+	wantNeverCommitted(t, c.b.resend(snapshot, c.a))
 	c.awaitNotReady(c.attach(c.a), "a Restore that never committed")
 	c.expectState(c.a, 1, "one")
 }

@@ -38,7 +38,7 @@ func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 			return
 		}
 		if g.base.refutedBy != 0 {
-			g.horizon.Refute()
+			g.reportRefuted(term, offered.Index)
 			err = errRefuted
 		}
 	}
