@@ -123,3 +123,93 @@ func TestDenialOfAResumeInProtocol2IsFinalThoughNoNodeNamesTheLeader(t *testing.
 		t.Fatalf("got %#v", answer)
 	}
 }
+
+var denial = &wire.Ended{Reason: wire.Denied}
+
+// Attached nodes with no ClientAddr: a and c both authorize the client, and hold an election.
+func TestOneStaleFollowerEndsNoClientDuringAnElection(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		_, err := askThree(t, new(wire.Open), func(addr string, far *actor) {
+			far.greet()
+			switch {
+			case addr == "b":
+				far.say(denial)
+			case addr == "a" && time.Since(start) > 3*time.Second:
+				far.say(welcome())
+			default:
+				far.say(new(wire.Redirect))
+			}
+		})
+		if err != nil {
+			t.Fatalf("after %v: %v", time.Since(start), err)
+		}
+	})
+}
+
+// The leader authorizes the client, and its verdict waits behind a slow entry.
+func TestStaleFollowersEndNoClientWhoseLeaderIsSlow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		_, err := askThree(t, new(wire.Open), func(addr string, far *actor) {
+			if far.greet(); addr != "a" {
+				far.say(denial)
+				return
+			}
+			far.stall(time.Until(start.Add(14 * time.Second)))
+			far.say(welcome())
+		})
+		if err != nil {
+			t.Fatalf("after %v: %v", time.Since(start), err)
+		}
+	})
+}
+
+// While a and c are down, b denies twice, seconds apart, and authorizes the client in between.
+func TestTwoBlipsAreNoLastingDenial(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, denials := time.Now(), 0
+		_, err := askThree(t, new(wire.Open), func(addr string, far *actor) {
+			switch since := time.Since(start); {
+			case since > 10*time.Second:
+				far.greet()
+				far.say(welcome())
+			case addr != "b":
+			case denials == 0 || (denials == 1 && since > 5*time.Second):
+				denials++
+				far.greet()
+				far.say(denial)
+			default:
+				far.greet()
+				far.say(&wire.Redirect{Members: []string{"a", "b", "c"}})
+			}
+		})
+		if err != nil {
+			t.Fatalf("after %v and %d denials: %v", time.Since(start), denials, err)
+		}
+	})
+}
+
+// b names a as the leader once. Seconds later a is back, as a follower with old rules.
+func TestDenialOfANodeThatHasBeenDownSinceItLedIsNotFinal(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start, told := time.Now(), false
+		answer, err := askThree(t, new(wire.Open), func(addr string, far *actor) {
+			switch since := time.Since(start); {
+			case addr == "b" && !told:
+				told = true
+				far.greet()
+				far.say(&wire.Redirect{Leader: "a", Members: []string{"a", "b", "c"}})
+			case addr == "a" && since > 5*time.Second:
+				far.greet()
+				far.say(denial)
+			case addr == "c" && since > 5500*time.Millisecond:
+				far.greet()
+				far.say(welcome())
+			}
+		})
+		if _, ok := answer.(*wire.Welcome); !ok {
+			t.Fatalf("after %v: %#v, %v", time.Since(start), answer, err)
+		}
+	})
+}

@@ -37,7 +37,6 @@ type search struct {
 	crowded  backoff             // for when there is no slot
 	underWay int                 // attempts
 	named    string              // the leader, as a node has given it during this search
-	denied   time.Time           // when a node that may not lead first denied the client
 	ended    chan *attempt
 	running  sync.WaitGroup
 }
@@ -47,6 +46,7 @@ type contact struct {
 	pace
 	failure error // the latest
 	failed  time.Time
+	denied  time.Time // since when it has done nothing but deny the client, or zero
 }
 
 // run returns the attempt that brought a leader's verdict.
@@ -144,6 +144,7 @@ func (s *search) judge(a *attempt) error {
 	if a.err != nil {
 		return a.err
 	}
+	_, resumes := s.first.(*wire.Resume)
 	switch m := a.answer.(type) {
 	case *wire.Welcome:
 		s.learn(a.cluster, m.Members)
@@ -153,12 +154,8 @@ func (s *search) judge(a *attempt) error {
 	case *wire.Ended:
 		// A denial is the one verdict that a follower may give, by rules that are out of date.
 		// In protocol 2 it gives none for a Resume.
-		_, resumes := s.first.(*wire.Resume)
 		if m.Reason != wire.Denied || s.grant == nil || a.addr == s.named || (resumes && a.confirms) {
 			return nil
-		}
-		if s.denied.IsZero() {
-			s.denied = time.Now()
 		}
 		return outcome.ErrDenied
 	case *wire.Redirect:
@@ -167,7 +164,8 @@ func (s *search) judge(a *attempt) error {
 		if m.Leader != "" && m.Leader != s.leader {
 			s.contact(m.Leader).hurry()
 		}
-		if s.leader, s.named = m.Leader, m.Leader; len(m.Members) == 0 {
+		s.leader, s.named = m.Leader, m.Leader
+		if resumes && len(m.Members) == 0 { // which is how a follower denies a Resume
 			return errNoDirections
 		}
 		return errNotLeader
@@ -182,15 +180,31 @@ func (s *search) fail(a *attempt, failure error) {
 	c := s.contact(a.addr)
 	c.fail(time.Now(), a.spare, a.handshake)
 	c.failure, c.failed, s.held = failure, time.Now(), time.Time{}
+	if !errors.Is(failure, outcome.ErrDenied) {
+		c.denied = time.Time{}
+	} else if c.denied.IsZero() {
+		c.denied = c.failed
+	}
+	if a.addr == s.named && a.answer == nil {
+		s.named = "" // it may come back as a follower
+	}
+}
+
+// denialLasts reports whether some node denies the client, and every node has failed a
+// while after that began, so that it was no blip.
+func (s *search) denialLasts() bool {
+	candidates := s.candidates()
+	return slices.ContainsFunc(candidates, func(denier string) bool {
+		since := s.contact(denier).denied
+		return !since.IsZero() && !slices.ContainsFunc(candidates, func(addr string) bool { return s.contact(addr).failed.Sub(since) < maxPause })
+	})
 }
 
 // hopeless returns an error if the nodes' latest failures show that to go on is of no use.
 func (s *search) hopeless() error {
 	var failures []error
-	lasting := true // each node has failed a while after the first denial, so that was no blip
 	for _, addr := range s.candidates() {
-		c := s.contact(addr)
-		failures, lasting = append(failures, c.failure), lasting && c.failed.Sub(s.denied) >= maxPause
+		failures = append(failures, s.contact(addr).failure)
 	}
 	some := func(so func(error) bool) bool { return slices.ContainsFunc(failures, so) }
 	all := func(so func(error) bool) bool { return !some(func(err error) bool { return !so(err) }) }
@@ -201,8 +215,8 @@ func (s *search) hopeless() error {
 	case s.grant == nil && all(isRefusal) && errors.As(failures[0], &refusal):
 		// With a session at stake, a refusal is waited out: a certificate can be renewed.
 		return fmt.Errorf("%w (%s)", refusal, s.report())
-	case some(is(outcome.ErrDenied)) && lasting && !some(is(errNotLeader)):
-		// No node is left that could lead the client to a leader.
+	case s.denialLasts() && !some(is(errNotLeader)) && !some(is(errNoAnswer)):
+		// No node is left that could lead the client to a leader, or be one that is slow.
 		return outcome.ErrDenied
 	case all(is(errOtherCluster)):
 		return fmt.Errorf("%w: its cluster is gone (%s)", outcome.Ended(wire.Restored), s.report())
