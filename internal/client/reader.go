@@ -30,7 +30,10 @@ func (v *conversation) read() error {
 		case *wire.Events:
 			err = v.receive(m)
 		case *wire.Pong:
-			if pongs++; pongs > 1 {
+			if len(m.Members) == 0 { // or else it may answer nothing
+				pongs++
+			}
+			if pongs > 1 {
 				v.progressed.Store(true)
 			}
 			v.finder.learn(v.finder.cluster, m.Members)

@@ -107,7 +107,7 @@ func (t *term) admit(link *tcp.Conn, first wire.Message, session wire.Session, c
 	session.Epoch = welcome.Epoch
 	// An idle client must have time to notice silence, and find the next leader.
 	welcome.Patience = min(t.heartbeat(), welcome.TTL/3)
-	welcome.Members = t.knownMembers()
+	welcome.Members = t.refreshMembers()
 	return newConn(t, link, session, welcome, confirms).serve(&awaiting)
 }
 

@@ -2,8 +2,10 @@ package leader
 
 import (
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -27,34 +29,60 @@ func (s *Server) addresses() (leader string, members []string) {
 	return leader, members
 }
 
-// refreshMembers tells clients at once if the members have changed: this node may be
-// the last that they know of. Only one goroutine calls it, so no old list follows a new one.
-func (t *term) refreshMembers() {
-	_, members := t.addresses()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if slices.Equal(members, t.members) {
-		return
-	}
-	t.members = members
-	for _, c := range t.conns {
-		if c.confirms { // in protocol 1, a Pong only ever answers a Ping
-			c.pong()
+// members is the addresses that a term gives its clients.
+type members struct {
+	changed bell.Bell // they may have
+	looks   atomic.Uint64
+
+	// Guarded by term.mu.
+	addrs []string // replaced, never modified
+	look  uint64   // the one that found addrs
+}
+
+// watchMembers has a goroutine to itself, because the user's ClientAddr may be slow.
+func (t *term) watchMembers() {
+	ticker := time.NewTicker(membersInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-t.members.changed:
+		case <-t.ctx.Done():
+			return
+		}
+		if t.members.looks.Load() > 0 { // or else no client has come yet
+			t.refreshMembers()
 		}
 	}
 }
 
-func (t *term) knownMembers() []string {
+// refreshMembers returns the members' addresses. If they have changed it tells clients at
+// once: this node may be the last that they know of.
+func (t *term) refreshMembers() []string {
+	look := t.members.looks.Add(1)
+	_, addrs := t.addresses()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.members
+	if look < t.members.look {
+		return t.members.addrs // a later look has overtaken this one
+	}
+	changed := !slices.Equal(addrs, t.members.addrs)
+	t.members.addrs, t.members.look = addrs, look
+	if changed {
+		for _, c := range t.conns {
+			if c.confirms { // in protocol 1, a Pong only ever answers a Ping
+				c.pong()
+			}
+		}
+	}
+	return addrs
 }
 
 // pong sends a Pong, with the members unless the client has them. The caller holds term.mu.
 func (c *conn) pong() {
 	pong := new(wire.Pong)
-	if !slices.Equal(c.members, c.term.members) {
-		c.members, pong.Members = c.term.members, c.term.members
+	if addrs := c.term.members.addrs; !slices.Equal(c.members, addrs) {
+		c.members, pong.Members = addrs, addrs
 	}
 	c.out.send(pong)
 }

@@ -116,13 +116,9 @@ func (s *Server) follow() {
 // lead runs one term, until raft's ends or an append fails.
 func (s *Server) lead(sp *spell, woken <-chan raft.Observation) {
 	t := startTerm(s, sp)
-	t.refreshMembers()
 	s.setTerm(t)
-	ticker := time.NewTicker(membersInterval)
-	defer ticker.Stop()
-	for ; s.Cluster.Leads() && s.Raft.CurrentTerm() == sp.number; t.refreshMembers() {
+	for ; s.Cluster.Leads() && s.Raft.CurrentTerm() == sp.number; t.members.changed.Ring() {
 		select {
-		case <-ticker.C:
 		case <-woken:
 		case <-s.Cluster.News():
 		case <-s.closing.Done():

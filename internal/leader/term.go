@@ -23,10 +23,10 @@ type term struct {
 	settings wire.Settings // the server's, with the cluster's incarnation
 	landed   atomic.Bool   // an append has worked
 	outbox   outbox
+	members  members
 
 	mu       sync.Mutex
 	conns    map[uint64]*conn // by epoch
-	members  []string         // their addresses; replaced, never modified
 	requests []request        // at most one for each connection or caller that waits
 	renewals []*conn          // heard from since their last record
 	calls    []*call          // from this process; see maxCalls
@@ -46,9 +46,10 @@ type request struct {
 func startTerm(s *Server, sp *spell) *term {
 	t := &term{Server: s, spell: sp, settings: s.Settings, wake: bell.New(), ready: make(chan struct{}), conns: map[uint64]*conn{}}
 	t.settings.Cluster = s.Cluster.Incarnation()
-	t.outbox.wake = bell.New()
+	t.outbox.wake, t.members.changed = bell.New(), bell.New()
 	t.ctx, t.end = context.WithCancelCause(context.Background())
 	s.running.Go(newCommitter(t).run)
+	s.running.Go(t.watchMembers)
 	return t
 }
 
