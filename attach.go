@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/compact"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/replica"
@@ -83,6 +84,7 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 		Effects:   cfg.Effects.inner(),
 		Check:     cfg.Check,
 		Cluster:   n.cluster,
+		WallClock: harness.WallClock(cfg.Listener),
 		Authorize: cfg.Security.authorizer(RoleClient, n.log),
 		Log:       n.log,
 	})

@@ -102,6 +102,7 @@ func (n *Node) start(cfg *Config) error {
 		Machine:   n.machine,
 		Settings:  settings,
 		Cluster:   n.member,
+		WallClock: harness.WallClock(cfg.Listener),
 		Effects:   cfg.Effects.inner(),
 		Check:     cfg.Check,
 		Authorize: cfg.Security.authorizer(RoleClient, n.log),

@@ -3,6 +3,9 @@
 package harness
 
 import (
+	"net"
+	"time"
+
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/replica"
@@ -13,6 +16,9 @@ type Hooks interface {
 	// WrapTransport may put faults between the network and the guard. The result
 	// must implement raft.WithPreVote and raft.WithClose.
 	WrapTransport(raft.Transport) raft.Transport
+
+	// Now is the node's wall clock. It is the one hook that an attached node calls.
+	Now() time.Time
 
 	// Started is called before Start returns.
 	Started(Inside)
@@ -25,4 +31,12 @@ type Inside struct {
 	Crash func() error
 	// Snapshot takes one, and keeps no more of the log than trailing entries.
 	Snapshot func(trailing uint64) error
+}
+
+// WallClock returns that of a node with this listener.
+func WallClock(l net.Listener) func() time.Time {
+	if hooks, ok := l.(Hooks); ok {
+		return hooks.Now
+	}
+	return time.Now
 }

@@ -8,14 +8,15 @@ import (
 
 // clock stamps entries with time, and says when time alone calls for one.
 type clock struct {
+	wall     func() time.Time
 	interval time.Duration // between ticks
 	stamped  time.Time     // the previous entry, or the start of the term
 	ticked   time.Time     // zero at first: a term ticks at once, or short ones would expire nobody
 }
 
 // newClock returns a clock fine enough for things that live for ttl.
-func newClock(ttl time.Duration) clock {
-	return clock{interval: min(max(ttl/16, time.Millisecond), time.Second), stamped: time.Now()}
+func newClock(ttl time.Duration, wall func() time.Time) clock {
+	return clock{wall: wall, interval: min(max(ttl/16, time.Millisecond), time.Second), stamped: time.Now()}
 }
 
 // stamp returns the times for a new entry. The step is capped: a leader that
@@ -24,7 +25,7 @@ func (c *clock) stamp() (wall int64, step time.Duration) {
 	now := time.Now()
 	step = min(now.Sub(c.stamped), 2*c.interval)
 	c.stamped = now
-	return now.UnixNano(), step
+	return c.wall().UnixNano(), step
 }
 
 // untilTick is the time to the next tick. With nothing that can expire or fall
@@ -39,8 +40,7 @@ func (c *clock) untilTick(p replica.Progress) time.Duration {
 // untilDue is the time until an entry would deliver something. It goes by the
 // log's time as that entry would set it, which may be ahead of our wall clock.
 func (c *clock) untilDue(p replica.Progress) time.Duration {
-	now := time.Now()
-	logTime := max(now.UnixNano(), p.Now+int64(min(now.Sub(c.stamped), 2*c.interval)))
+	logTime := max(c.wall().UnixNano(), p.Now+int64(min(time.Since(c.stamped), 2*c.interval)))
 	if p.Due <= logTime {
 		return 0
 	}

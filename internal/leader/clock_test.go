@@ -13,7 +13,7 @@ import (
 func TestStepsFollowTimeButNotAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ttl = 8 * time.Second
-		c := newClock(ttl)
+		c := newClock(ttl, time.Now)
 		time.Sleep(30 * time.Millisecond)
 		if wall, step := c.stamp(); step != 30*time.Millisecond || wall != time.Now().UnixNano() {
 			t.Errorf("after 30ms, the step is %v and the wall time %d", step, wall)
@@ -28,7 +28,7 @@ func TestStepsFollowTimeButNotAStall(t *testing.T) {
 // Were the first tick an interval away, a run of short terms would have none.
 func TestTermTicksAtOnceIfASessionCanExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newClock(time.Minute)
+		c := newClock(time.Minute, time.Now)
 		if wait := c.untilTick(replica.Progress{Sessions: 1}); wait > 0 {
 			t.Errorf("the first tick is %v away", wait)
 		}

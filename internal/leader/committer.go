@@ -25,7 +25,7 @@ type committer struct {
 func newCommitter(t *term) *committer {
 	return &committer{
 		term:    t,
-		clock:   newClock(min(t.Settings.SessionTTL, t.Settings.KeyRetention)),
+		clock:   newClock(min(t.Settings.SessionTTL, t.Settings.KeyRetention), t.WallClock),
 		slots:   make(chan struct{}, entriesInFlight),
 		flights: make(chan flight, entriesInFlight),
 	}
@@ -147,7 +147,7 @@ func (c *committer) land() {
 
 func (c *committer) warnOfSkew() {
 	const tolerated = 5 * time.Second
-	if ahead := time.Until(time.Unix(0, c.Machine.Progress().Now)); ahead > tolerated {
+	if ahead := time.Unix(0, c.Machine.Progress().Now).Sub(c.WallClock()); ahead > tolerated {
 		c.Log.Warn("the log's time is ahead of this node's clock; one of the leaders had a wrong clock", "by", ahead)
 	}
 }

@@ -40,6 +40,7 @@ type Config struct {
 	// Authorize judges a client that wants a session with that name, or none.
 	Authorize func(link *tcp.Conn, name string) error
 	Cluster   Cluster
+	WallClock func() time.Time
 	Log       *slog.Logger
 }
 

@@ -67,8 +67,7 @@ type Member struct {
 	fatal   chan error
 
 	changing chan struct{} // holds a token while this node changes the membership
-
-	saving sync.Mutex // held while the identity is changed and stored
+	saving   chan struct{} // and while the identity is changed and stored, which a disk can make long
 
 	mu       sync.Mutex
 	identity storage.Identity
@@ -86,6 +85,7 @@ func Start(cfg Config) (_ *Member, err error) {
 		callers:  callers{strangers: make(chan wire.Hello, 1)},
 		news:     bell.New(),
 		changing: make(chan struct{}, 1),
+		saving:   make(chan struct{}, 1),
 		heard:    map[string]wire.Hello{},
 	}
 	if m.identity, err = cfg.Disk.Identify(cfg.ID); err != nil {
@@ -203,8 +203,8 @@ func (m *Member) Identity() storage.Identity {
 
 // become changes the identity, on disk first.
 func (m *Member) become(change func(*storage.Identity)) error {
-	m.saving.Lock()
-	defer m.saving.Unlock()
+	m.saving <- struct{}{}
+	defer func() { <-m.saving }()
 	identity := m.Identity()
 	change(&identity)
 	if err := m.Disk.SaveIdentity(identity); err != nil {
@@ -225,6 +225,7 @@ func (m *Member) Fatal() <-chan error { return m.fatal }
 // Close shuts raft down. closePort must close the port and wait for its handlers.
 func (m *Member) Close(closePort func()) error {
 	m.stop()
+	m.awaitRestore()
 	stopped := m.Raft.Shutdown()
 	_ = m.network.Close() // first, or raft would wait for peers that do not answer
 	closePort()

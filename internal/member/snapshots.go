@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -22,6 +23,15 @@ func (m *Member) stopIfRefuted() {
 		if m.Health.Refuted() {
 			m.fail(m.Disk.Blame(errUncommitted))
 		}
+	}
+}
+
+// awaitRestore waits for a Raft().Restore that is under way, and lets no other begin. Raft
+// panics if it is shut down while the machine restores for one.
+func (m *Member) awaitRestore() {
+	m.Disk.SealSnapshots()
+	for m.Raft.State() == raft.Leader && m.Raft.AppliedIndex() < m.Disk.SnapshotBegun() {
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

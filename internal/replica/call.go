@@ -54,6 +54,12 @@ func (m *Machine) startCall(origin Origin) *Call {
 	return &m.call
 }
 
+// BareCall returns a session's call that belongs to no machine: its time stands still,
+// and what is emitted on it is dropped. With it, tests run a service as a plain FSM.
+func BareCall(index uint64) *Call {
+	return &Call{state: &state{Head: wire.Head{Index: index}}, origin: Origin{Kind: FromSession}, owner: wire.Outermost}
+}
+
 // Now is the log's time.
 func (c *Call) Now() time.Time { return time.Unix(0, c.state.Now).UTC() }
 

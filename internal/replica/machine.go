@@ -56,7 +56,7 @@ type Machine struct {
 	logBytes          atomic.Int64  // of all entries that have been applied
 	snapshotSize      atomic.Int64
 
-	mu      sync.Mutex // held whenever app runs, which keeps its calls apart
+	mu      lock // held whenever app runs, which keeps its calls apart
 	state   *state
 	call    Call
 	history history
@@ -71,10 +71,17 @@ type Machine struct {
 	err      error
 }
 
+// lock is a mutex that may be held while a service sleeps. Under testing/synctest, a wait
+// for a sync.Mutex would keep the clock from moving, and so that sleep from ending.
+type lock chan struct{}
+
+func (l lock) Lock()   { l <- struct{}{} }
+func (l lock) Unlock() { <-l }
+
 // New returns a machine that has seen no entry.
 func New(app App, log *slog.Logger) *Machine {
 	empty := newState(wire.Head{})
-	return &Machine{app: app, log: log, failed: make(chan struct{}), restoring: bell.New(), state: empty, progress: empty.progress()}
+	return &Machine{app: app, log: log, mu: make(lock, 1), failed: make(chan struct{}), restoring: bell.New(), state: empty, progress: empty.progress()}
 }
 
 // Apply runs one committed entry, and returns a *Result or an error.

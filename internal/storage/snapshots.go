@@ -11,7 +11,10 @@ import (
 	"github.com/raftonce/raftonce/internal/position"
 )
 
-var errCancelled = errors.New("the snapshot was cancelled")
+var (
+	errCancelled = errors.New("the snapshot was cancelled")
+	errSealed    = errors.New("the node is closing")
+)
 
 // snapshots is the snapshot store as raft sees it. It shows only the newest, since the
 // log after an older one may be gone, and it keeps the log in step with that one.
@@ -23,6 +26,7 @@ type snapshots struct {
 	mu     sync.Mutex
 	newest raft.SnapshotMeta
 	begun  uint64 // the index of the snapshot that was begun last, unless that has failed
+	sealed bool
 	unread string // a snapshot that has replaced the log, and that raft has yet to restore
 }
 
@@ -94,6 +98,9 @@ func (s *snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.sealed {
+		return nil, errors.Join(errSealed, inner.Cancel())
+	}
 	s.begun = max(s.begun, index)
 	return &sink{SnapshotSink: inner, store: s, index: index, term: term}, nil
 }
@@ -159,4 +166,11 @@ func (d *Disk) SnapshotBegun() uint64 {
 	d.snapshots.mu.Lock()
 	defer d.snapshots.mu.Unlock()
 	return max(d.snapshots.begun, d.snapshots.newest.Index)
+}
+
+// SealSnapshots lets no more snapshots begin.
+func (d *Disk) SealSnapshots() {
+	d.snapshots.mu.Lock()
+	defer d.snapshots.mu.Unlock()
+	d.snapshots.sealed = true
 }
