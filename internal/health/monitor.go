@@ -47,10 +47,11 @@ type Config struct {
 type Monitor struct {
 	cfg Config
 
-	mu     sync.Mutex
-	gauges [len(causesFirst)]gauge
-	pace   pace
-	rest   rest
+	mu      sync.Mutex
+	gauges  [len(causesFirst)]gauge
+	pace    pace
+	contact contact
+	rest    rest
 }
 
 // rest is a time in which the machine has had nothing to do.
@@ -203,15 +204,20 @@ func (m *Monitor) keepsUp() error {
 		return nil
 	}
 	committed, heard, refuted := horizonOf(r)
+	inTouch := m.contact.holds(heard, now, max(maxDelay, 3*m.cfg.CommitTimeout))
+	keepsUp := m.pace.keepsUp(reached, committed, now)
+	if !inTouch {
+		m.pace.lose()
+	}
 	switch {
 	case refuted:
 		return errors.New("its snapshot does not fit the leader's log, as after a Restore that never committed; " +
 			"if that lasts under another leader too, remove this node, and add it again with empty stores")
 	case committed == 0:
 		return errors.New("it is catching up, and has yet to hear how far the log is committed")
-	case !m.pace.keepsUp(reached, committed, now) || reached+m.cfg.MaxLag < committed:
+	case !keepsUp || reached+m.cfg.MaxLag < committed:
 		return fmt.Errorf("it is catching up, and has applied entry %d of %d", reached, committed)
-	case now.Sub(heard) > max(maxDelay, 3*m.cfg.CommitTimeout):
+	case !inTouch:
 		return fmt.Errorf("it may be catching up: it has applied entry %d, and has not heard lately how far the log is committed", reached)
 	}
 	return nil

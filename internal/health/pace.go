@@ -27,3 +27,31 @@ func (p *pace) keepsUp(applied, commit uint64, now time.Time) bool {
 
 // late reports whether the target has been out of reach for too long.
 func (p *pace) late(now time.Time) bool { return now.Sub(p.since) >= maxDelay }
+
+// lose is for a node that does not know the commit index. The next one that it hears of may be
+// long past, so it must reach that before it counts as keeping up.
+func (p *pace) lose() { *p = pace{} }
+
+// stragglers is how long after a silence a request may still be one that was sent before it.
+const stragglers = 100 * time.Millisecond
+
+// contact tells whether what a follower has heard of the commit index is recent.
+type contact struct {
+	lost    bool
+	resumed time.Time // when the first request came after that
+}
+
+// holds must be called every second or so. heard is zero while a snapshot is on its way.
+func (c *contact) holds(heard, now time.Time, limit time.Duration) bool {
+	switch {
+	case heard.IsZero():
+		return false
+	case now.Sub(heard) > limit:
+		*c = contact{lost: true}
+	case c.lost && c.resumed.IsZero():
+		c.resumed = heard
+	case c.lost:
+		c.lost = heard.Sub(c.resumed) < stragglers
+	}
+	return !c.lost
+}
