@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
 // Cluster is a running cluster that belongs to one test.
@@ -25,7 +26,7 @@ type Cluster struct {
 // Start starts a cluster, and waits until it has a leader.
 //
 // When the test ends, the nodes and the clients from [Cluster.Dial] are stopped,
-// and the test fails if any term had two leaders. A test that has failed shows
+// and the test fails if any term had two leaders, or Config.Invariant was broken. A test that has failed shows
 // the last 400 lines of the cluster's log.
 func Start(t testing.TB, cfg Config) *Cluster {
 	t.Helper()
@@ -40,13 +41,13 @@ func Start(t testing.TB, cfg Config) *Cluster {
 }
 
 func (c *Cluster) close() {
-	log := c.rig.Log.String() // before the shutdown fills it
+	log := c.rig.Log.Last(400) // before the shutdown fills it
 	var closing sync.WaitGroup
 	for _, client := range c.clients {
 		closing.Go(func() { _ = client.Close() })
 	}
 	closing.Wait()
-	for _, err := range []error{c.rig.Close(), c.rig.Journal.TwoLeaders()} {
+	for _, err := range []error{c.rig.Close(), c.rig.Journal.TwoLeaders(), c.rig.Journal.Broken()} {
 		if err != nil {
 			c.t.Errorf("clustertest: %v", err)
 		}
@@ -105,7 +106,7 @@ func (c *Cluster) ClientConfig(host string) raftonce.ClientConfig { return c.rig
 // Dial opens a session with [Cluster.ClientConfig]. It is closed when the test ends.
 func (c *Cluster) Dial(host string) *raftonce.Client {
 	c.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), rig.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), tempo.Real.Patience)
 	defer cancel()
 	client, err := raftonce.Dial(ctx, c.ClientConfig(host))
 	c.must(err)

@@ -7,13 +7,15 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // Config describes a service and its cluster. Its functions may be called from
 // several goroutines at once.
 type Config struct {
-	// Nodes is the size of the cluster. The default is 3. Their IDs are "n1",
+	// Nodes is the size of the cluster. The default is 3, and [Simulate] draws one
+	// from 1 to 5. Their IDs are "n1",
 	// "n2" and so on.
 	Nodes int
 
@@ -31,6 +33,11 @@ type Config struct {
 	// the same bytes, or restore to values that are equal by reflect.DeepEqual.
 	State func(raftonce.Service) string
 
+	// Invariant returns an error if a service's state is one that must never be, as
+	// when money is not conserved. It is called on every replica, after each call of the
+	// service that may have changed its state, and must not change that itself.
+	Invariant func(raftonce.Service) error
+
 	// Queries are what [CheckService] asks after each command. A [Run] takes its
 	// own from [Schedule].Query.
 	Queries [][]byte
@@ -47,5 +54,8 @@ func (cfg Config) check() error {
 }
 
 func (cfg Config) rig(dir string) rig.Config {
-	return rig.Config{Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.Service, Configure: cfg.Configure, State: cfg.State, Dir: dir}
+	return rig.Config{
+		Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.Service, Configure: cfg.Configure, State: cfg.State, Invariant: cfg.Invariant,
+		Tempo: tempo.Real, Dir: dir,
+	}
 }

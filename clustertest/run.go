@@ -12,13 +12,17 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/load"
 	"github.com/raftonce/raftonce/clustertest/internal/probe"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
 	"github.com/raftonce/raftonce/clustertest/internal/schedule"
 )
 
-const maxRate = 100_000
+const (
+	maxRate         = 100_000
+	defaultDuration = 5 * time.Second
+)
 
 // Schedule describes a [Run]. Its functions are never called concurrently with
 // themselves.
@@ -46,33 +50,6 @@ type Schedule struct {
 	// Progress, if set, is called at the start, which tells the seed, and after
 	// each round that has passed its checks.
 	Progress func(Report)
-}
-
-// Report counts what a [Run] has done so far.
-type Report struct {
-	Seed          uint64
-	Elapsed       time.Duration
-	Faults        map[string]int // by kind
-	LeaderChanges int            // times that another node took the lead
-	Commands      int            // that applied
-	Offers        int            // of the kit's own that arrived
-	Replays       int            // calls that got the reply stored under their key
-	NotApplied    int            // calls that ended with raftonce.ErrNotApplied
-	Unknown       int            // calls that ended with raftonce.ErrUnknownOutcome
-	Violations    int
-	// Checked counts, by kind, what else the kit's own load has done and checked:
-	// queries, timers, events and so on.
-	Checked map[string]int
-}
-
-// String returns the report as one line.
-func (r Report) String() string {
-	faults := 0
-	for _, n := range r.Faults {
-		faults += n
-	}
-	return fmt.Sprintf("seed=%d elapsed=%v faults=%d leader_changes=%d commands=%d offers=%d replays=%d not_applied=%d unknown=%d violations=%d",
-		r.Seed, r.Elapsed.Round(time.Second), faults, r.LeaderChanges, r.Commands, r.Offers, r.Replays, r.NotApplied, r.Unknown, r.Violations)
 }
 
 // Run starts a cluster, and inflicts random faults on it under load. With no
@@ -103,10 +80,8 @@ func (r Report) String() string {
 // Configure says otherwise.
 func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 	report := Report{Seed: cmp.Or(s.Seed, rand.Uint64N(1e9)+1), Faults: map[string]int{}}
-	if cfg.Service == nil && s.Command == nil {
-		s.Command = load.ChainCommand
-	}
-	cfg = cfg.witnessed()
+	s = s.withCommand(cfg, load.ChainCommand)
+	cfg = cfg.witnessed(soakSettings)
 	if err := cmp.Or(cfg.check(), s.check()); err != nil {
 		return report, fmt.Errorf("clustertest: %w", err)
 	}
@@ -118,6 +93,14 @@ func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 		return report, fmt.Errorf("clustertest: seed %d: %w\nthe log and the nodes' files are in %s", report.Seed, err, dir)
 	}
 	return report, os.RemoveAll(dir)
+}
+
+// withCommand gives a schedule for the built-in service its commands.
+func (s Schedule) withCommand(cfg Config, builtIn func(*rand.Rand) []byte) Schedule {
+	if cfg.Service == nil && s.Command == nil {
+		s.Command = builtIn
+	}
+	return s
 }
 
 func (s Schedule) check() error {
@@ -141,49 +124,36 @@ func (s Schedule) run(ctx context.Context, cfg Config, dir string, report *Repor
 	}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, os.WriteFile(filepath.Join(dir, "log.txt"), []byte(r.Log.String()+"\n"), 0o600))
+			err = withEvidence(err, r.Log, dir)
 		}
 		err = errors.Join(err, r.Close())
 	}()
 
-	began := time.Now()
-	l := &load.Load{History: load.NewHistory(), Config: r.ClientConfig, Command: s.Command, Query: s.Query, Rate: cmp.Or(s.Rate, 2000), Patience: rig.Patience}
-	probing := probe.NewLoad(r.ClientConfig, dir)
-	update := func() {
-		t, p := l.Totals, probing.Totals
-		report.Checked = map[string]int{
-			"queries": t.Queries, "cursors": p.Items, "passed deadlines": p.Late, "timers": p.Timers,
-			"events": p.Events, "effects": p.Effects, "sessions": p.Sessions,
-		}
-		report.Elapsed, report.LeaderChanges = time.Since(began), r.Journal.LeaderChanges()
-		report.Commands, report.Offers, report.Replays, report.NotApplied, report.Unknown = t.Commands, t.Offers, t.Replays, t.NotApplied, t.Unknown
+	rate := cmp.Or(s.Rate, 2000)
+	return inflict(ctx, schedule.Config{
+		Rig: r, Seed: report.Seed, Plan: schedule.Soak(cmp.Or(s.Duration, defaultDuration), rate), Picture: filepath.Join(dir, pictureFile),
+		Load:  &load.Load{History: load.NewHistory(), Config: r.ClientConfig, Command: s.Command, Query: s.Query, Rate: rate, Tempo: r.Tempo},
+		Probe: probe.NewLoad(r.ClientConfig, r.Tempo, dir),
+	}, report, s.progress)
+}
+
+// soakSettings has sessions short enough for some to expire, and keys that outlast a round,
+// which is as long as the load repeats one.
+func soakSettings(c *raftonce.Config) {
+	c.SessionTTL, c.Limits.KeyRetention = 1500*time.Millisecond, time.Minute
+}
+
+func (s Schedule) progress(r Report) {
+	if s.Progress != nil {
+		r.Faults, r.Checked = maps.Clone(r.Faults), maps.Clone(r.Checked)
+		s.Progress(r)
 	}
-	progress := func() {
-		if update(); s.Progress != nil {
-			own := *report
-			own.Faults, own.Checked = maps.Clone(own.Faults), maps.Clone(own.Checked)
-			s.Progress(own)
-		}
-	}
-	progress()
-	if err := r.StartAll(); err != nil {
-		return err
-	}
-	violations := schedule.Run(ctx, schedule.Config{
-		Rig: r, Load: l, Probe: probing, Seed: report.Seed, Duration: cmp.Or(s.Duration, 5*time.Second),
-		Picture:   filepath.Join(dir, "history.html"),
-		Inflicted: func(name string) { report.Faults[name]++ },
-		Checked:   progress,
-	})
-	update()
-	report.Violations = len(violations)
-	return errors.Join(violations...)
 }
 
 // ServeNode runs one node of a [Run] with [Schedule].Process, in the process that
 // this started. When it returns, the program should exit.
 func ServeNode(cfg Config) error {
-	if err := rig.Serve(cfg.witnessed().rig("")); err != nil {
+	if err := rig.Serve(cfg.witnessed(soakSettings).rig("")); err != nil {
 		return fmt.Errorf("clustertest: %w", err)
 	}
 	return nil

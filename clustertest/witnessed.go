@@ -7,7 +7,6 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/load"
 	"github.com/raftonce/raftonce/clustertest/internal/probe"
-	"github.com/raftonce/raftonce/clustertest/internal/schedule"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 )
 
@@ -27,8 +26,9 @@ func newWitnessedGroup(service raftonce.Service) raftonce.Service {
 	return g
 }
 
-// witnessed returns the configuration under which a schedule runs cfg.
-func (cfg Config) witnessed() Config {
+// witnessed returns the configuration under which a schedule runs cfg. preset has its
+// say on each node's configuration before the user does.
+func (cfg Config) witnessed(preset func(*raftonce.Config)) Config {
 	outer := cfg
 	outer.Service = func(id string) raftonce.Service {
 		if cfg.Service == nil {
@@ -38,7 +38,7 @@ func (cfg Config) witnessed() Config {
 	}
 	outer.Configure = func(c *raftonce.Config) {
 		shared := filepath.Dir(c.Dir)
-		c.SessionTTL, c.Limits.KeyRetention = schedule.SessionTTL, schedule.KeyRetention
+		preset(c)
 		if cfg.Configure != nil {
 			cfg.Configure(c)
 		}
@@ -57,6 +57,9 @@ func (cfg Config) witnessed() Config {
 			g := s.(*witnessedGroup)
 			return fmt.Sprint(cfg.State(g.witness.Service), "; ", g.witness, "; ", g.probe)
 		}
+	}
+	if cfg.Invariant != nil {
+		outer.Invariant = func(s raftonce.Service) error { return cfg.Invariant(s.(*witnessedGroup).witness.Service) }
 	}
 	return outer
 }

@@ -22,6 +22,13 @@ type command struct {
 	age     int // in rounds
 }
 
+func (c *command) options() []raftonce.SubmitOption {
+	if c.key == "" {
+		return nil
+	}
+	return []raftonce.SubmitOption{raftonce.WithKey(c.key)}
+}
+
 // A call is one submission of a command, as its caller saw it.
 type call struct {
 	*command

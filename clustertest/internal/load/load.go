@@ -4,42 +4,47 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
 // Hosts names the callers.
 var Hosts = []string{"c1", "c2", "c3", "c4"}
 
 const (
-	beat        = 10 * time.Millisecond // between a caller's bursts
-	sessionLife = 6 * time.Second       // at the most
-	maxWaiting  = 1 << 13               // calls of one session that nobody has collected
-	recentKeys  = 64
+	maxWaiting = 1 << 13 // calls of one session that nobody has collected
+	recentKeys = 64
 )
 
 // Load is a set of callers, which run in rounds.
 type Load struct {
 	*History
-	Config   func(host string) raftonce.ClientConfig
-	Command  func(*rand.Rand) []byte
-	Query    func(*rand.Rand) []byte // may be nil
-	Rate     int                     // commands a second, from all callers
-	Patience time.Duration
+	Config  func(host string) raftonce.ClientConfig
+	Command func(*rand.Rand) []byte
+	Query   func(*rand.Rand) []byte // may be nil
+	Rate    int                     // commands a second, from all callers
+	Tempo   tempo.Tempo
+	// Apply, if set, stands for Node.Apply, which one more caller then uses.
+	Apply func(context.Context, []byte, ...raftonce.SubmitOption) ([]byte, error)
+	// Plain says that the witness runs as a plain FSM, with no offers and no queries.
+	Plain bool
 
-	mu     sync.Mutex // keeps the calls of Command and Query apart
-	keyed  []*command // the latest of this round
-	keys   int
-	failed error
+	mu       sync.Mutex // keeps the calls of Command and Query apart
+	keyed    []*command // the latest of this round
+	keys     int
+	answered map[string]time.Time // by host
+	failed   error
 }
 
 // Start starts a round, which submits until ctx ends. Call wait once the cluster
 // is whole again: it returns when every call has its result.
-func (l *Load) Start(ctx context.Context, seed uint64) (wait func() error) {
-	l.keyed = nil
+func (l *Load) Start(ctx context.Context, seed uint64) (wait func(patience time.Duration) error) {
+	l.keyed, l.answered = nil, map[string]time.Time{}
 	collecting, giveUp := context.WithCancel(context.WithoutCancel(ctx))
 	var running sync.WaitGroup
 	for i, host := range Hosts {
@@ -47,16 +52,39 @@ func (l *Load) Start(ctx context.Context, seed uint64) (wait func() error) {
 			Load: l, host: host, rand: rand.New(rand.NewPCG(seed, uint64(i))),
 			began: time.Now(), collecting: collecting, running: &running,
 		}
+		c.noteAnswer()
 		running.Go(func() { c.run(ctx) })
 	}
-	return func() error {
+	if l.Apply != nil {
+		running.Go(func() { l.applyDirectly(ctx, rand.New(rand.NewPCG(seed, uint64(len(Hosts))))) })
+	}
+	return func(patience time.Duration) error {
 		defer giveUp()
-		patience := time.AfterFunc(l.Patience, giveUp)
+		timer := time.AfterFunc(patience, giveUp)
 		running.Wait()
-		if !patience.Stop() {
-			return fmt.Errorf("commands were still unanswered %v after the last fault had ended", l.Patience)
+		if !timer.Stop() {
+			return fmt.Errorf("commands were still unanswered %v after the last fault had ended", patience)
 		}
 		return l.failed
+	}
+}
+
+// Answered returns when each host last had an answer that only the log can give.
+func (l *Load) Answered() map[string]time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.answered)
+}
+
+// applyDirectly makes one call of Node.Apply after another. Each is a session of its own, as they have no order.
+func (l *Load) applyDirectly(ctx context.Context, r *rand.Rand) {
+	for pace := time.Tick(2 * l.Tempo.Beat); ctx.Err() == nil; <-pace {
+		c := l.begin(l.newSession(), l.next(r))
+		c.accepted = true
+		calling, cancel := context.WithTimeout(ctx, tempo.UpTo(r, l.Tempo.Heartbeats(4)))
+		reply, err := l.Apply(calling, c.body, c.options()...)
+		cancel()
+		l.finish(c, reply, err)
 	}
 }
 
@@ -64,7 +92,7 @@ func (l *Load) Start(ctx context.Context, seed uint64) (wait func() error) {
 func (l *Load) next(r *rand.Rand) *command {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	roll, pick, offer, body := r.IntN(100), r.IntN(recentKeys), r.IntN(20) == 0, l.Command(r)
+	roll, pick, offer, body := r.IntN(100), r.IntN(recentKeys), r.IntN(20) == 0 && !l.Plain, l.Command(r)
 	switch {
 	case roll >= 10:
 		return l.newCommand(body, "", offer)
@@ -98,12 +126,14 @@ type waiting struct {
 }
 
 func (c *caller) run(ctx context.Context) {
-	pace := time.NewTicker(beat)
+	pace := time.NewTicker(c.Tempo.Beat)
 	defer pace.Stop()
 	for ; ctx.Err() == nil; <-pace.C {
 		client, err := raftonce.Dial(ctx, c.Config(c.host))
 		if err != nil {
-			if ctx.Err() == nil && !errors.Is(err, raftonce.ErrTooManySessions) {
+			if errors.Is(err, raftonce.ErrTooManySessions) {
+				c.noteAnswer()
+			} else if ctx.Err() == nil {
 				c.fail(err)
 			}
 			continue
@@ -115,7 +145,9 @@ func (c *caller) run(ctx context.Context) {
 			c.collect(calls)
 		})
 		queries := rand.New(rand.NewPCG(c.rand.Uint64(), 0))
-		c.running.Go(func() { c.ask(ctx, client, queries) })
+		if !c.Plain {
+			c.running.Go(func() { c.ask(ctx, client, queries) })
+		}
 		c.session(ctx, client, calls, pace.C)
 		close(calls)
 		lingers := ctx.Err() != nil // the last session shows that every command gets an answer
@@ -128,6 +160,12 @@ func (c *caller) run(ctx context.Context) {
 	}
 }
 
+func (c *caller) noteAnswer() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.answered[c.host] = time.Now()
+}
+
 func (l *Load) fail(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -137,7 +175,7 @@ func (l *Load) fail(err error) {
 // session submits until it is time for the next. A caller that was held up makes
 // up for it, so the rate is kept across outages.
 func (c *caller) session(ctx context.Context, client *raftonce.Client, calls chan<- waiting, pace <-chan time.Time) {
-	session, end := c.newSession(), time.Now().Add(time.Duration(c.rand.Int64N(int64(sessionLife))))
+	session, end := c.newSession(), time.Now().Add(tempo.UpTo(c.rand, c.Tempo.Session))
 	ended, cancel := context.WithCancel(ctx)
 	cancel()
 	for ; time.Now().Before(end); <-pace {
@@ -162,11 +200,7 @@ func (c *caller) session(ctx context.Context, client *raftonce.Client, calls cha
 
 // submit returns nil if the call is over.
 func (h *History) submit(ctx context.Context, client *raftonce.Client, c *call) *raftonce.Pending {
-	var opts []raftonce.SubmitOption
-	if c.key != "" {
-		opts = append(opts, raftonce.WithKey(c.key))
-	}
-	pending, err := client.SubmitAsync(ctx, c.body, opts...)
+	pending, err := client.SubmitAsync(ctx, c.body, c.options()...)
 	if c.accepted = err == nil; !c.accepted {
 		h.finish(c, nil, err)
 	}
@@ -183,6 +217,8 @@ func (c *caller) collect(calls <-chan waiting) {
 			}
 		}
 		reply, err := w.pending.Wait(c.collecting)
-		c.finish(w.call, reply, err)
+		if c.finish(w.call, reply, err); w.acked() {
+			c.noteAnswer()
+		}
 	}
 }

@@ -11,9 +11,6 @@ import (
 	"github.com/raftonce/raftonce"
 )
 
-// queryBeat is the pause between a session's queries.
-const queryBeat = 20 * time.Millisecond
-
 // A reading is a query that was answered.
 type reading struct {
 	register, found uint64
@@ -50,7 +47,7 @@ func (l *Load) nextQuery(r *rand.Rand, register uint64) []byte {
 func (l *Load) ask(ctx context.Context, client *raftonce.Client, r *rand.Rand) {
 	for {
 		select {
-		case <-time.After(queryBeat):
+		case <-time.After(2 * l.Tempo.Beat):
 		case <-client.Done():
 			return
 		case <-ctx.Done():

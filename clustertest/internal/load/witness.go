@@ -77,7 +77,7 @@ func (w *Witness) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	if probe.Owns(cmd) {
 		return nil, nil
 	}
-	if c.Origin().Kind != raftonce.FromSession {
+	if from := c.Origin().Kind; from != raftonce.FromSession && from != raftonce.FromNode {
 		if id, ours := bytes.CutPrefix(cmd, []byte(magic)); ours && len(id) == 8 {
 			w.ledger = append(w.ledger, line{ID: binary.BigEndian.Uint64(id), Delivery: true})
 			return nil, nil
@@ -186,12 +186,7 @@ func (v *view) WriteTo(to io.Writer) (int64, error) {
 	return int64(own) + n, err
 }
 
-func (v *view) Close() error {
-	if closer, ok := v.service.(io.Closer); ok {
-		return closer.Close()
-	}
-	return nil
-}
+func (v *view) Close() error { return wrap.Close(v.service) }
 
 // Restore is the inverse of Snapshot.
 func (w *Witness) Restore(r io.Reader) error {

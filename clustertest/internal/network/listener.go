@@ -10,14 +10,15 @@ import (
 // Listener lends a socket to one life of a node. The socket stays open between
 // lives, so that nobody else can take its port.
 type Listener struct {
-	socket *net.TCPListener
+	socket Socket
 	host   *Host
 
+	closing   sync.Once  // a later life may have the socket by the second call
 	accepting sync.Mutex // held in Accept, which must not outlast Close
 }
 
 // Listen lends socket to the host, until the listener is closed.
-func (h *Host) Listen(socket *net.TCPListener) (*Listener, error) {
+func (h *Host) Listen(socket Socket) (*Listener, error) {
 	return &Listener{socket: socket, host: h}, socket.SetDeadline(time.Time{})
 }
 
@@ -38,21 +39,32 @@ func (l *Listener) Accept() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &accepted{c, context.AfterFunc(l.host.ctx, func() { _ = c.Close() })}, nil
+	return &accepted{c, l.host, context.AfterFunc(l.host.ctx, func() { _ = c.Close() })}, nil
 }
 
 // Close unplugs the host, and so releases whatever a rule holds of its calls.
-func (l *Listener) Close() error {
-	l.host.Unplug()
-	err := l.socket.SetDeadline(time.Unix(1, 0))
-	l.accepting.Lock()
-	defer l.accepting.Unlock()
+func (l *Listener) Close() (err error) {
+	l.closing.Do(func() {
+		l.host.Unplug()
+		err = l.socket.SetDeadline(time.Unix(1, 0))
+		l.accepting.Lock()
+		defer l.accepting.Unlock()
+	})
 	return err
 }
 
 type accepted struct {
 	net.Conn
+	host    *Host
 	release func() bool
+}
+
+// Write fails from the moment that the host is unplugged, which closes c only soon after.
+func (c *accepted) Write(p []byte) (int, error) {
+	if c.host.ctx.Err() != nil {
+		return 0, net.ErrClosed
+	}
+	return c.Conn.Write(p)
 }
 
 func (c *accepted) Close() error {

@@ -1,4 +1,4 @@
-// Package network is loopback TCP with faults. They all act on the side that
+// Package network adds faults to loopback TCP, or to connections in memory. They all act on the side that
 // dials, so a node in another process needs only a copy of the [State].
 package network
 
@@ -7,15 +7,16 @@ import (
 	"errors"
 	"maps"
 	"net"
-	"os"
 	"sync"
-	"syscall"
+	"time"
 )
 
 var errStranger = errors.New("no node of this cluster has that address")
 
 // Link is one direction between two hosts. A host is a node or a client.
 type Link struct{ From, To string }
+
+func (l Link) String() string { return l.From + ">" + l.To }
 
 // State is the nodes that exist, and the faults in force.
 type State struct {
@@ -25,22 +26,30 @@ type State struct {
 	Frozen map[string]bool // nothing gets to or from these
 	Cut    map[Link]bool
 
+	Narrow  map[Link]int  // bytes a second, for each connection
+	Brittle map[Link]bool // now and then, a connection is cut in the middle of a write
+
 	// Suspended means that frozen nodes are stopped processes, whose sockets
 	// need no help from us.
 	Suspended bool
 	// While these are set, messages are delayed, dropped and repeated at random.
 	NoisyFrames, NoisyRPCs bool
 	Seed                   uint64
+	// Lateness bounds how long after a message a copy of it comes.
+	Lateness time.Duration
 }
 
 func (s *State) clone() State {
 	c := *s
-	c.Down, c.Frozen, c.Cut = map[string]bool{}, map[string]bool{}, map[Link]bool{}
-	c.Nodes = map[string]string{}
-	maps.Copy(c.Nodes, s.Nodes)
-	maps.Copy(c.Down, s.Down)
-	maps.Copy(c.Frozen, s.Frozen)
-	maps.Copy(c.Cut, s.Cut)
+	c.Nodes, c.Down, c.Frozen = clone(s.Nodes), clone(s.Down), clone(s.Frozen)
+	c.Cut, c.Narrow, c.Brittle = clone(s.Cut), clone(s.Narrow), clone(s.Brittle)
+	return c
+}
+
+// clone never returns nil.
+func clone[K comparable, V any](m map[K]V) map[K]V {
+	c := make(map[K]V, len(m))
+	maps.Copy(c, m)
 	return c
 }
 
@@ -53,6 +62,8 @@ type Network struct {
 	Frames Rules[Frame]
 	RPCs   Rules[RPC]
 
+	medium  Medium
+	tapes   tapes
 	ctx     context.Context
 	close   context.CancelFunc
 	running sync.WaitGroup
@@ -63,14 +74,17 @@ type Network struct {
 }
 
 // New returns a network with no nodes.
-func New() *Network {
-	n := &Network{changed: make(chan struct{})}
+func New(medium Medium) *Network {
+	n := &Network{medium: medium, changed: make(chan struct{})}
 	n.ctx, n.close = context.WithCancel(context.Background())
 	noise := &noise{Network: n}
 	n.Frames.Add(noise.frame)
 	n.RPCs.Add(noise.rpc)
 	return n
 }
+
+// Reserve returns a socket with a new address.
+func (n *Network) Reserve() (Socket, error) { return n.medium.Listen() }
 
 // State returns the faults in force. The caller must not modify its maps.
 func (n *Network) State() State {
@@ -148,6 +162,9 @@ func (n *Network) Client(name string) *Host {
 	return &Host{net: n, name: name, client: true, ctx: n.ctx, Unplug: func() {}}
 }
 
+// Life ends when the host is unplugged.
+func (h *Host) Life() context.Context { return h.ctx }
+
 // Stall returns when the host is not frozen.
 func (h *Host) Stall() {
 	h.net.Await(h.ctx, func(s *State) bool { return !s.Frozen[h.name] })
@@ -165,7 +182,7 @@ func (h *Host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	defer context.AfterFunc(h.ctx, cancel)()
 
 	down := false
-	reached := h.net.Await(ctx, func(s *State) bool {
+	reached := sleep(ctx, 2*h.net.medium.Latency()) && h.net.Await(ctx, func(s *State) bool {
 		down = s.Down[to]
 		return s.carries(Link{h.name, to}) && s.carries(Link{to, h.name})
 	})
@@ -175,11 +192,11 @@ func (h *Host) Dial(ctx context.Context, addr string) (net.Conn, error) {
 	case !reached:
 		return fail(ctx.Err())
 	case down:
-		return fail(os.NewSyscallError("connect", syscall.ECONNREFUSED))
+		return nil, refused()
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	socket, err := h.net.medium.Dial(ctx, addr)
 	if err != nil {
 		return nil, err
 	}
-	return h.relay(socket, to), nil
+	return h.relay(socket, addr, to), nil
 }

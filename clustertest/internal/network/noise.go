@@ -15,14 +15,17 @@ type noise struct {
 	rand *rand.Rand
 }
 
-// draw returns a number below 100, and a delay.
-func (n *noise) draw(seed uint64) (int, time.Duration) {
+// longestDelay bounds how long a message is held up.
+const longestDelay = 30 * time.Millisecond
+
+// draw returns a number below 100, and a share of a delay.
+func (n *noise) draw(seed uint64) (int, float64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.rand == nil || n.seed != seed {
 		n.seed, n.rand = seed, rand.New(rand.NewPCG(seed, 0))
 	}
-	return n.rand.IntN(100), time.Duration(1+n.rand.IntN(30)) * time.Millisecond
+	return n.rand.IntN(100), n.rand.Float64()
 }
 
 func (n *noise) frame(f Frame) Fate {
@@ -30,7 +33,7 @@ func (n *noise) frame(f Frame) Fate {
 	if !s.NoisyFrames {
 		return Fate{}
 	}
-	return n.fate(s.Seed, func() { _ = f.Send() })
+	return n.fate(&s, func() { _ = f.Send() })
 }
 
 func (n *noise) rpc(r RPC) Fate {
@@ -38,22 +41,22 @@ func (n *noise) rpc(r RPC) Fate {
 	if !s.NoisyRPCs {
 		return Fate{}
 	}
-	return n.fate(s.Seed, func() { _, _ = r.Send() })
+	return n.fate(&s, func() { _, _ = r.Send() })
 }
 
-func (n *noise) fate(seed uint64, repeat func()) Fate {
-	switch roll, delay := n.draw(seed); {
+func (n *noise) fate(s *State, repeat func()) Fate {
+	switch roll, share := n.draw(s.Seed); {
 	case roll < 4:
 		return Fate{Drop: true, HangUp: true}
 	case roll < 6:
 		return Fate{HangUp: true}
 	case roll < 16:
-		return Fate{Delay: delay}
+		return Fate{Delay: time.Duration(share * float64(longestDelay))}
 	case roll < 24:
 		return Fate{Copies: 1}
 	case roll < 32:
 		n.spawn(func() {
-			if (Fate{Delay: 20 * delay}).wait(n.ctx) {
+			if sleep(n.ctx, time.Duration(share*float64(s.Lateness))) {
 				repeat()
 			}
 		})

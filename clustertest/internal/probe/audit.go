@@ -10,65 +10,79 @@ import (
 	"github.com/raftonce/raftonce"
 )
 
-// Audit ends a round, and returns what was wrong in it.
-func (l *Load) Audit(patience time.Duration) []error {
-	ctx, stop := context.WithTimeout(context.Background(), patience)
+// Audit ends a round, and returns what was wrong in it. If an operator may have restored
+// the cluster, what the clients and the handler saw may be of a history that is gone. Only
+// the service's own notes are checked then.
+func (l *Load) Audit(restored bool) []error {
+	ctx, stop := context.WithTimeout(context.Background(), l.tempo.Patience)
 	defer stop()
 	var notes []note
-	err := l.seal(ctx, &notes)
-	for errors.Is(err, raftonce.ErrSessionExpired) {
-		err = l.seal(ctx, &notes)
+	effect, err := l.seal(ctx, &notes)
+	for errors.Is(err, raftonce.ErrSessionExpired) || errors.Is(err, raftonce.ErrTooManySessions) {
+		time.Sleep(l.tempo.Beat)
+		effect, err = l.seal(ctx, &notes)
+	}
+	if err == nil {
+		err = l.awaitEffect(ctx, effect, restored)
 	}
 	if err != nil {
 		return append(l.violations, err)
+	}
+	if restored {
+		l.seen = newSeen()
 	}
 	l.checkRound(notes, l.seen)
 	return l.violations
 }
 
-// seal asks for one more effect and one more timer, and reads until both have
-// come. So one that is lost shows as overtaken, or as this wait running out.
-func (l *Load) seal(ctx context.Context, notes *[]note) error {
+// seal asks for one more effect and one more timer, reads until the timer has come, and
+// returns the effect. So one that is lost shows as overtaken, or as a wait running out.
+func (l *Load) seal(ctx context.Context, notes *[]note) (none note, _ error) {
 	client, err := raftonce.Dial(ctx, l.config("auditor"))
 	if err != nil {
-		return fmt.Errorf("the auditor has no session: %w", err)
+		return none, fmt.Errorf("the auditor has no session: %w", err)
 	}
 	defer func() { _ = client.Close() }()
 	l.requests++
-	reply, err := client.Submit(ctx, encode(note{Kind: effect}))
+	reply, err := client.Submit(ctx, encode(note{Kind: effect, At: int64(l.requests)}))
 	if err == nil {
 		_, err = client.Submit(ctx, encode(note{Kind: set, Key: timerKeys, N: l.requests}))
 	}
 	last := decode(reply)
 	if err != nil || len(last) != 1 {
-		return errors.Join(fmt.Errorf("the auditor's effect got %q", reply), err)
+		return none, errors.Join(fmt.Errorf("the auditor's effect got %q", reply), err)
 	}
 
 	for rung := false; !rung; {
 		reply, err := client.Submit(ctx, encode(note{Kind: read, N: l.position}))
 		if err != nil {
-			return fmt.Errorf("waiting for timer %d: %w", l.requests, err)
+			return none, fmt.Errorf("waiting for timer %d: %w", l.requests, err)
 		}
 		more := decode(reply)
 		*notes, l.position = append(*notes, more...), l.position+uint64(len(more))
 		rung = slices.ContainsFunc(more, func(n note) bool { return n.Kind == fired && n.N == l.requests })
 	}
-	return l.awaitEffect(ctx, last[0].N)
+	return last[0], nil
 }
 
-func (l *Load) awaitEffect(ctx context.Context, n uint64) error {
+func (l *Load) awaitEffect(ctx context.Context, last note, restored bool) error {
 	for {
 		handlings, end, err := readHandlings(l.dir, l.offset)
 		for _, h := range handlings {
-			l.checkEffect(h)
+			if !restored {
+				l.checkEffect(h)
+			} else if h.n == last.N && h.at == last.At { // a restore gives numbers out again
+				restored = false
+				l.resumeEffects(h)
+			}
 		}
-		if l.offset = end; err != nil || l.handled >= n {
+		if l.offset = end; err != nil || (l.handled >= last.N && !restored) {
 			return err
 		}
 		select {
-		case <-time.After(beat): // a file gives no signal
+		case <-time.After(l.tempo.Beat): // a file gives no signal
 		case <-ctx.Done():
-			return fmt.Errorf("effect %d was never handled", l.handled+1)
+			return fmt.Errorf("effect %d was never handled", min(l.handled+1, last.N))
 		}
 	}
 }

@@ -25,6 +25,7 @@ type Totals struct {
 // seen is what the clients were told in one round.
 type seen struct {
 	acked     uint64 // the highest item
+	restored  error  // an ErrRestored
 	deadlines map[uint64]deadline
 	events    map[raftonce.SessionID][]uint64
 }
@@ -70,6 +71,9 @@ func (c *checker) checkRound(notes []note, s seen) {
 		c.checkSession(n)
 		c.checkItem(n)
 		c.checkTimer(n)
+	}
+	if s.restored != nil {
+		c.fail("nobody has restored the cluster, but a client of the kit got: %w", s.restored)
 	}
 	if s.acked > c.item {
 		c.fail("item %d was acked, but the last to apply is %d", s.acked, c.item)
@@ -181,6 +185,14 @@ func (c *checker) checkEvents(notes []note, received map[raftonce.SessionID][]ui
 			c.Totals.Events++
 		}
 	}
+}
+
+// resumeEffects forgets all effects before h.
+func (c *checker) resumeEffects(h handling) {
+	clear(c.effectIDs)
+	clear(c.effectOf)
+	c.handled = h.n - 1
+	c.checkEffect(h)
 }
 
 // checkEffect allows repeats at any time: a deposed leader may be far behind.

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
 // story is a round that a test writes by hand. Session 0 is open throughout.
@@ -63,9 +64,9 @@ func TestEachViolationIsReported(t *testing.T) {
 		{"refused before its deadline", story{notes: []note{item}, seen: result(5, raftonce.ErrDeadlinePassed)}},
 		{"event 1 twice", story{notes: events, seen: received(1, 1)}},
 		{"event 2 twice, out of order, or after a gap", story{notes: events, seen: received(2)}},
-		{"effect 2 was lost or overtaken", story{handlings: []handling{{1, "a"}, {3, "c"}}}},
-		{"changed its ID", story{handlings: []handling{{1, "a"}, {1, "b"}}}},
-		{"share the ID", story{handlings: []handling{{1, "a"}, {2, "a"}}}},
+		{"effect 2 was lost or overtaken", story{handlings: []handling{{n: 1, id: "a"}, {n: 3, id: "c"}}}},
+		{"changed its ID", story{handlings: []handling{{n: 1, id: "a"}, {n: 1, id: "b"}}}},
+		{"share the ID", story{handlings: []handling{{n: 1, id: "a"}, {n: 2, id: "a"}}}},
 	} {
 		if err := test.check(); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("got %v, want %q", err, test.want)
@@ -75,7 +76,7 @@ func TestEachViolationIsReported(t *testing.T) {
 	lawful := story{
 		notes:     append(events, open, item, timer, rival, ring, itRang, inTime, end),
 		seen:      received(1),
-		handlings: []handling{{1, "a"}, {2, "b"}, {1, "a"}, {3, "c"}},
+		handlings: []handling{{n: 1, id: "a"}, {n: 2, id: "b"}, {n: 1, id: "a"}, {n: 3, id: "c"}},
 	}
 	if err := lawful.check(); err != nil {
 		t.Errorf("with no violation: %v", err)
@@ -85,7 +86,7 @@ func TestEachViolationIsReported(t *testing.T) {
 func TestAnEffectThatIsNeverHandledIsReported(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	stop()
-	if err := NewLoad(nil, t.TempDir()).awaitEffect(ctx, 1); err == nil || !strings.Contains(err.Error(), "never handled") {
+	if err := NewLoad(nil, tempo.Real, t.TempDir()).awaitEffect(ctx, note{N: 1}, false); err == nil || !strings.Contains(err.Error(), "never handled") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -37,7 +37,7 @@ func Handler(dir string, next raftonce.EffectHandler) raftonce.EffectHandler {
 		if err != nil {
 			return err
 		}
-		if _, err = fmt.Fprintln(f, notes[0].N, e.ID); err == nil && roll == 1 {
+		if _, err = fmt.Fprintln(f, notes[0].N, notes[0].At, e.ID); err == nil && roll == 1 {
 			err = errors.New("the answer to the kit's effect was lost on purpose")
 		}
 		return errors.Join(err, f.Close())
@@ -48,6 +48,7 @@ func Handler(dir string, next raftonce.EffectHandler) raftonce.EffectHandler {
 type handling struct {
 	n  uint64
 	id string
+	at int64 // as in its note
 }
 
 // readHandlings returns the whole lines from an offset on, and where they end.
@@ -66,7 +67,7 @@ func readHandlings(dir string, from int64) (all []handling, end int64, _ error) 
 	b = b[:bytes.LastIndexByte(b, '\n')+1]
 	for line := range bytes.Lines(b) {
 		var h handling
-		if _, err := fmt.Sscan(string(line), &h.n, &h.id); err != nil {
+		if _, err := fmt.Sscan(string(line), &h.n, &h.at, &h.id); err != nil {
 			return nil, from, fmt.Errorf("%s has the line %q: %w", effectsFile, line, err)
 		}
 		all = append(all, h)

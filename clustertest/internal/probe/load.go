@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
 // Hosts names the probe's clients.
@@ -17,13 +19,12 @@ var Hosts = []string{producerHost, subscriberHost}
 const (
 	producerHost   = "producer"
 	subscriberHost = "subscriber"
-
-	beat = 10 * time.Millisecond // between a client's commands
 )
 
 // Load drives a [Service], in rounds.
 type Load struct {
 	config   func(host string) raftonce.ClientConfig
+	tempo    tempo.Tempo
 	dir      string // as given to [Handler]
 	requests uint64 // numbers the subscriber's commands, and then the auditor's
 
@@ -38,8 +39,8 @@ type Load struct {
 }
 
 // NewLoad returns a load for nodes whose [Handler] was given dir.
-func NewLoad(config func(host string) raftonce.ClientConfig, dir string) *Load {
-	return &Load{config: config, dir: dir, checker: newChecker()}
+func NewLoad(config func(host string) raftonce.ClientConfig, t tempo.Tempo, dir string) *Load {
+	return &Load{config: config, tempo: t, dir: dir, checker: newChecker()}
 }
 
 // Start starts a round, which submits until ctx ends. Call wait once the cluster
@@ -82,7 +83,7 @@ func (r *round) dial(cfg raftonce.ClientConfig) *raftonce.Client {
 // pause waits for a beat, and reports whether the round goes on.
 func (r *round) pause() bool {
 	select {
-	case <-time.After(beat):
+	case <-time.After(r.tempo.Beat):
 	case <-r.submitting.Done():
 	}
 	return r.submitting.Err() == nil
@@ -90,15 +91,15 @@ func (r *round) pause() bool {
 
 // expect fails the round unless err is nil, or one that faults can cause.
 func (r *round) expect(err error) {
-	for _, fair := range []error{
+	fair := []error{
 		nil, context.Canceled, context.DeadlineExceeded, raftonce.ErrClosed, raftonce.ErrFenced,
 		raftonce.ErrSessionExpired, raftonce.ErrTooManySessions, raftonce.ErrDeadlinePassed,
-	} {
-		if errors.Is(err, fair) && !errors.Is(err, raftonce.ErrRestored) {
-			return
-		}
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.failed = fmt.Errorf("a client of the kit got: %w", err)
+	if errors.Is(err, raftonce.ErrRestored) {
+		r.seen.restored = err
+	} else if !slices.ContainsFunc(fair, func(target error) bool { return errors.Is(err, target) }) {
+		r.failed = fmt.Errorf("a client of the kit got: %w", err)
+	}
 }

@@ -8,10 +8,8 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
-
-// producerLife bounds the time before a producer has a successor.
-const producerLife = 2 * time.Second
 
 // produce runs one named session after another. Each goes on from the cursor,
 // and knows nothing else of those before it.
@@ -30,7 +28,7 @@ func (r *round) produce(random *rand.Rand) {
 			r.feed(client)
 		})
 		select {
-		case <-time.After(time.Duration(random.Int64N(int64(producerLife)))):
+		case <-time.After(tempo.UpTo(random, r.tempo.Session/3)):
 		case <-r.submitting.Done():
 			return
 		}

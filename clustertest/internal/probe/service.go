@@ -26,7 +26,7 @@ const (
 	produce  kind = iota // N is the item's number
 	punctual             // At is the command's deadline
 	event                // N goes to the sender's session; Done says if it was queued
-	effect               // the service sets N, counting from 1
+	effect               // the service sets N, counting from 1; At tells the auditor's apart
 	set                  // timer N, under Key, for At: a delay when asked, a time when noted
 	cancel               // the timer under Key; Done says if there was one
 	fired                // timer N, under Key

@@ -5,15 +5,13 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
 const (
-	subscriberLife = 6 * time.Second // at the most
 	// timerKeys is few enough that many timers are replaced or cancelled.
 	timerKeys    = 16
-	longestTimer = time.Second
-	// longestDeadline is about an election, so faults decide which are met.
-	longestDeadline = 400 * time.Millisecond
+	longestTimer = 100 // beats
 )
 
 // subscribe runs one session after another, which asks for events, effects and
@@ -34,7 +32,7 @@ func (r *round) subscribe(random *rand.Rand) {
 			r.listen(client.Session(), subscription, last)
 			_ = client.Close()
 		})
-		for end := time.Now().Add(time.Duration(random.Int64N(int64(subscriberLife)))); time.Now().Before(end) && client.Err() == nil && r.pause(); {
+		for end := time.Now().Add(tempo.UpTo(random, r.tempo.Session)); time.Now().Before(end) && client.Err() == nil && r.pause(); {
 			r.request(client, random)
 			r.request(client, random)
 		}
@@ -53,9 +51,10 @@ func (r *round) request(client *raftonce.Client, random *rand.Rand) {
 	switch n.Kind {
 	case set:
 		// Coarse, so that some timers are due at the same time.
-		n.At = int64(time.Duration(random.Int64N(int64(longestTimer))).Truncate(longestTimer / 8))
+		n.At = int64(r.tempo.Beat * longestTimer / 8 * time.Duration(random.IntN(8)))
 	case punctual:
-		at := time.Now().Add(time.Duration(random.Int64N(int64(longestDeadline))))
+		// About an election, so faults decide which are met.
+		at := time.Now().Add(tempo.UpTo(random, r.tempo.Heartbeat))
 		n.At, opts = at.UnixNano(), append(opts, raftonce.WithDeadline(at))
 	default:
 	}

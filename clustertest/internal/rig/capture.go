@@ -5,6 +5,9 @@ import (
 	"errors"
 	"io"
 
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -31,17 +34,36 @@ func (l *local) capture() (*capture, error) {
 	if err != nil {
 		return nil, err
 	}
-	view, err := l.inside.Machine.Snapshot()
+	view, err := l.fsm.Snapshot()
 	if err != nil {
 		return nil, err
 	}
 	defer view.Release()
-	snapshot := view.(*replica.Snapshot)
-	if snapshot.Index() != c.Index {
+	if snapshot, ours := view.(*replica.Snapshot); ours {
+		if snapshot.Index() != c.Index {
+			return nil, errMoved
+		}
+		c.Library, c.Service, err = Split(snapshot)
+		return c, err
+	}
+	if l.inside.Machine.Progress().Index != c.Index {
 		return nil, errMoved
 	}
-	c.Library, c.Service, err = Split(snapshot)
+	c.Library, c.Service, err = splitWrapped(view)
 	return c, err
+}
+
+// splitWrapped is Split for the snapshot of a wrapped FSM.
+func splitWrapped(view raft.FSMSnapshot) (library, service []byte, err error) {
+	var whole bytes.Buffer
+	if err := view.Persist(wrap.Sink{Writer: &whole}); err != nil {
+		return nil, nil, err
+	}
+	inner, err := replica.InnerSnapshot(bytes.NewReader(whole.Bytes()))
+	if err == nil {
+		service, err = io.ReadAll(inner)
+	}
+	return whole.Next(whole.Len() - len(service)), service, err
 }
 
 // Split writes a snapshot, and returns its two parts.

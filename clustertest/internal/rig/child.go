@@ -32,9 +32,9 @@ func Serve(cfg Config) error {
 	if err := orders.Decode(&b); err != nil {
 		return err
 	}
-	n := network.New()
+	n := network.New(network.Loopback{})
 	n.Change(func(s *network.State) { *s = b.State })
-	l, err := startLocal(cfg, b.Place, socket, n, up, os.Stderr)
+	l, err := startLocal(cfg, b.Place, socket, n.Node(b.Place.ID), up, os.Stderr)
 	if up.answer(answer{}, err); err != nil {
 		return err
 	}
@@ -89,6 +89,8 @@ func (p *parent) led(_ string, term uint64)           { p.send(news{Term: term})
 func (p *parent) hashed(_ string, index, hash uint64) { p.send(news{Index: index, Hash: hash}) }
 
 func (p *parent) diverged(_ string, index uint64) { p.send(news{DivergedAt: index}) }
+
+func (p *parent) broke(_ string, err error) { p.send(news{Broken: err.Error()}) }
 
 func (p *parent) answer(a answer, err error) {
 	if err != nil {

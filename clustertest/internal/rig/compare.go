@@ -21,23 +21,28 @@ func (r *Rig) Compare() error {
 		return err
 	}
 	c := &comparison{Rig: r}
-	if err := Poll(c.begin); err != nil {
+	if err := r.Poll(c.begin); err != nil {
 		return err
 	}
-	err := Poll(c.advance)
+	err := r.Poll(c.advance)
 	// The journal knows where a difference began.
-	return cmp.Or(r.Journal.Difference(), c.difference, r.Journal.Divergence(), err)
+	return cmp.Or(r.Journal.Broken(), r.Journal.Difference(), c.difference, r.Journal.Divergence(), err)
 }
 
 // Stopped says which nodes have stopped by themselves.
 func (r *Rig) Stopped() (err error) {
 	for _, id := range r.IDs() {
-		if m := r.awake(id); m != nil {
-			_, stopped := m.status()
-			err = errors.Join(err, stopped)
-		}
+		err = errors.Join(err, r.Err(id))
 	}
 	return err
+}
+
+// Err says why a node that is awake has stopped by itself, or is nil.
+func (r *Rig) Err(id string) (stopped error) {
+	if m := r.awake(id); m != nil {
+		_, stopped = m.status()
+	}
+	return stopped
 }
 
 // comparison holds each follower against the leader. Ticks keep the log moving,

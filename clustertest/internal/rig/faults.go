@@ -39,7 +39,7 @@ func (r *Rig) stop(id string, gently bool) error {
 	r.Log.Printf("kill %s", id)
 	// Whoever sees a connection break must find the next dial refused.
 	refused := r.Change(func(s *network.State) { s.Down[id] = true })
-	if l, ok := m.(*local); ok {
+	if l := localOf(m); l != nil {
 		l.host.Unplug()
 		r.Net.Change(down) // a crash takes a while to wind down, and the news must not wait
 	}
@@ -49,17 +49,17 @@ func (r *Rig) stop(id string, gently bool) error {
 // noteFailure keeps the failure of a node that was stopped before anyone asked it.
 // That of a process is lost with it.
 func (r *Rig) noteFailure(id string, m member) {
-	if l, ok := m.(*local); ok && l.inside.Machine.Err() != nil {
+	if l := localOf(m); l != nil && l.inside.Machine.Err() != nil {
 		r.Journal.failed(id, l.inside.Machine.Err())
 	}
 }
 
 // Freeze freezes or thaws a node, if it is up.
 func (r *Rig) Freeze(id string, frozen bool) error {
-	if r.member(id) == nil || r.Net.State().Frozen[id] == frozen {
+	if s := r.Net.State(); !r.Up(id) || s.Down[id] || s.Frozen[id] == frozen {
 		return nil
 	}
-	r.Log.Printf("frozen %s: %t", id, frozen)
+	r.Log.Printf("%s %s", map[bool]string{true: "freeze", false: "thaw"}[frozen], id)
 	return r.Change(func(s *network.State) { s.Frozen[id] = frozen })
 }
 

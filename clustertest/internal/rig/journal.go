@@ -10,6 +10,7 @@ type reporter interface {
 	led(id string, term uint64)
 	hashed(id string, index, hash uint64)
 	diverged(id string, index uint64)
+	broke(id string, err error)
 }
 
 // How far back the journal remembers.
@@ -21,6 +22,8 @@ const (
 // Journal checks what nodes report against what others have. It is safe for
 // concurrent use.
 type Journal struct {
+	log *Log
+
 	mu         sync.Mutex
 	terms      []claim // by term, modulo keptTerms
 	entries    []claim // by index, modulo keptEntries
@@ -31,6 +34,7 @@ type Journal struct {
 	difference error
 	divergence error
 	failure    error
+	broken     error
 }
 
 type claim struct {
@@ -38,8 +42,17 @@ type claim struct {
 	at, hash uint64
 }
 
-func newJournal() *Journal {
-	return &Journal{terms: make([]claim, keptTerms), entries: make([]claim, keptEntries)}
+func newJournal(log *Log) *Journal {
+	return &Journal{log: log, terms: make([]claim, keptTerms), entries: make([]claim, keptEntries)}
+}
+
+// forget is for a new cluster, which has terms and indexes of the old one again.
+func (j *Journal) forget() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	clear(j.terms)
+	clear(j.entries)
+	j.latest.at = 0
 }
 
 func (j *Journal) led(id string, term uint64) {
@@ -57,6 +70,7 @@ func (j *Journal) led(id string, term uint64) {
 			j.changes++
 		}
 		j.latest = claim{id: id, at: term}
+		j.log.Printf("%s leads term %d", id, term)
 	}
 }
 
@@ -90,6 +104,21 @@ func (j *Journal) failed(id string, err error) {
 	if j.failure == nil {
 		j.failure = fmt.Errorf("%s: %w", id, err)
 	}
+}
+
+func (j *Journal) broke(id string, err error) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.broken == nil {
+		j.broken = fmt.Errorf("the invariant does not hold on %s %w", id, err)
+	}
+}
+
+// Broken describes the first state that broke the user's invariant, or is nil.
+func (j *Journal) Broken() error {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.broken
 }
 
 // Failure describes the first node that turned out, once it was killed or closed,

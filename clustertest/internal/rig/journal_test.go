@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
 // egoist replies with its node's ID.
@@ -25,11 +26,11 @@ func must(t *testing.T, err error) {
 }
 
 func start(t *testing.T, nodes int, service func(string) raftonce.Service) (*Rig, context.Context, *raftonce.Client) {
-	r, err := New(Config{Nodes: nodes, Dir: t.TempDir(), Service: service})
+	r, err := New(Config{Nodes: nodes, Dir: t.TempDir(), Service: service, Tempo: tempo.Real})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.Close()) })
 	must(t, r.StartAll())
-	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), r.Tempo.Patience)
 	t.Cleanup(cancel)
 	client, err := raftonce.Dial(ctx, r.ClientConfig("c"))
 	must(t, err)
@@ -40,7 +41,7 @@ func start(t *testing.T, nodes int, service func(string) raftonce.Service) (*Rig
 func TestANodeThatSaysItHasDivergedIsRemembered(t *testing.T) {
 	r, ctx, client := start(t, 2, func(id string) raftonce.Service { return egoist{id: id} })
 	must(t, r.Journal.Divergence())
-	must(t, Poll(func() error {
+	must(t, r.Poll(func() error {
 		_, err := client.Submit(ctx, nil)
 		if stopped := r.Stopped(); r.Journal.Divergence() == nil {
 			return errors.Join(errors.New("no node has said so"), err, stopped)

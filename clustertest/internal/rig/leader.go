@@ -10,17 +10,22 @@ import (
 
 var errNoLeader = errors.New("no node leads a quorum")
 
-// Poll calls try until it returns nil, for at most Patience.
-func Poll(try func() error) error {
-	tick := time.NewTicker(5 * time.Millisecond)
+// Poll calls try until it returns nil, for as long as the tempo's patience, or until the rig is closed.
+func (r *Rig) Poll(try func() error) error {
+	tick := time.NewTicker(r.Tempo.Beat / 2)
 	defer tick.Stop()
-	for start := time.Now(); ; <-tick.C {
+	for start := time.Now(); ; {
 		err := try()
 		if err == nil {
 			return nil
 		}
-		if time.Since(start) > Patience {
-			return fmt.Errorf("after %v: %w", Patience, err)
+		if time.Since(start) > r.Tempo.Patience {
+			return fmt.Errorf("after %v: %w", r.Tempo.Patience, err)
+		}
+		select {
+		case <-tick.C:
+		case <-r.closed:
+			return err
 		}
 	}
 }
@@ -56,7 +61,7 @@ func (r *Rig) hasQuorum(id string) bool {
 
 // Leader waits for a leader that can reach a quorum.
 func (r *Rig) Leader() (id string, err error) {
-	err = Poll(func() error {
+	err = r.Poll(func() error {
 		if id = r.Leading(); id == "" {
 			return errNoLeader
 		}
@@ -113,7 +118,7 @@ func (r *Rig) MakeLeader(id string) error {
 	if r.awake(id) == nil {
 		return fmt.Errorf("%s cannot lead: it is down or frozen", id)
 	}
-	return Poll(func() error {
+	return r.Poll(func() error {
 		err := r.Transfer(id)
 		if r.Leading() == id {
 			return nil

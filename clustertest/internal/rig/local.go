@@ -7,7 +7,6 @@ import (
 	"io"
 	"log/slog"
 	"maps"
-	"net"
 	"sync/atomic"
 	"time"
 
@@ -16,11 +15,9 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
+	"github.com/raftonce/raftonce/internal/future"
 	"github.com/raftonce/raftonce/internal/harness"
 )
-
-// heartbeat is short, yet above the stalls of a busy machine under -race.
-const heartbeat = 400 * time.Millisecond
 
 // place is where a node runs.
 type place struct {
@@ -36,57 +33,68 @@ type local struct {
 	host     *network.Host
 	reporter reporter
 	describe func(raftonce.Service) string
+	patience time.Duration
+	now      func() time.Time
 	spy      *spy
 	node     *raftonce.Node
 	inside   harness.Inside
+	fsm      raft.FSM // as raft has it
 
 	led atomic.Uint64 // the last term reported
 }
 
 var _ harness.Hooks = (*local)(nil)
 
-func startLocal(cfg Config, p place, socket *net.TCPListener, n *network.Network, to reporter, log io.Writer) (_ *local, err error) {
-	l := &local{place: p, host: n.Node(p.ID), reporter: to, describe: cfg.State}
-	if l.Listener, err = l.host.Listen(socket); err != nil {
-		return nil, err
+func startLocal(cfg Config, p place, socket network.Socket, host *network.Host, to reporter, log io.Writer) (*local, error) {
+	l, nodeConfig, err := newLocal(cfg, p, socket, host, to, log)
+	if err == nil {
+		l.node, err = raftonce.Start(nodeConfig)
+	}
+	return l, err
+}
+
+// newLocal returns a member with no node yet, and the configuration of one.
+func newLocal(cfg Config, p place, socket network.Socket, host *network.Host, to reporter, log io.Writer) (_ *local, _ raftonce.Config, err error) {
+	l := &local{place: p, host: host, reporter: to, describe: cfg.State, patience: cfg.Tempo.Patience, now: time.Now}
+	if l.Listener, err = host.Listen(socket); err != nil {
+		return nil, raftonce.Config{}, err
 	}
 	nodeConfig := raftonce.Config{
 		ID: p.ID, Dir: p.Dir, Peers: maps.Clone(p.Peers), Service: cfg.Service(p.ID),
-		Logger: newLogger(stalling{log, l.host}, slog.LevelInfo),
+		Logger: newLogger(log, slog.LevelInfo),
 	}
 	if cfg.Configure != nil {
 		cfg.Configure(&nodeConfig)
 	}
-	nodeConfig.Listener, nodeConfig.Dial, nodeConfig.TuneRaft = l, l.host.Dial, hurry(nodeConfig.TuneRaft)
+	nodeConfig.Listener, nodeConfig.Dial, nodeConfig.TuneRaft = l, host.Dial, l.tune(cfg.Tempo.Heartbeat, nodeConfig.TuneRaft)
 	if nodeConfig.Service != nil {
-		l.spy = &spy{Inner: wrap.Inner{Service: nodeConfig.Service}, id: p.ID, reporter: to}
+		l.spy = &spy{Inner: wrap.Inner{Service: nodeConfig.Service}, id: p.ID, reporter: to, invariant: cfg.Invariant}
 		nodeConfig.Service = l.spy
 	}
-	l.node, err = raftonce.Start(nodeConfig)
-	return l, err
+	return l, nodeConfig, nil
 }
 
-// hurry shortens raft's timeouts, and leaves the last word to tune.
-func hurry(tune func(*raft.Config)) func(*raft.Config) {
+// localOf returns nil unless m runs in this process.
+func localOf(m member) *local {
+	if near, ok := m.(interface{ itself() *local }); ok {
+		return near.itself()
+	}
+	return nil
+}
+
+func (l *local) itself() *local  { return l }
+func (l *local) unplugged() bool { return l.host.Life().Err() != nil }
+
+// tune sets raft's timeouts, and leaves the last word to the user.
+func (l *local) tune(heartbeat time.Duration, user func(*raft.Config)) func(*raft.Config) {
 	return func(c *raft.Config) {
 		// The lease is left alone, so that it follows the heartbeat.
-		c.HeartbeatTimeout, c.ElectionTimeout, c.CommitTimeout = heartbeat, heartbeat, 20*time.Millisecond
-		if tune != nil {
-			tune(c)
+		c.HeartbeatTimeout, c.ElectionTimeout, c.CommitTimeout = heartbeat, heartbeat, heartbeat/20
+		if user != nil {
+			user(c)
 		}
+		c.Logger = stalling{c.Logger, l.host}
 	}
-}
-
-// stalling stops a frozen node's goroutines at their next log line. Raft logs
-// before it steps down or stands, so the node wakes in the role that it had.
-type stalling struct {
-	io.Writer
-	host *network.Host
-}
-
-func (s stalling) Write(p []byte) (int, error) {
-	s.host.Stall()
-	return s.Writer.Write(p)
 }
 
 func (l *local) WrapTransport(inner raft.Transport) raft.Transport {
@@ -97,8 +105,10 @@ func (l *local) WrapTransport(inner raft.Transport) raft.Transport {
 	})
 }
 
+func (l *local) Now() time.Time { return l.now() }
+
 func (l *local) Started(inside harness.Inside) {
-	l.inside = inside
+	l.inside, l.fsm = inside, inside.Machine
 	l.spy.machine.Store(inside.Machine)
 }
 
@@ -127,7 +137,7 @@ func (l *local) status() (status, error) {
 
 // await bounds the wait for a future, which raft may leave hanging at shutdown.
 func (l *local) await(ask func(*raft.Raft) raft.Future) error {
-	return l.bounded(func() error { return ask(l.node.Raft()).Error() })
+	return l.bounded(func() error { return future.Await(l.host.Life(), ask(l.node.Raft())) })
 }
 
 func (l *local) bounded(call func() error) error {
@@ -138,13 +148,13 @@ func (l *local) bounded(call func() error) error {
 		return err
 	case <-l.node.Done():
 		return l.node.Err()
-	case <-time.After(Patience):
-		return fmt.Errorf("raft on %s has not answered after %v", l.ID, Patience)
+	case <-time.After(l.patience):
+		return fmt.Errorf("raft on %s has not answered after %v", l.ID, l.patience)
 	}
 }
 
 func (l *local) barrier() (uint64, error) {
-	err := l.await(func(r *raft.Raft) raft.Future { return r.Barrier(Patience) })
+	err := l.await(func(r *raft.Raft) raft.Future { return r.Barrier(l.patience) })
 	return l.inside.Machine.Progress().Index, err
 }
 
@@ -158,7 +168,7 @@ func (l *local) transfer(to string) error {
 }
 
 func (l *local) remove(id string) error {
-	return l.await(func(r *raft.Raft) raft.Future { return r.RemoveServer(raft.ServerID(id), 0, Patience) })
+	return l.await(func(r *raft.Raft) raft.Future { return r.RemoveServer(raft.ServerID(id), 0, l.patience) })
 }
 
 func (l *local) snapshot() error {

@@ -3,8 +3,6 @@ package rig
 import (
 	"errors"
 	"fmt"
-	"net"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -20,18 +18,33 @@ func (r *Rig) IDs() []string {
 
 func (r *Rig) dir(id string) string { return filepath.Join(r.cfg.Dir, id) }
 
-func (r *Rig) socket(id string) *net.TCPListener {
+func (r *Rig) socket(id string) network.Socket {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.sockets[id]
 }
 
-func (r *Rig) peers() map[string]string {
-	peers := map[string]string{}
+func (r *Rig) place(id string) place {
+	p := place{ID: id, Dir: r.dir(id), Peers: map[string]string{}}
 	for _, id := range r.IDs() {
-		peers[id] = r.socket(id).Addr().String()
+		p.Peers[id] = r.socket(id).Addr().String()
 	}
-	return peers
+	return p
+}
+
+// reserve gives a host its address, unless it has one.
+func (r *Rig) reserve(host string) error {
+	if r.socket(host) != nil {
+		return nil
+	}
+	socket, err := r.Net.Reserve()
+	if err != nil {
+		return err
+	}
+	r.mu.Lock()
+	r.sockets[host] = socket
+	r.mu.Unlock()
+	return r.Change(func(s *network.State) { s.Nodes[socket.Addr().String()] = host })
 }
 
 // enrol lists a node under the lowest free ID, so that sockets do not pile up in
@@ -40,16 +53,13 @@ func (r *Rig) enrol() (id string, err error) {
 	for i := 1; id == "" || slices.Contains(r.IDs(), id); i++ {
 		id = fmt.Sprint("n", i)
 	}
-	socket := r.socket(id)
-	if socket == nil {
-		if socket, err = net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}); err != nil {
-			return "", err
-		}
+	if err := r.reserve(id); err != nil {
+		return "", err
 	}
 	r.mu.Lock()
-	r.ids, r.sockets[id] = append(r.ids, id), socket
-	r.mu.Unlock()
-	return id, r.Change(func(s *network.State) { s.Nodes[socket.Addr().String()] = id })
+	defer r.mu.Unlock()
+	r.ids = append(r.ids, id)
+	return id, nil
 }
 
 // Wipe kills a node, and deletes its files.
@@ -58,7 +68,7 @@ func (r *Rig) Wipe(id string) error {
 		return err
 	}
 	r.Log.Printf("wipe %s", id)
-	return os.RemoveAll(r.dir(id))
+	return r.world.erase(id)
 }
 
 // Add starts one more node, which joins by itself.
@@ -70,15 +80,23 @@ func (r *Rig) Add() (id string, err error) {
 	return id, r.Start(id)
 }
 
-// Remove takes a node out of raft's configuration, and then wipes it.
+// Remove is Expel, and then Discard.
 func (r *Rig) Remove(id string) error {
+	if err := r.Expel(id); err != nil {
+		return err
+	}
+	return r.Discard(id)
+}
+
+// Expel takes a node out of raft's configuration. It starts and stops none.
+func (r *Rig) Expel(id string) error {
 	others := slices.DeleteFunc(r.IDs(), func(other string) bool { return other == id })
 	if len(others) == 0 {
 		return fmt.Errorf("%s is the only node", id)
 	}
 	r.Log.Printf("remove %s", id)
 	tries := 0
-	err := Poll(func() error {
+	err := r.Poll(func() error {
 		switch leader := r.Leading(); leader {
 		case "":
 			return errNoLeader
@@ -95,10 +113,15 @@ func (r *Rig) Remove(id string) error {
 	if err != nil {
 		return fmt.Errorf("remove %s: %w", id, err)
 	}
-	err = r.Wipe(id)
+	return nil
+}
+
+// Discard wipes a node that has been expelled, and frees its ID.
+func (r *Rig) Discard(id string) error {
+	err := r.Wipe(id)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.ids = others
+	r.ids = slices.DeleteFunc(r.ids, func(other string) bool { return other == id })
 	return err
 }
 
@@ -116,4 +139,4 @@ func (r *Rig) Ready(id string) error {
 }
 
 // AwaitReady waits for Ready.
-func (r *Rig) AwaitReady(id string) error { return Poll(func() error { return r.Ready(id) }) }
+func (r *Rig) AwaitReady(id string) error { return r.Poll(func() error { return r.Ready(id) }) }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
 // boot is the first thing that a child reads.
@@ -45,6 +46,7 @@ const (
 type news struct {
 	Term, Index, Hash uint64
 	DivergedAt        uint64
+	Broken            string // what the invariant said
 	Answer            *answer
 }
 
@@ -124,6 +126,8 @@ func (p *process) readNews(from *os.File, to reporter) {
 			return
 		case n.Answer != nil:
 			p.answers <- *n.Answer
+		case n.Broken != "":
+			to.broke(p.id, errors.New(n.Broken))
 		case n.DivergedAt != 0:
 			to.diverged(p.id, n.DivergedAt)
 		case n.Term != 0:
@@ -144,7 +148,7 @@ func (p *process) await() (answer, error) {
 			return a, errors.New(a.Err)
 		}
 		return a, nil
-	case <-time.After(2 * Patience):
+	case <-time.After(2 * tempo.Real.Patience):
 		_ = p.cmd.Process.Kill() // or its answer would be taken for that of the next order
 		return answer{}, fmt.Errorf("the process of %s does not answer", p.id)
 	}
@@ -158,6 +162,9 @@ func (p *process) ask(o order) (answer, error) {
 		if err := suspend(p.cmd.Process, p.suspended); err != nil {
 			return answer{}, err
 		}
+	}
+	if p.suspended && o.Op != opSync && o.Op != opStatus {
+		return answer{}, fmt.Errorf("%s is frozen", p.id)
 	}
 	if p.suspended {
 		return answer{}, nil // the order that wakes it will bring the latest state

@@ -7,16 +7,14 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
 	"os/exec"
 	"sync"
-	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
-
-// Patience bounds every wait. Only a test that is failing uses it up.
-const Patience = 30 * time.Second
 
 // Config describes a cluster. Package clustertest documents the first fields.
 type Config struct {
@@ -24,8 +22,10 @@ type Config struct {
 	Service   func(id string) raftonce.Service
 	Configure func(*raftonce.Config)
 	State     func(raftonce.Service) string
+	Invariant func(raftonce.Service) error
 
-	Dir string
+	Tempo tempo.Tempo
+	Dir   string
 	// Command, if set, returns a process that will call [Serve].
 	Command func() *exec.Cmd
 }
@@ -43,6 +43,12 @@ type member interface {
 	stop(gently bool) error
 }
 
+// A world is where nodes run, and keep what they store.
+type world interface {
+	launch(place) (member, error)
+	erase(id string) error
+}
+
 // Rig is safe for concurrent use, but only one goroutine may start or stop a
 // given node, or change the membership, at a time.
 type Rig struct {
@@ -50,20 +56,33 @@ type Rig struct {
 	Log     *Log
 	Journal *Journal
 
-	cfg Config
+	Tempo tempo.Tempo
+
+	cfg    Config
+	world  world
+	closed chan struct{}
 
 	mu      sync.Mutex
-	ids     []string                    // of the cluster's nodes, up or down
-	sockets map[string]*net.TCPListener // of every node that there has been
-	members map[string]member           // those that are up
-	stalled map[string]status           // the leader's, when a transfer to that node last failed
+	ids     []string                  // of the cluster's nodes, up or down
+	sockets map[string]network.Socket // of every node that there has been
+	members map[string]member         // those that are up
+	stalled map[string]status         // the leader's, when a transfer to that node last failed
 }
 
-// New reserves the nodes' addresses, and starts none.
+// New reserves the addresses of nodes on real sockets and files, and starts none.
 func New(cfg Config) (*Rig, error) {
+	r, err := newRig(cfg, network.Loopback{})
+	if err == nil {
+		r.world = realWorld{r}
+	}
+	return r, err
+}
+
+func newRig(cfg Config, medium network.Medium) (*Rig, error) {
+	log := new(Log)
 	r := &Rig{
-		Net: network.New(), Log: new(Log), Journal: newJournal(), cfg: cfg,
-		sockets: map[string]*net.TCPListener{}, members: map[string]member{}, stalled: map[string]status{},
+		Net: network.New(medium), Log: log, Journal: newJournal(log), Tempo: cfg.Tempo, cfg: cfg, closed: make(chan struct{}),
+		sockets: map[string]network.Socket{}, members: map[string]member{}, stalled: map[string]status{},
 	}
 	r.Net.Change(func(s *network.State) { s.Suspended = cfg.Command != nil })
 	for range cfg.Nodes {
@@ -73,6 +92,18 @@ func New(cfg Config) (*Rig, error) {
 	}
 	return r, nil
 }
+
+type realWorld struct{ *Rig }
+
+func (r realWorld) launch(p place) (member, error) {
+	socket := r.socket(p.ID)
+	if r.cfg.Command != nil {
+		return startProcess(r.cfg.Command(), boot{p, r.Net.State()}, socket.(*net.TCPListener), r.Journal, r.Log)
+	}
+	return startLocal(r.cfg, p, socket, r.Net.Node(p.ID), r.Journal, r.Log)
+}
+
+func (r realWorld) erase(id string) error { return os.RemoveAll(r.dir(id)) }
 
 // StartAll starts every node, and waits for a leader.
 func (r *Rig) StartAll() error {
@@ -88,22 +119,21 @@ func (r *Rig) StartAll() error {
 // Start starts a node that is down, on its old directory, with a new service.
 func (r *Rig) Start(id string) error {
 	r.Log.Printf("start %s", id)
-	m, err := r.launch(place{ID: id, Dir: r.dir(id), Peers: r.peers()})
+	m, err := r.world.launch(r.place(id))
 	if err != nil {
 		return fmt.Errorf("start %s: %w", id, err)
 	}
 	r.mu.Lock()
 	r.members[id] = m
 	r.mu.Unlock()
-	return r.Change(func(s *network.State) { delete(s.Down, id) })
+	return r.Change(func(s *network.State) {
+		l := localOf(m)
+		s.Down[id] = l != nil && l.unplugged() // it can crash as it starts
+	})
 }
 
-func (r *Rig) launch(p place) (member, error) {
-	if r.cfg.Command != nil {
-		return startProcess(r.cfg.Command(), boot{p, r.Net.State()}, r.socket(p.ID), r.Journal, r.Log)
-	}
-	return startLocal(r.cfg, p, r.socket(p.ID), r.Net, r.Journal, r.Log)
-}
+// Up reports whether a node has been started, and not killed or stopped since.
+func (r *Rig) Up(id string) bool { return r.member(id) != nil }
 
 func (r *Rig) member(id string) member {
 	r.mu.Lock()
@@ -113,7 +143,7 @@ func (r *Rig) member(id string) member {
 
 // awake returns nil if the node is down or frozen.
 func (r *Rig) awake(id string) member {
-	if r.Net.State().Frozen[id] {
+	if s := r.Net.State(); s.Frozen[id] || s.Down[id] {
 		return nil
 	}
 	return r.member(id)
@@ -124,7 +154,7 @@ func (r *Rig) Awake(id string) bool { return r.awake(id) != nil }
 
 // Local returns a node that is up in this process, and its service, or nils.
 func (r *Rig) Local(id string) (*raftonce.Node, raftonce.Service) {
-	if l, ok := r.member(id).(*local); ok {
+	if l := localOf(r.member(id)); l != nil {
 		return l.node, l.spy.Service
 	}
 	return nil, nil
@@ -144,6 +174,7 @@ func (r *Rig) ClientConfig(host string) raftonce.ClientConfig {
 
 // Close kills every node, and releases the addresses.
 func (r *Rig) Close() error {
+	close(r.closed)
 	r.mu.Lock()
 	members := r.members
 	r.members = map[string]member{}

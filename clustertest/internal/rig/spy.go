@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"fmt"
 	"io"
 	"sync/atomic"
 
@@ -10,12 +11,13 @@ import (
 )
 
 // spy reports the machine's running hash after each entry that called the
-// service.
+// service, and checks the invariant after each call.
 type spy struct {
 	wrap.Inner
-	id       string
-	reporter reporter
-	machine  atomic.Pointer[replica.Machine] // nil while the node starts
+	id        string
+	reporter  reporter
+	invariant func(raftonce.Service) error    // may be nil
+	machine   atomic.Pointer[replica.Machine] // nil while the node starts
 
 	index uint64 // of the last call, or 0; guarded by the machine's lock
 }
@@ -29,28 +31,49 @@ func (s *spy) enter(c *raftonce.Context) {
 
 func (s *spy) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	s.enter(c)
-	return s.Service.Apply(c, cmd)
+	reply, err := s.Service.Apply(c, cmd)
+	s.check()
+	return reply, err
 }
 
 func (s *spy) SessionOpened(c *raftonce.Context, session raftonce.Session) {
 	s.enter(c)
 	s.Inner.SessionOpened(c, session)
+	s.check()
 }
 
 func (s *spy) SessionEnded(c *raftonce.Context, session raftonce.Session, why raftonce.EndReason) {
 	s.enter(c)
 	s.Inner.SessionEnded(c, session, why)
+	s.check()
 }
 
 func (s *spy) Restore(r io.Reader) error {
 	s.report()
 	s.index = 0
-	return s.Service.Restore(r)
+	err := s.Service.Restore(r)
+	if err == nil {
+		s.check()
+	}
+	return err
+}
+
+func (s *spy) check() {
+	if s.invariant == nil {
+		return
+	}
+	if err := s.invariant(s.Service); err != nil && s.index == 0 {
+		s.reporter.broke(s.id, fmt.Errorf("after a Restore: %w", err))
+	} else if err != nil {
+		s.reporter.broke(s.id, fmt.Errorf("in entry %d: %w", s.index, err))
+	}
 }
 
 // report may be called until the entry after s.index has changed the hash.
 func (s *spy) report() {
 	if m := s.machine.Load(); m != nil && s.index != 0 {
-		s.reporter.hashed(s.id, s.index, m.Progress().Hash)
+		if p := m.Progress(); p.Index >= s.index { // or else the entry is in a batch that has not ended
+			s.reporter.hashed(s.id, s.index, p.Hash)
+		}
 	}
 }

@@ -1,54 +1,91 @@
 package schedule
 
-import "slices"
+import (
+	"errors"
+	"slices"
 
-// A node that was wiped or added has no vote until it is ready, and needs a
-// leader to get one. So one joins at a time, and meanwhile the other voters stay
-// a quorum by themselves.
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
+)
 
-// noteJoined forgets the joiner once it is ready.
+// roster is what is unsettled about the members. A disk is wiped, and the membership is
+// changed, only while nothing is: a second lost disk could take a committed entry with it.
+type roster struct {
+	size     int      // of the cluster at the start
+	joining  []string // were wiped or added, and have not been ready since
+	changing []string // an operator is adding or removing them
+}
+
+// noteJoined forgets the joiners that are ready.
 func (r *run) noteJoined() {
-	if r.joiner != "" && r.Rig.Ready(r.joiner) == nil {
-		r.joiner = ""
-	}
+	r.roster.joining = slices.DeleteFunc(r.roster.joining, func(id string) bool { return r.Rig.Ready(id) == nil })
 }
 
 // whole reports whether every node is a voter, and none is taken out.
 func (r *run) whole() bool {
-	return r.joiner == "" && !r.outage() && r.Rig.Leading() != ""
+	return len(r.roster.joining)+len(r.roster.changing) == 0 && !r.history.unsettled() && !r.outage() && r.Rig.Leading() != ""
 }
 
-func (r *run) outage() bool {
-	return slices.ContainsFunc(r.active, func(a active) bool { return a.heavy })
-}
-
-// canSpare reports whether a quorum is left without that many nodes.
-func (r *run) canSpare(nodes int) bool {
-	all := len(r.Rig.IDs())
-	return all-nodes > all/2
-}
-
-func (r *run) wipe(node string) (func() error, error) {
-	if !r.whole() || !r.canSpare(1) {
-		return nil, errSkipped
+func (r *run) wipe(node string) (effect, error) {
+	// The others must be a quorum. A raft that is not ours would let the empty node vote.
+	if !r.whole() || len(r.Rig.IDs()) < 3 || r.attached() {
+		return effect{}, errSkipped
 	}
-	r.joiner = node
-	return func() error { return r.Rig.Start(node) }, r.Rig.Wipe(node)
+	r.roster.joining = []string{node}
+	return r.down(node), r.Rig.Wipe(node)
 }
 
 // grow and shrink keep the cluster at its first size, or one above.
-func (r *run) grow(string) (_ func() error, err error) {
-	if !r.whole() || len(r.Rig.IDs()) > r.size {
-		return nil, errSkipped
+func (r *run) grow(string) (effect, error) {
+	if !r.whole() || len(r.Rig.IDs()) > r.roster.size {
+		return effect{}, errSkipped
 	}
-	r.joiner, err = r.Rig.Add()
-	return nil, err
+	id, err := r.Rig.Add()
+	if err != nil || !r.attached() {
+		r.roster.joining = []string{id}
+		return effect{}, err
+	}
+	return r.change(addNode, id, func() error { return r.Sim.Admit(id) }, func() error { return nil })
 }
 
-func (r *run) shrink(node string) (func() error, error) {
-	// It waits for its change to commit, and noise could not end meanwhile.
-	if !r.whole() || len(r.Rig.IDs()) <= r.size || r.Rig.Net.State().NoisyRPCs {
-		return nil, errSkipped
+func (r *run) shrink(node string) (effect, error) {
+	if !r.whole() || len(r.Rig.IDs()) <= r.roster.size {
+		return effect{}, errSkipped
 	}
-	return nil, r.Rig.Remove(node)
+	return r.change(removeNode, node, func() error { return r.Rig.Expel(node) }, func() error { return r.Rig.Discard(node) })
+}
+
+func (r *run) change(name, id string, work, then func() error) (effect, error) {
+	r.roster.changing = []string{id}
+	return r.tasks.start(name, insist(r.faulting, work), func(err error) error {
+		r.roster.changing = nil
+		return errors.Join(err, then())
+	})
+}
+
+func (r *run) snapshot(node string) (effect, error) {
+	return r.tasks.start(snapshot, func() error { return r.Rig.Snapshot(node) }, func(err error) error {
+		if r.watch != nil {
+			r.watch.Cut()
+		}
+		return r.unlessRefused(err)
+	})
+}
+
+func (r *run) transfer(string) (effect, error) {
+	leader := r.Rig.Leading()
+	others := slices.DeleteFunc(r.awake(), func(node string) bool { return node == leader || !r.Rig.Connected(leader, node) })
+	if leader == "" || len(others) == 0 {
+		return effect{}, errSkipped
+	}
+	to := tempo.Pick(r.detail, others...)
+	return r.tasks.start(transfer, func() error { return r.Rig.Transfer(to) }, r.unlessRefused)
+}
+
+// copyDirectory waits for a calm: a copy that starts while the member is cut off is rightly taken for it.
+func (r *run) copyDirectory(node string) (effect, error) {
+	unready := func(id string) bool { return r.Rig.Ready(id) != nil }
+	if r.attached() || !r.whole() || len(r.active) > 0 || !r.tasks.idle() || slices.ContainsFunc(r.Rig.IDs(), unready) {
+		return effect{}, errSkipped
+	}
+	return effect{}, r.Sim.RunCopy(node, r.Rig.Tempo.Heartbeats(20))
 }

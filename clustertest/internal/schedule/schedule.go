@@ -13,57 +13,49 @@ import (
 	"github.com/raftonce/raftonce/clustertest/internal/load"
 	"github.com/raftonce/raftonce/clustertest/internal/probe"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
-)
-
-const (
-	// SessionTTL is short enough for some sessions to expire.
-	SessionTTL = 1500 * time.Millisecond
-	// KeyRetention outlasts a round, which is as long as the load repeats a key.
-	KeyRetention = time.Minute
-
-	roundTime     = 10 * time.Second
-	roundCommands = 40_000
-	longestPause  = 120 * time.Millisecond // between two faults
+	"github.com/raftonce/raftonce/clustertest/internal/watch"
 )
 
 // Config describes a run.
 type Config struct {
-	Rig      *rig.Rig // started
-	Load     *load.Load
-	Probe    *probe.Load
-	Seed     uint64
-	Duration time.Duration
-	Picture  string // where Porcupine may write
+	Rig     *rig.Rig        // with no node started
+	Sim     *rig.Simulation // the same rig, if it is simulated
+	Load    *load.Load
+	Probe   *probe.Load // may be nil
+	Plan    Plan
+	Seed    uint64
+	Picture string // where Porcupine may write
 
 	// Inflicted hears of each fault, and Checked of each round that has passed.
 	Inflicted func(name string)
 	Checked   func()
 }
 
+// run belongs to one goroutine, which alone starts and stops nodes.
 type run struct {
 	Config
 	// plan is drawn from in the same way whatever the cluster does, so that a seed
 	// keeps its sequence of faults. detail is seeded from it for each.
 	plan, detail *rand.Rand
-	active       []active // soonest first
-	size         int      // of the cluster at the start
-	joiner       string   // was wiped or added, and has not been ready since
-}
-
-type active struct {
-	until time.Time
-	heavy bool
-	undo  func() error
+	watch        *watch.Watch    // nil on a real clock, where a busy machine would break its bounds
+	faulting     context.Context // ends with the round's faults
+	active       []active        // soonest first
+	tasks        *tasks
+	roster       roster
+	history      history
 }
 
 // Run runs rounds until the time is up, ctx ends, or one has violations.
 func Run(ctx context.Context, cfg Config) (violations []error) {
-	r := &run{Config: cfg, size: len(cfg.Rig.IDs())}
+	r := &run{Config: cfg, tasks: newTasks(), roster: roster{size: len(cfg.Rig.IDs())}, faulting: ctx}
 	seeds := rand.New(rand.NewPCG(cfg.Seed, 0))
-	length := min(roundTime, roundCommands*time.Second/time.Duration(cfg.Load.Rate))
-	for end := time.Now().Add(cfg.Duration); ; {
+	r.detail = rand.New(rand.NewPCG(cfg.Seed, 1))
+	if err := r.found(); err != nil {
+		return []error{err}
+	}
+	for end := time.Now().Add(cfg.Plan.Duration); ; {
 		r.plan = rand.New(rand.NewPCG(seeds.Uint64(), 0))
-		if violations = r.round(ctx, min(length, time.Until(end))); len(violations) > 0 {
+		if violations = r.round(ctx, min(cfg.Plan.Round, time.Until(end))); len(violations) > 0 {
 			return violations
 		}
 		if r.Checked(); ctx.Err() != nil || !time.Now().Before(end) {
@@ -72,122 +64,113 @@ func Run(ctx context.Context, cfg Config) (violations []error) {
 	}
 }
 
+// found starts the cluster. Simulated nodes that find each other by themselves meet the first faults meanwhile.
+func (r *run) found() error {
+	if r.Sim == nil {
+		return r.Rig.StartAll()
+	}
+	r.watch = watch.New(watch.Config{Sim: r.Sim, Answered: r.Load.Answered})
+	if r.Plan.has(replay) {
+		r.Rig.Net.Record()
+	}
+	if r.attached() {
+		return r.Sim.Found()
+	}
+	r.roster.joining = r.Rig.IDs()
+	return r.startAll(r.Rig.IDs())
+}
+
+func (r *run) attached() bool { return r.Sim != nil && r.Sim.Kind != rig.Started }
+
 func (r *run) round(ctx context.Context, length time.Duration) []error {
 	ctx, stop := context.WithTimeout(ctx, length)
 	defer stop()
-	wait := r.Load.Start(ctx, r.plan.Uint64())
-	waitForProbe := r.Probe.Start(ctx, r.plan.Uint64())
+	r.faulting, r.history = ctx, history{began: time.Now()}
+	if r.watch != nil {
+		r.watch.Begin()
+	}
+	wait, waitForProbe := r.Load.Start(ctx, r.plan.Uint64()), func(time.Duration) error { return nil }
+	if seed := r.plan.Uint64(); r.Probe != nil {
+		waitForProbe = r.Probe.Start(ctx, seed)
+	}
 	var err error
-	for err == nil && ctx.Err() == nil && r.sound() {
+	for err == nil && ctx.Err() == nil {
 		err = r.step(ctx)
 	}
-	stop()
-	if err != nil {
-		r.Rig.Log.Printf("the round ends early: %v", err)
-	}
-	err = errors.Join(err, r.undo(time.Now().Add(time.Hour)), r.Rig.Stopped())
-	if err == nil && r.joiner != "" {
-		err = r.Rig.AwaitReady(r.joiner)
+	if stop(); err == nil {
+		r.Rig.Log.Printf("the faults end")
+		err = r.makeWhole()
 	}
 	if err != nil {
-		r.Load.Patience = 0 // there may be no quorum to answer the callers
-		_, _ = wait(), waitForProbe(0)
-		return r.violations(err)
+		found := r.violations(err)
+		_, _ = wait(0), waitForProbe(0) // there may be no quorum to answer the callers
+		return found
 	}
 
-	if err := errors.Join(wait(), waitForProbe(r.Load.Patience)); err != nil {
+	if err := errors.Join(wait(r.Rig.Tempo.Patience), waitForProbe(r.Rig.Tempo.Patience)); err != nil {
 		return r.violations(err)
 	}
-	found := slices.Concat(r.Load.Audit(r.plan, r.Picture), r.Probe.Audit(r.Load.Patience))
+	found := r.Load.Audit(r.plan, r.Picture, r.history.lost)
+	if r.Probe != nil {
+		found = append(found, r.Probe.Audit(len(r.history.lost) > 0)...)
+	}
 	return r.violations(append(found, r.Rig.Compare())...)
 }
 
-// sound reports whether nothing is known to be wrong yet. A node that has stopped
-// by itself must be seen before a fault restarts it.
-func (r *run) sound() bool {
+// makeWhole ends every fault, and waits until every node is ready.
+func (r *run) makeWhole() error {
+	if r.Sim != nil {
+		r.Sim.Disarm()
+	}
+	for {
+		if err := errors.Join(r.reap(), r.undo(time.Now().Add(rig.Forever)), r.check()); err != nil {
+			return err
+		}
+		if r.tasks.idle() {
+			break
+		}
+		if err := r.finish(<-r.tasks.finished); err != nil {
+			return err
+		}
+	}
+	if err := r.settleRewind(); err != nil {
+		return err
+	}
+	for _, id := range r.Rig.IDs() {
+		if err := r.Rig.AwaitReady(id); err != nil {
+			return err
+		}
+	}
+	r.roster.joining = nil
+	return nil
+}
+
+// check returns what is known to be wrong. A node that has stopped by itself must be
+// seen before a fault restarts it.
+func (r *run) check() error {
 	j := r.Rig.Journal
-	return cmp.Or(j.TwoLeaders(), j.Difference(), j.Failure(), r.Rig.Stopped()) == nil
+	err := cmp.Or(j.TwoLeaders(), j.Broken(), j.Difference(), j.Failure())
+	for _, id := range r.Rig.IDs() {
+		if stopped := r.Rig.Err(id); r.history.doubtful && rig.Refuted(stopped) {
+			r.history.refuted = append(r.history.refuted, id)
+			err = cmp.Or(err, r.Rig.Kill(id))
+		} else {
+			err = cmp.Or(err, stopped)
+		}
+	}
+	return err
 }
 
 // violations adds to found what the journal has seen, which is often its cause.
 func (r *run) violations(found ...error) (all []error) {
 	j := r.Rig.Journal
-	for _, err := range append(found, j.Failure(), j.TwoLeaders(), j.Difference(), j.Divergence()) {
+	for _, err := range append(found, j.Failure(), j.Broken(), j.TwoLeaders(), j.Difference(), j.Divergence()) {
 		if err != nil && !slices.Contains(all, err) {
 			all = append(all, err)
 		}
 	}
+	if len(all) > 0 {
+		r.Rig.Log.Violation(all[0])
+	}
 	return all
 }
-
-// step tries one fault, pauses, and ends the faults whose time is up.
-func (r *run) step(ctx context.Context) error {
-	r.detail = rand.New(rand.NewPCG(r.plan.Uint64(), 0))
-	f, pause := r.pickFault(), time.Duration(r.detail.Int64N(int64(longestPause)))
-	switch err := r.inflict(f); {
-	case err == nil:
-		r.Inflicted(f.name)
-	case errors.Is(err, errSkipped):
-		pause /= 4
-	default:
-		return err
-	}
-	select {
-	case <-time.After(pause):
-	case <-ctx.Done():
-	}
-	return r.undo(time.Now())
-}
-
-func (r *run) pickFault() fault {
-	total := 0
-	for _, f := range faults {
-		total += f.weight
-	}
-	roll := r.detail.IntN(total)
-	return faults[slices.IndexFunc(faults, func(f fault) bool {
-		roll -= f.weight
-		return roll < 0
-	})]
-}
-
-func (r *run) inflict(f fault) error {
-	// Squaring makes most faults short, and leaves room for more of them.
-	share := r.detail.Float64()
-	until := time.Now().Add(time.Duration(share * share * float64(f.longest)))
-	overlaps, hitsLeader := r.detail.IntN(12) == 0, r.detail.IntN(3) == 0
-
-	r.noteJoined()
-	nodes, leader := r.awake(), r.Rig.Leading()
-	troubled := leader == "" || r.outage()
-	if len(nodes) == 0 || (f.heavy && troubled && (!overlaps || r.joiner != "")) {
-		return errSkipped
-	}
-	node := pick(r.detail, nodes)
-	if hitsLeader && leader != "" {
-		node = leader
-	}
-	if f.heavy && r.joiner != "" && !r.canSpare(2) {
-		node = r.joiner
-	}
-	undo, err := f.inflict(r, node)
-	if err == nil && undo != nil {
-		r.active = append(r.active, active{until, f.heavy, undo})
-		slices.SortFunc(r.active, func(a, b active) int { return a.until.Compare(b.until) })
-	}
-	return err
-}
-
-func (r *run) undo(now time.Time) (err error) {
-	for len(r.active) > 0 && !r.active[0].until.After(now) {
-		err = errors.Join(err, r.active[0].undo())
-		r.active = r.active[1:]
-	}
-	return err
-}
-
-func (r *run) awake() []string {
-	return slices.DeleteFunc(r.Rig.IDs(), func(id string) bool { return !r.Rig.Awake(id) })
-}
-
-func pick[T any](r *rand.Rand, from []T) T { return from[r.IntN(len(from))] }

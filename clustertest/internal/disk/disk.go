@@ -1,0 +1,121 @@
+// Package disk is a node's stores in memory, on which a node can crash between any two
+// writes. Each write is atomic, and durable once it has returned.
+package disk
+
+import (
+	"maps"
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/position"
+)
+
+// Store names one of a node's three stores.
+type Store string
+
+// The stores.
+const (
+	Log       Store = "log"
+	Stable    Store = "stable store"
+	Snapshots Store = "snapshot store"
+)
+
+// contents is what is stored. Entries, values and snapshots are never modified.
+type contents struct {
+	entries   []*raft.Log // by index; there may be gaps
+	values    map[string][]byte
+	snapshots []*snapshot // the newest first
+}
+
+func (c *contents) clone() *contents {
+	return &contents{slices.Clone(c.entries), maps.Clone(c.values), slices.Clone(c.snapshots)}
+}
+
+// Disk outlasts the lives of its node. It is safe for concurrent use.
+type Disk struct {
+	mu       sync.Mutex
+	contents *contents
+	trap     Trap
+	appended []total // has every entry that the log has had, unless a conflict took it out
+}
+
+// total is the size of the log's entries up to an index.
+type total struct {
+	index uint64
+	bytes int
+}
+
+// A Trap crashes a node just before one of its next writes.
+type Trap struct {
+	Store Store // whose writes count, or "" for all
+	Write int   // the number of the one that is not made, from 1; 0 is no trap
+}
+
+// New returns an empty disk.
+func New() *Disk { return &Disk{contents: &contents{values: map[string][]byte{}}} }
+
+// Copy returns another disk with the same contents.
+func (d *Disk) Copy() *Disk {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return &Disk{contents: d.contents.clone()}
+}
+
+// Set replaces the disk's trap.
+func (d *Disk) Set(trap Trap) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.trap = trap
+}
+
+// springs counts a write, and reports whether that one is not to be made.
+func (t *Trap) springs(store Store) bool {
+	if t.Write == 0 || (t.Store != "" && t.Store != store) {
+		return false
+	}
+	t.Write--
+	return t.Write == 0
+}
+
+// Last is the end of the log, which may lie in a snapshot.
+func (d *Disk) Last() (last position.Position) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if all := d.contents.entries; len(all) > 0 {
+		last = position.Position{Term: all[len(all)-1].Term, Index: all[len(all)-1].Index}
+	}
+	if all := d.contents.snapshots; len(all) > 0 && all[0].meta.Index > last.Index {
+		last = position.Position{Term: all[0].meta.Term, Index: all[0].meta.Index}
+	}
+	return last
+}
+
+// BytesAfter is the size of the entries after an index, compacted or not, each counting
+// for overhead more than its contents.
+func (d *Disk) BytesAfter(index uint64, overhead int) int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	n := len(d.appended)
+	if n == 0 {
+		return 0
+	}
+	from := sort.Search(n, func(i int) bool { return d.appended[i].index > index })
+	bytes := d.appended[n-1].bytes + (n-from)*overhead
+	if from > 0 {
+		bytes -= d.appended[from-1].bytes
+	}
+	return bytes
+}
+
+// count needs d.mu.
+func (d *Disk) count(entry *raft.Log) {
+	n := sort.Search(len(d.appended), func(i int) bool { return d.appended[i].index >= entry.Index })
+	next := total{entry.Index, len(entry.Data) + len(entry.Extensions)}
+	if n > 0 {
+		next.bytes += d.appended[n-1].bytes
+	}
+	d.appended = append(d.appended[:n], next)
+}

@@ -1,0 +1,163 @@
+package rig
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"runtime/pprof"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/disk"
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/internal/compact"
+)
+
+// lives numbers those of all simulations in the process.
+var lives atomic.Uint64
+
+// life is a simulated member. When it ends, its goroutines go on for a while beside those
+// of the next. So from that moment nothing that they do reaches the disk, the network,
+// the journal or the effect handler.
+type life struct {
+	*local
+	sim       *Simulation
+	label     string // of its goroutines
+	mount     *disk.Mount
+	ports     []io.Closer
+	stalls    stalls
+	rewinding chan struct{} // holds a token during raft's Restore
+	running   atomic.Bool   // it has started, and so drags apply: a start that hung would hang the schedule
+	crashed   atomic.Bool
+}
+
+func (s *Simulation) launch(p place) (member, error) { return s.launchOn(p.ID, s.Disk(p.ID), p) }
+
+func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, error) {
+	host := s.Net.Node(hostName)
+	l := &life{sim: s, rewinding: make(chan struct{}, 1), label: fmt.Sprint(lives.Add(1))}
+	var (
+		cfg raftonce.Config
+		err error
+	)
+	if l.local, cfg, err = newLocal(s.cfg, p, s.socket(hostName), host, mortal{s.Journal, host}, mortalLog{s.Log, host}); err != nil {
+		return nil, err
+	}
+	l.now, l.ports = s.clock(p.ID), []io.Closer{l.Listener}
+	l.mount = d.Mount(disk.Options{Monotonic: s.hardware.Monotonic, Delay: l.write, Crash: l.crash})
+	cfg.LogStore, cfg.StableStore, cfg.SnapshotStore = l.mount, l.mount, l.mount
+	s.snapshotBytes.Store(int64(cmp.Or(cfg.SnapshotBytes, compact.DefaultBytes)))
+	if cfg.Service != nil {
+		cfg.Service = newDragged(cfg.Service, l.suffer)
+	}
+	if handle := cfg.Effects; handle != nil {
+		cfg.Effects = func(ctx context.Context, e raftonce.Effect) error {
+			if host.Stall(); l.unplugged() {
+				return errors.New("this node has crashed")
+			}
+			return handle(ctx, e)
+		}
+	}
+
+	starting := make(chan struct{})
+	go pprof.Do(context.Background(), pprof.Labels(lifeLabel, l.label), func(context.Context) {
+		defer close(starting)
+		if s.Kind == Started {
+			l.node, err = raftonce.Start(cfg)
+		} else {
+			err = l.attach(cfg)
+		}
+	})
+	if <-starting; err != nil {
+		l.end()
+		return nil, err
+	}
+	l.running.Store(true)
+	return l, nil
+}
+
+// write is what a write waits for.
+func (l *life) write(store disk.Store) {
+	l.host.Stall()
+	time.Sleep(l.sim.hardware.WriteTime + rand.N(l.sim.hardware.WriteTime))
+	if store == disk.Snapshots {
+		l.suffer(Saving)
+	} else {
+		l.suffer(Writing)
+	}
+}
+
+func (l *life) suffer(work Work) {
+	if l.running.Load() {
+		l.sim.drags.wait(l.host.Life(), l.ID, work, &l.stalls)
+	}
+}
+
+// crash is called by a trap.
+func (l *life) crash(before disk.Store) {
+	l.sim.Log.Printf("%s crashes before a write to its %s", l.ID, before)
+	l.sim.Net.Change(func(s *network.State) {
+		s.Down[l.ID] = true
+		l.host.Unplug()
+	})
+	l.crashed.Store(true)
+	l.sim.Crashes.Ring()
+}
+
+func (l *life) end() {
+	for _, port := range l.ports {
+		_ = port.Close() // which unplugs the host
+	}
+	l.mount.Detach()
+}
+
+func (l *life) stop(gently bool) (err error) {
+	if gently {
+		// Close may give up on a disk or a service that hangs.
+		if err = l.node.Close(); l.sim.drags.any(l.ID) {
+			err = nil
+		}
+	}
+	l.end()
+	l.sim.dying.Go(func() {
+		if err := l.inside.Crash(); err != nil {
+			l.sim.Journal.failed(l.ID, err)
+		}
+	})
+	return err
+}
+
+// mortal is a reporter that hears nothing from a life that has ended.
+type mortal struct {
+	reporter
+	host *network.Host
+}
+
+func (m mortal) led(id string, term uint64) {
+	if m.host.Life().Err() == nil {
+		m.reporter.led(id, term)
+	}
+}
+
+func (m mortal) hashed(id string, index, hash uint64) {
+	if m.host.Life().Err() == nil {
+		m.reporter.hashed(id, index, hash)
+	}
+}
+
+// mortalLog is the same for log lines.
+type mortalLog struct {
+	io.Writer
+	host *network.Host
+}
+
+func (m mortalLog) Write(p []byte) (int, error) {
+	if m.host.Life().Err() != nil {
+		return len(p), nil
+	}
+	return m.Writer.Write(p)
+}

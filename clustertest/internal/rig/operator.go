@@ -1,0 +1,165 @@
+package rig
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/disk"
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/clustertest/internal/wrap"
+)
+
+// This file has what an operator, or the program around a node, does to a simulated cluster.
+
+// claimant returns a node that is awake and believes that it leads, or nil.
+func (s *Simulation) claimant() *life {
+	ids := s.IDs()
+	for _, i := range rand.Perm(len(ids)) {
+		if l, _ := s.awake(ids[i]).(*life); l != nil && l.node.Raft().State() == raft.Leader {
+			return l
+		}
+	}
+	return nil
+}
+
+// Apply calls Node.Apply on a node that believes that it leads, and returns what a Client would.
+func (s *Simulation) Apply(ctx context.Context, cmd []byte, opts ...raftonce.SubmitOption) ([]byte, error) {
+	l := s.claimant()
+	if l == nil {
+		return nil, fmt.Errorf("%w: %w", raftonce.ErrNotApplied, errNoLeader)
+	}
+	result, err := l.node.Apply(ctx, cmd, opts...)
+	if l.unplugged() {
+		return nil, fmt.Errorf("%w: the caller has crashed with its node", raftonce.ErrUnknownOutcome)
+	}
+	if failure, failed := result.Response.(error); failed && err == nil {
+		return nil, &raftonce.ServiceError{Message: failure.Error()}
+	}
+	reply, _ := result.Response.([]byte)
+	return reply, err
+}
+
+// Backup returns a backup from the leader.
+func (s *Simulation) Backup() ([]byte, error) {
+	l := s.claimant()
+	if l == nil {
+		return nil, errNoLeader
+	}
+	s.Log.Printf("take a backup from %s", l.ID)
+	ctx, cancel := context.WithTimeout(l.host.Life(), l.patience)
+	defer cancel()
+	var backup bytes.Buffer
+	err := l.node.Backup(ctx, &backup)
+	return backup.Bytes(), errors.Join(err, ctx.Err())
+}
+
+// Refound gives the cluster up, and makes a new one of a single node: from the backup, or
+// with none, from that node's own disk. It leaves every node down, and the others wiped.
+func (s *Simulation) Refound(founder string, backup []byte) (err error) {
+	s.Disarm()
+	for _, id := range s.IDs() {
+		if id == founder && backup == nil {
+			err = errors.Join(err, s.Kill(id))
+		} else {
+			err = errors.Join(err, s.Wipe(id))
+		}
+	}
+	s.Journal.forget()
+	p, stores := s.place(founder), s.Disk(founder).Mount(disk.Options{Monotonic: s.hardware.Monotonic, Delay: func(disk.Store) {}})
+	cfg := raftonce.Config{
+		ID: founder, Dir: p.Dir, Peers: p.Peers, LogStore: stores, StableStore: stores, SnapshotStore: stores,
+		Logger: newLogger(s.Log, slog.LevelInfo),
+	}
+	if backup == nil {
+		s.Log.Printf("recover from the disk of %s", founder)
+		return errors.Join(err, raftonce.Recover(cfg, nil))
+	}
+	s.Log.Printf("restore the backup on %s", founder)
+	return errors.Join(err, raftonce.Restore(cfg, bytes.NewReader(backup), nil))
+}
+
+// Dump returns a snapshot of the leader's state, with every command that was acked before the call.
+func (s *Simulation) Dump() ([]byte, error) {
+	l := s.claimant()
+	if l == nil {
+		return nil, errNoLeader
+	}
+	if _, err := l.barrier(); err != nil {
+		return nil, err
+	}
+	s.Log.Printf("copy the state of %s", l.ID)
+	view, err := l.fsm.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	defer view.Release()
+	var dump bytes.Buffer
+	err = view.Persist(wrap.Sink{Writer: &dump})
+	return dump.Bytes(), errors.Join(err, l.host.Life().Err())
+}
+
+// Rewind gives a dump to raft's own Restore. If that was tried and failed, it may yet commit.
+func (s *Simulation) Rewind(dump []byte) (tried bool, err error) {
+	l := s.claimant()
+	if l == nil {
+		return false, errNoLeader
+	}
+	s.Log.Printf("call raft's Restore on %s", l.ID)
+	meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Size: int64(len(dump))}
+	err = l.bounded(func() error {
+		l.rewinding <- struct{}{}
+		defer func() { <-l.rewinding }()
+		return l.node.Raft().Restore(meta, bytes.NewReader(dump), l.patience)
+	})
+	return true, errors.Join(err, l.host.Life().Err())
+}
+
+// Committed has a leader commit an entry, and returns how far it has applied by then.
+func (s *Simulation) Committed() (index uint64, err error) {
+	err = s.askLeader(func(l *life) (err error) {
+		index, err = l.barrier()
+		return err
+	})
+	return index, err
+}
+
+// Refuted reports whether err is that of a node whose state is from a Rewind that failed.
+func Refuted(err error) bool { return err != nil && strings.Contains(err.Error(), "never committed") }
+
+// copyHost is where a copy of a node runs.
+const copyHost = "copy"
+
+// RunCopy starts a second node on a copy of one's disk, at an address of its own. It returns
+// an error unless that one is refused within limit.
+func (s *Simulation) RunCopy(id string, limit time.Duration) error {
+	if err := s.reserve(copyHost); err != nil {
+		return err
+	}
+	s.Log.Printf("start a copy of %s", id)
+	p := s.place(id)
+	p.Peers[id] = s.address(copyHost)
+	twin, err := s.launchOn(copyHost, s.Disk(id).Copy(), p)
+	if err != nil {
+		return err
+	}
+	s.Net.Change(func(state *network.State) { state.Down[copyHost] = false })
+	select {
+	case <-twin.node.Done():
+		if err = twin.node.Err(); strings.Contains(err.Error(), "a copy of the other's directory") {
+			err = nil
+		}
+	case <-time.After(limit):
+		err = fmt.Errorf("a copy of %s has run beside it for %v, and has not been refused", id, limit)
+	}
+	s.Net.Change(func(state *network.State) { state.Down[copyHost] = true })
+	return errors.Join(err, twin.stop(false))
+}

@@ -1,0 +1,154 @@
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/disk"
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/internal/bell"
+)
+
+// Kind is how a node comes by its raft.
+type Kind string
+
+// The kinds of node.
+const (
+	Started         Kind = "from Start"
+	Attached        Kind = "attached, with a Service"
+	Wrapped         Kind = "attached, with a wrapped FSM"
+	WrappedBatching Kind = "attached, with a wrapped BatchingFSM"
+)
+
+// Wraps reports whether the service runs as a plain FSM.
+func (k Kind) Wraps() bool { return k == Wrapped || k == WrappedBatching }
+
+// Hardware is what simulated nodes run on.
+type Hardware struct {
+	Latency   time.Duration // of the network, one way
+	WriteTime time.Duration // of the disk
+	Monotonic bool          // the log store takes no gaps
+}
+
+// Simulation is a rig whose network and disks are in memory. It must be made and used
+// within one bubble of testing/synctest.
+type Simulation struct {
+	*Rig
+	Kind Kind
+	// Crashes rings when a trap has sprung. Kill the node before it is started again.
+	Crashes bell.Bell
+
+	hardware Hardware
+	memory   *network.Memory
+	drags    *drags
+	addrs    []string       // of every node that there may be
+	dying    sync.WaitGroup // lives that have ended, and whose goroutines have not
+
+	snapshotBytes atomic.Int64
+
+	machines sync.Mutex
+	disks    map[string]*disk.Disk
+	skews    map[string]time.Duration
+}
+
+// NewSimulation reserves addresses for the cluster and for one more node, and starts none.
+func NewSimulation(cfg Config, kind Kind, hardware Hardware) (_ *Simulation, err error) {
+	s := &Simulation{
+		Kind: kind, Crashes: bell.New(), hardware: hardware, memory: network.NewMemory(hardware.Latency), drags: newDrags(),
+		disks: map[string]*disk.Disk{}, skews: map[string]time.Duration{},
+	}
+	if s.Rig, err = newRig(cfg, s.memory); err != nil {
+		return nil, err
+	}
+	s.world = s
+	for i := range cfg.Nodes + 1 {
+		id := fmt.Sprint("n", i+1)
+		if err := errors.Join(s.reserve(id), s.reserve(raftPort(id))); err != nil {
+			return nil, err
+		}
+		s.addrs = append(s.addrs, s.address(id))
+		s.Net.Change(func(state *network.State) { state.Down[id], state.Nodes[s.address(raftPort(id))] = true, id })
+	}
+	return s, nil
+}
+
+func (s *Simulation) address(host string) string { return s.socket(host).Addr().String() }
+
+// ClientConfig lists the node that may be added too. A client that was cut off while all
+// that it knew were replaced could not find the cluster otherwise.
+func (s *Simulation) ClientConfig(host string) raftonce.ClientConfig {
+	cfg := s.Rig.ClientConfig(host)
+	cfg.Addrs = s.addrs
+	return cfg
+}
+
+// Disk returns a node's disk, which a wipe replaces.
+func (s *Simulation) Disk(id string) *disk.Disk {
+	s.machines.Lock()
+	defer s.machines.Unlock()
+	if s.disks[id] == nil {
+		s.disks[id] = disk.New()
+	}
+	return s.disks[id]
+}
+
+func (s *Simulation) erase(id string) error {
+	s.machines.Lock()
+	defer s.machines.Unlock()
+	delete(s.disks, id)
+	return nil
+}
+
+// Disarm takes the traps off all disks.
+func (s *Simulation) Disarm() {
+	s.machines.Lock()
+	disks := slices.Collect(maps.Values(s.disks))
+	s.machines.Unlock()
+	for _, d := range disks {
+		d.Set(disk.Trap{})
+	}
+}
+
+// Crashed reports whether a trap has sprung on a node that has yet to be killed.
+func (s *Simulation) Crashed(id string) bool {
+	l := s.life(id)
+	return l != nil && l.crashed.Load()
+}
+
+// Skew sets how far a node's wall clock is ahead.
+func (s *Simulation) Skew(id string, by time.Duration) {
+	s.Log.Printf("the clock of %s is off by %v", id, by)
+	s.machines.Lock()
+	defer s.machines.Unlock()
+	s.skews[id] = by
+}
+
+func (s *Simulation) clock(id string) func() time.Time {
+	return func() time.Time {
+		s.machines.Lock()
+		defer s.machines.Unlock()
+		return time.Now().Add(s.skews[id])
+	}
+}
+
+// SnapshotBytes is that of the nodes' Config.
+func (s *Simulation) SnapshotBytes() int { return int(s.snapshotBytes.Load()) }
+
+// life returns nil if the node is not up.
+func (s *Simulation) life(id string) *life {
+	l, _ := s.member(id).(*life)
+	return l
+}
+
+// Close kills every node, and waits for it to wind down.
+func (s *Simulation) Close() error {
+	err := s.Rig.Close()
+	s.dying.Wait()
+	return err
+}

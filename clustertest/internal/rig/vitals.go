@@ -1,0 +1,57 @@
+package rig
+
+import (
+	"bytes"
+	"fmt"
+	"runtime/pprof"
+	"strings"
+	"time"
+)
+
+// lifeLabel marks the goroutines of a life, which inherit it from the one that started it.
+const lifeLabel = "clustertest-life"
+
+// Vitals is what a simulated node says of itself, and what is true of it.
+type Vitals struct {
+	Life    string // differs after each start
+	Ready   bool
+	Leads   bool
+	Term    uint64
+	Applied uint64 // as in raftonce.Status
+	Stored  uint64 // the last entry on its disk
+
+	Stalls        map[Work]time.Duration
+	SnapshotBytes int64
+	Connections   int // that it has accepted
+	OpenSnapshots int
+}
+
+// Vitals returns false unless the node is awake, and has not stopped.
+func (s *Simulation) Vitals(id string) (Vitals, bool) {
+	l, _ := s.awake(id).(*life)
+	if l == nil {
+		return Vitals{}, false
+	}
+	own, err := l.status()
+	return Vitals{
+		Life: l.label, Ready: own.Unready == "", Leads: own.Leads, Term: own.Term, Applied: own.Index, Stored: s.Disk(id).Last().Index,
+		Stalls: l.stalls.now(), SnapshotBytes: l.inside.Machine.SnapshotSize(), OpenSnapshots: l.mount.Handles(),
+		Connections: s.memory.Connections(s.address(id)) + s.memory.Connections(s.address(raftPort(id))),
+	}, err == nil && !l.unplugged()
+}
+
+// Goroutines counts those of one life, and returns the stack that most of them have.
+func Goroutines(life string) (count int, commonest string) {
+	var profile bytes.Buffer
+	_ = pprof.Lookup("goroutine").WriteTo(&profile, 1) // a buffer takes all
+	_, stacks, _ := strings.Cut(profile.String(), "\n")
+	for stack := range strings.SplitSeq(stacks, "\n\n") { // the commonest first
+		var n int
+		if _, err := fmt.Sscan(stack, &n); err == nil && strings.Contains(stack, fmt.Sprintf("%q:%q", lifeLabel, life)) {
+			if count += n; commonest == "" {
+				commonest = stack
+			}
+		}
+	}
+	return count, commonest
+}

@@ -1,0 +1,150 @@
+package schedule
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
+)
+
+// The names of the faults that the code refers to.
+const (
+	addNode     = "add node"
+	removeNode  = "remove node"
+	snapshot    = "snapshot"
+	transfer    = "transfer"
+	crash       = "crash between writes"
+	replay      = "replayed connection"
+	clockJump   = "clock jump"
+	restore     = "restore of a backup"
+	raftRestore = "raft's Restore"
+)
+
+// Heavy faults end on either side of raft's timeouts, and a client's on either side of
+// its session's. These are in heartbeat timeouts.
+const (
+	outage       = 3
+	clientOutage = 8
+	slowSpell    = 10
+)
+
+// soakFaults are those that any rig can suffer.
+var soakFaults = []fault{
+	{"kill", 12, true, outage, (*run).kill},
+	{"stop", 5, true, outage, (*run).stop},
+	{"kill all", 1, true, outage / 8.0, (*run).killAll},
+	{"freeze", 8, true, outage, (*run).freeze},
+	{"partition", 8, true, outage, (*run).partition},
+	{"one-way cut", 8, true, outage, (*run).cutOneWay},
+	{"wipe", 8, true, outage / 4.0, (*run).wipe},
+	{addNode, 10, false, 0, (*run).grow},
+	{removeNode, 24, false, 0, (*run).shrink},
+	{"client cut", 3, false, clientOutage, (*run).cutClient},
+	{snapshot, 10, false, 0, (*run).snapshot},
+	{transfer, 24, false, 0, (*run).transfer},
+	{"frame noise", 5, false, outage, (*run).frameNoise},
+	{"rpc noise", 5, false, outage, (*run).rpcNoise},
+}
+
+// simulatedFaults need a simulation.
+var simulatedFaults = []fault{
+	{crash, 16, false, outage, (*run).setTraps},
+	{"slow disk", 6, false, slowSpell, (*run).slowDisk},
+	{"hung disk", 6, true, slowSpell, (*run).hangDisk},
+	{"slow Apply", 3, false, slowSpell, (*run).slowApply},
+	{"hung Apply", 6, true, slowSpell, (*run).hangApply},
+	{"slow Snapshot", 6, false, slowSpell, (*run).slowSnapshot},
+	{"slow Restore", 6, false, slowSpell, (*run).slowRestore},
+	{"narrow link", 6, false, slowSpell, (*run).narrow},
+	{"cut inside requests", 5, false, outage, (*run).brittle},
+	{replay, 10, false, 0, (*run).replay},
+	{clockJump, 5, false, slowSpell, (*run).skew},
+	{"copied directory", 4, false, 0, (*run).copyDirectory},
+	{restore, 1, false, 0, (*run).restoreBackup},
+	{"recovery", 1, false, 0, (*run).recover},
+	{raftRestore, 2, false, 0, (*run).rewind},
+}
+
+// Plan says which faults a run has, and how they are spread over its time.
+type Plan struct {
+	Duration, Round time.Duration
+	Pause           time.Duration // the longest between two faults
+	Overlap         int           // one fault in so many may come while another has a node out
+	Lateness        time.Duration // the longest that a copy of a message takes
+	faults          []fault
+}
+
+// Soak returns the plan of a run on a real clock, with so many commands a second.
+func Soak(duration time.Duration, rate int) Plan {
+	const roundCommands = 40_000
+	return Plan{
+		Duration: duration, Round: min(10*time.Second, roundCommands*time.Second/time.Duration(rate)),
+		Pause: 120 * time.Millisecond, Overlap: 12, Lateness: 600 * time.Millisecond, faults: soakFaults,
+	}
+}
+
+// Draw returns the plan of a simulated run. It has only a few kinds of fault, because all of
+// them at once hide each other. If lasting is not 0, one or two kinds last up to that long.
+func Draw(r *rand.Rand, t tempo.Tempo, lasting time.Duration) Plan {
+	p := Plan{
+		Round: t.Heartbeats(float64(tempo.Between(r, 15, 60))), Pause: tempo.Between(r, t.Heartbeat/8, t.Heartbeat),
+		Overlap: tempo.Pick(r, 1, 2, 4, 12), Lateness: tempo.Between(r, t.Heartbeat, 30*time.Second),
+	}
+	all := slices.Concat(soakFaults, simulatedFaults)
+	r.Shuffle(len(all), func(i, j int) { all[i], all[j] = all[j], all[i] })
+	stretch, long := tempo.Pick(r, 1, 1, 4), 0
+	if lasting > 0 {
+		p.Round, p.Pause = lasting*5/4, tempo.Between(r, t.Heartbeat, lasting/8)
+		stretch, long = 16, 1+r.IntN(2)
+	}
+	p.Duration = p.Round * time.Duration(tempo.Pick(r, 1, 1, 2))
+	for kinds := tempo.Between(r, 3, 14); len(all) > 0 && (len(p.faults) < kinds || long > 0); all = all[1:] {
+		f := all[0]
+		f.weight *= tempo.Between(r, 1, 8)
+		f.longest *= float64(tempo.Between(r, 1, stretch+1))
+		if f.longest > 0 && long > 0 {
+			f.longest = float64(lasting) / float64(t.Heartbeat)
+			long--
+		}
+		p.faults = append(p.faults, f)
+	}
+	// Either of these alone would soon have nothing to do.
+	if p.has(addNode) != p.has(removeNode) {
+		i := slices.IndexFunc(all, func(f fault) bool { return f.name == addNode || f.name == removeNode })
+		p.faults = append(p.faults, all[i])
+	}
+	return p
+}
+
+func (p Plan) has(name string) bool {
+	return slices.ContainsFunc(p.faults, func(f fault) bool { return f.name == name })
+}
+
+// ClocksDiffer reports whether the nodes' clocks may run at different rates.
+func (p Plan) ClocksDiffer() bool { return p.has(clockJump) }
+
+func (p Plan) pick(r *rand.Rand) fault {
+	total := 0
+	for _, f := range p.faults {
+		total += f.weight
+	}
+	roll := r.IntN(total)
+	return p.faults[slices.IndexFunc(p.faults, func(f fault) bool {
+		roll -= f.weight
+		return roll < 0
+	})]
+}
+
+func (p Plan) String() string {
+	var kinds []string
+	for _, f := range p.faults {
+		if kinds = append(kinds, f.name); f.longest > 0 {
+			kinds[len(kinds)-1] += fmt.Sprintf(" (%.3g)", f.longest)
+		}
+	}
+	return fmt.Sprintf("%v in rounds of %v, up to %v apart, and lasting up to so many heartbeat timeouts: %s",
+		p.Duration.Round(time.Second), p.Round.Round(time.Second), p.Pause.Round(time.Millisecond), strings.Join(kinds, ", "))
+}

@@ -1,0 +1,137 @@
+package schedule
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/raftonce/raftonce/clustertest/internal/load"
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
+)
+
+// history is what operators have done to the past of one round. They go back no further
+// than its start, since the checks have dropped what came before.
+type history struct {
+	began     time.Time
+	lost      []load.Span // in which commands may have been undone
+	restoring bool        // an operator is about to go back
+	// doubtful means that raft's Restore has failed, or has not returned. It may yet commit,
+	// and if it does not, the nodes that have its state must be given up.
+	doubtful bool
+	refuted  []string // those that have stopped for that
+}
+
+func (h *history) unsettled() bool { return h.restoring || h.doubtful }
+
+// restoreBackup takes a backup, and a little later founds a new cluster on it.
+func (r *run) restoreBackup(node string) (effect, error) {
+	if r.attached() || !r.whole() {
+		return effect{}, errSkipped
+	}
+	var backup []byte
+	from, delay := time.Now(), r.heartbeats(0.1, 5)
+	r.history.restoring = true
+	return r.tasks.start(restore, func() (err error) {
+		if backup, err = r.Sim.Backup(); err == nil {
+			time.Sleep(delay)
+		}
+		return err
+	}, func(err error) error {
+		if r.history.restoring = false; err != nil {
+			return r.unlessRefused(err)
+		}
+		return r.refound(node, backup, from)
+	})
+}
+
+// recover founds a new cluster on whatever one node has.
+func (r *run) recover(node string) (effect, error) {
+	if r.attached() || len(r.roster.joining)+len(r.roster.changing) > 0 || r.history.unsettled() {
+		return effect{}, errSkipped
+	}
+	return effect{}, r.refound(node, nil, r.history.began)
+}
+
+func (r *run) refound(founder string, backup []byte, from time.Time) error {
+	r.watch.Rewound()
+	if err := r.Sim.Refound(founder, backup); err != nil {
+		return err
+	}
+	r.history.lost = append(r.history.lost, load.Span{From: from, To: time.Now()})
+	r.roster.joining = r.Rig.IDs()
+	return r.startAll(r.Rig.IDs())
+}
+
+// rewind copies the leader's state, and a little later has raft restore it in place.
+func (r *run) rewind(string) (effect, error) {
+	if !r.whole() {
+		return effect{}, errSkipped
+	}
+	var tried bool
+	from, delay := time.Now(), r.heartbeats(0.1, 5)
+	r.history.doubtful = true
+	r.watch.Rewound()
+	return r.tasks.start(raftRestore, func() error {
+		dump, err := r.Sim.Dump()
+		if err == nil {
+			time.Sleep(delay)
+			tried, err = r.Sim.Rewind(dump)
+		}
+		return err
+	}, func(err error) error {
+		r.history.doubtful = tried && err != nil
+		switch {
+		case !tried:
+			return r.unlessRefused(err)
+		case err != nil:
+			r.Rig.Log.Printf("raft's Restore failed: %q", err)
+			r.history.lost = append(r.history.lost, load.Span{From: from, To: time.Now().Add(rig.Forever)})
+		default:
+			r.history.lost = append(r.history.lost, load.Span{From: from, To: time.Now()})
+		}
+		return nil
+	})
+}
+
+// settleRewind does what the docs tell an operator to do with a node whose state is from a
+// Restore that never committed.
+func (r *run) settleRewind() error {
+	if !r.history.doubtful {
+		return nil
+	}
+	committed, err := r.Sim.Committed()
+	for _, id := range r.Rig.IDs() {
+		refuted := slices.Contains(r.history.refuted, id)
+		if err == nil && !refuted {
+			err = r.Rig.Poll(func() error {
+				unready := r.Rig.Ready(id)
+				if refuted = rig.Refuted(unready); refuted {
+					return nil
+				}
+				if vitals, _ := r.Sim.Vitals(id); vitals.Applied < committed {
+					return errors.Join(fmt.Errorf("%s is at entry %d of %d, after a Restore that failed", id, vitals.Applied, committed), unready)
+				}
+				return nil
+			})
+		}
+		if err == nil && refuted {
+			err = r.replace(id)
+		}
+	}
+	return err
+}
+
+func (r *run) replace(id string) error {
+	if !r.attached() {
+		return errors.Join(r.Rig.Wipe(id), r.Rig.Start(id), r.Rig.AwaitReady(id))
+	}
+	err := r.Rig.Remove(id)
+	if err == nil {
+		id, err = r.Rig.Add()
+	}
+	if err == nil {
+		err = r.Sim.Admit(id)
+	}
+	return err
+}

@@ -1,0 +1,128 @@
+package watch
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
+)
+
+const (
+	// A cluster gets this long, and so many heartbeat timeouts, to get over a fault. A call
+	// on a connection that has fallen silent takes 10 seconds to fail, and the next may too.
+	recovery           = 30 * time.Second
+	recoveryHeartbeats = 20
+	// largestPart is the most that a follower gets before it stores any of it, but for a snapshot.
+	largestPart = 3 << 19
+)
+
+// liveness has, for each duty, the last time at which it was done or excused.
+type liveness struct {
+	Config
+	bound time.Duration
+
+	began    time.Time
+	troubled map[string]time.Time // by host
+	slowed   time.Time            // when a node that was slow last led
+	hindered time.Time            // when a node with any trouble last led
+	ready    map[string]time.Time
+	moved    map[string]movement
+}
+
+// movement is when a node on a narrow link last stored anything, or was excused.
+type movement struct {
+	at           time.Time
+	life         string
+	stored, term uint64
+}
+
+func newLiveness(cfg Config) *liveness {
+	return &liveness{
+		Config: cfg, bound: recovery + cfg.Sim.Tempo.Heartbeats(recoveryHeartbeats),
+		troubled: map[string]time.Time{}, ready: map[string]time.Time{}, moved: map[string]movement{},
+	}
+}
+
+func (l *liveness) excuseAll() {
+	l.began = time.Now()
+	clear(l.moved)
+}
+
+// lasted reports whether all of these times are longer ago than the bound.
+func (l *liveness) lasted(times ...time.Time) bool {
+	return time.Since(slices.MaxFunc(append(times, l.began), time.Time.Compare)) > l.bound
+}
+
+func (l *liveness) look(troubles []Trouble, nodes map[string]rig.Vitals) error {
+	now, leader := time.Now(), latestLeader(nodes)
+	for _, t := range troubles {
+		l.troubled[t.Host] = now
+		if nodes[t.Host].Leads && t.Harm != Out {
+			l.slowed = now
+		}
+		if t.Host == leader {
+			l.hindered = now
+		}
+	}
+	for id, node := range nodes {
+		if node.Ready {
+			l.ready[id] = now
+		}
+		if err := l.checkMoves(id, leader, troubles, nodes); err != nil {
+			return err
+		}
+	}
+	ids := l.Sim.IDs()
+	sound := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !l.lasted(l.troubled[id]) })
+	if len(sound) <= len(ids)/2 || !l.lasted(l.slowed) {
+		return nil
+	}
+	for host, answered := range l.Answered() {
+		if l.lasted(answered, l.troubled[host]) {
+			return fmt.Errorf("client %s has had no answer for %v, and all that time %v were a sound quorum", host, l.bound, sound)
+		}
+	}
+	for _, id := range sound {
+		if l.lasted(l.ready[id], l.hindered) {
+			return fmt.Errorf("a node of a sound quorum has not caught up in %v: %w", l.bound, l.Sim.Ready(id))
+		}
+	}
+	return nil
+}
+
+// latestLeader returns the node that leads the latest term, of those that believe they lead, or "".
+func latestLeader(nodes map[string]rig.Vitals) (leader string) {
+	for id, node := range nodes {
+		if node.Leads && node.Term > nodes[leader].Term {
+			leader = id
+		}
+	}
+	return leader
+}
+
+// checkMoves is for a follower whose only trouble is a narrow link to a sound leader. It
+// may fall behind, but it must keep storing.
+func (l *liveness) checkMoves(id, leaderID string, troubles []Trouble, nodes map[string]rig.Vitals) error {
+	node, leader, last := nodes[id], nodes[leaderID], l.moved[id]
+	rate, excused := 0, false
+	for _, t := range troubles {
+		if t.Host == id && t.Harm == Narrow {
+			rate = t.Rate
+		} else if t.Host == id || t.Host == leaderID {
+			excused = true
+		}
+	}
+	current := movement{last.at, node.Life, node.Stored, leader.Term}
+	// A raft that is not ours gives a request one deadline, however narrow the link.
+	if excused || rate == 0 || l.Sim.Kind != rig.Started || node.Stored >= leader.Stored || current != last {
+		current.at = time.Now()
+		l.moved[id] = current
+		return nil
+	}
+	allowed := l.bound + 2*time.Second*time.Duration(max(largestPart, leader.SnapshotBytes))/time.Duration(rate)
+	if time.Since(last.at) > allowed {
+		return fmt.Errorf("%s has stayed at entry %d of %d for %v, on a link of %d KiB a second", id, node.Stored, leader.Stored, allowed.Round(time.Second), rate>>10)
+	}
+	return nil
+}

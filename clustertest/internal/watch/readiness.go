@@ -1,0 +1,60 @@
+package watch
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
+)
+
+// These are what Node.Ready promises, and a second for its own looks.
+const (
+	// maxStall is how long some work may be stuck.
+	maxStall = 6 * time.Second
+	// maxLag is 5 seconds since a node heard of the commit index, and twice 5 behind that: it
+	// times one entry at a time.
+	maxLag = 16 * time.Second
+)
+
+// readiness holds what nodes say against what is true.
+type readiness struct {
+	rewound bool
+	applied []mark // the highest entry that any node had, oldest first; only one is older than maxLag
+}
+
+type mark struct {
+	at    time.Time
+	index uint64
+}
+
+func (r *readiness) look(kind rig.Kind, nodes map[string]rig.Vitals) error {
+	latest := mark{at: time.Now()}
+	for _, node := range nodes {
+		latest.index = max(latest.index, node.Applied)
+	}
+	r.applied = append(r.applied, latest)
+	for len(r.applied) > 1 && time.Since(r.applied[1].at) > maxLag {
+		r.applied = r.applied[1:]
+	}
+	old := r.applied[0]
+	for id, node := range nodes {
+		if !node.Ready {
+			continue
+		}
+		for work, stalled := range node.Stalls {
+			if stalled > maxStall && sees(kind, work) {
+				return fmt.Errorf("%s says that it is ready, while %s is slow, and one has taken %v", id, work, stalled.Round(time.Millisecond))
+			}
+		}
+		if ago := time.Since(old.at); !r.rewound && ago > maxLag && node.Applied < old.index {
+			return fmt.Errorf("%s says that it is ready at entry %d, and entry %d was applied elsewhere %v ago", id, node.Applied, old.index, ago.Round(time.Millisecond))
+		}
+	}
+	return nil
+}
+
+// sees reports whether a node must notice that some work hangs. Commands go on while a
+// snapshot is written, and an attached node cannot see its disk.
+func sees(kind rig.Kind, work rig.Work) bool {
+	return work != rig.Persisting && work != rig.Saving && (work != rig.Writing || kind == rig.Started)
+}
