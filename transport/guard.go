@@ -32,8 +32,8 @@ import (
 //     The guard lets no later leader's entries apply on top of it.
 //
 // It also sends a long request in parts of 1 MiB, so that each gets through a narrow
-// link within the transport's timeout; and it tells Node.Ready how far the leader has
-// committed.
+// link within the transport's timeout; it lets a candidate be heard by a voter that has
+// missed its promotion; and it tells Node.Ready how far the leader has committed.
 //
 // Give the guard to raft.NewRaft, and then call [Guard.Watch]. It is safe for
 // concurrent use.
@@ -119,6 +119,8 @@ func (g *Guard) relay() {
 				g.judgeSnapshot(rpc, req)
 			case *raft.RequestVoteRequest:
 				g.judgeVote(rpc, req)
+			case *raft.RequestPreVoteRequest:
+				g.judgePreVote(rpc, req)
 			default:
 				g.pass(rpc)
 			}

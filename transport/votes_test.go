@@ -68,3 +68,55 @@ func TestATornVoteIsCheckedEvenIfItsRequestComesBeforeWatch(t *testing.T) {
 		}
 	})
 }
+
+func TestAQuorumElectsALeaderThoughOneOfItMissedThePromotionOfTheOther(t *testing.T) {
+	c := startCluster(t, options{})
+	c.found()
+	check(t, c.wait(c.a.DemoteVoter(c.c.id, 0, patience)))
+	c.submit(c.a, 1, "one")
+	c.catchUp(c.a, c.b, c.c)
+	c.set(isolate(c.b.id))
+	check(t, c.wait(c.a.AddVoter(c.c.id, c.c.LocalAddr(), 0, patience)))
+
+	c.set(isolate(c.a.id))
+	c.elect(c.c)
+	c.submit(c.c, 2, "two")
+}
+
+func TestAVoterThatMissedAPromotionStillVotesOnceAndNotForARemovedNode(t *testing.T) {
+	for _, promoted := range []string{"learner", "stranger"} {
+		config := raft.DefaultConfig()
+		config.LocalID, config.Logger = "voter", hclog.NewNullLogger()
+		config.HeartbeatTimeout, config.ElectionTimeout = time.Hour, time.Hour
+		_, inner := raft.NewInmemTransportWithTimeout("voter", patience)
+		inner.Connect("voter", inner)
+		store, guard := raft.NewInmemStore(), transport.NewGuard(inner)
+		r, err := raft.NewRaft(config, &raft.MockFSM{}, store, store, raft.NewInmemSnapshotStore(), guard)
+		check(t, err)
+		t.Cleanup(func() { check(t, r.Shutdown().Error()) })
+		guard.Watch(r)
+		check(t, r.BootstrapCluster(raft.Configuration{Servers: []raft.Server{
+			{ID: "voter", Address: "voter"}, {ID: "old", Address: "old"}, {ID: "learner", Address: "learner", Suffrage: raft.Nonvoter},
+		}}).Error())
+		header := func(id string) raft.RPCHeader {
+			return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(id), Addr: []byte(id)}
+		}
+
+		var straw raft.RequestPreVoteResponse
+		poll := &raft.RequestPreVoteRequest{RPCHeader: header(promoted), Term: 5, LastLogIndex: 9, LastLogTerm: 4}
+		if err := inner.RequestPreVote("voter", "voter", poll, &straw); err != nil || !straw.Granted {
+			t.Errorf("%s got the pre-vote %v and the error %v", promoted, straw.Granted, err)
+		}
+		for _, ask := range []struct {
+			id      string
+			last    uint64 // the index and the term
+			granted bool
+		}{{"removed", 1, false}, {promoted, 4, true}, {"old", 4, false}, {"another", 4, false}} {
+			var vote raft.RequestVoteResponse
+			request := &raft.RequestVoteRequest{RPCHeader: header(ask.id), Term: 5, LastLogIndex: ask.last, LastLogTerm: ask.last}
+			if err := inner.RequestVote("voter", "voter", request, &vote); err != nil || vote.Granted != ask.granted {
+				t.Errorf("%s got the vote %v and the error %v; want %v", ask.id, vote.Granted, err, ask.granted)
+			}
+		}
+	}
+}

@@ -42,12 +42,7 @@ func (t *Transport) prepare(rpc raft.RPC) error {
 	if err := t.bars(rpc); err != nil {
 		return err
 	}
-	switch req := rpc.Command.(type) {
-	case *raft.RequestVoteRequest:
-		vouch(t.node.Load(), &req.RPCHeader, req.LastLogIndex)
-	case *raft.RequestPreVoteRequest:
-		vouch(t.node.Load(), &req.RPCHeader, req.LastLogIndex)
-	case *raft.AppendEntriesRequest:
+	if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
 		t.later.note(req.Term, raft.ServerID(req.ID))
 		t.skipCovered(req)
 	}
