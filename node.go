@@ -60,8 +60,8 @@ func (n *Node) Addr() string { return n.addr }
 func (n *Node) ReadStale(read func()) error { return n.machine.Read(read) }
 
 // Ready is nil if the node is a member, leads or knows who does, and is moving: it
-// has heard within 5 seconds how far the log is committed, its service is at most about
-// 5 seconds and 256 entries behind that (8,192 for a wrapped FSM), and neither its disk
+// has heard within 5 seconds how far the log is committed, its service is at most 5 to
+// 10 seconds and 256 entries behind that (8,192 for a wrapped FSM), and neither its disk
 // nor its service is stuck. Otherwise Ready says what is missing. It never waits, and
 // suits a readiness probe.
 //

@@ -36,6 +36,7 @@ type bubbleNode struct {
 
 	port     atomic.Pointer[pipeListener]
 	rate     atomic.Int64 // bytes a second on each connection to it, or 0 for any
+	silence  delay        // of each write to it
 	received atomic.Int64 // bytes
 	open     atomic.Int64 // connections that it has accepted, and not closed
 }
@@ -58,6 +59,7 @@ func inBubble(t *testing.T, configure func(*raftonce.Config), story func(t *test
 
 func (b *bubble) close() {
 	for _, n := range b.nodes {
+		n.silence.set(0)
 		n.disk.writes.set(0)
 		n.service.applies.set(0)
 		n.service.snapshots.set(0)
@@ -191,6 +193,7 @@ type narrowConn struct {
 }
 
 func (c narrowConn) Write(p []byte) (written int, err error) {
+	c.to.silence.wait()
 	for part := range slices.Chunk(p, 16<<10) {
 		if rate := c.to.rate.Load(); rate > 0 {
 			time.Sleep(time.Duration(len(part)) * time.Second / time.Duration(rate))

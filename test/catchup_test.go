@@ -66,6 +66,21 @@ func TestFollowerIsCaughtUpAtOnceAfterALongOutage(t *testing.T) {
 	})
 }
 
+func TestFollowerIsReadyAfterASilenceOnlyWithWhatItMissed(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		leader, deaf, _ := b.roles()
+		deaf.silence.set(forever)
+		deaf.service.applies.set(500 * time.Millisecond)
+		applyMany(t, leader, 4, 1)
+		time.Sleep(time.Minute)
+		deaf.silence.set(0)
+		b.within(time.Minute, "it to be ready", func() bool { return deaf.Ready() == nil })
+		if has := len(deaf.service.all()); has < 4 {
+			t.Errorf("it is ready with %d of the 4 commands of a minute ago", has)
+		}
+	})
+}
+
 // restoreUnderLoad brings back a follower that needs a snapshot, while the leader
 // goes through SnapshotBytes every two seconds.
 func restoreUnderLoad(t *testing.T, b *bubble, restore time.Duration) (leader, slow *bubbleNode, stop func()) {

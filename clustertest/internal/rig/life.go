@@ -156,8 +156,8 @@ type mortalLog struct {
 }
 
 func (m mortalLog) Write(p []byte) (int, error) {
-	if m.host.Life().Err() != nil {
-		return len(p), nil
+	if m.host.Life().Err() == nil {
+		return m.Writer.Write(p)
 	}
-	return m.Writer.Write(p)
+	return len(p), nil
 }

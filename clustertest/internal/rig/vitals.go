@@ -13,12 +13,13 @@ const lifeLabel = "clustertest-life"
 
 // Vitals is what a simulated node says of itself, and what is true of it.
 type Vitals struct {
-	Life    string // differs after each start
-	Ready   bool
-	Leads   bool
-	Term    uint64
-	Applied uint64 // as in raftonce.Status
-	Stored  uint64 // the last entry on its disk
+	Life      string // differs after each start
+	Ready     bool
+	Leads     bool
+	Term      uint64
+	Committed uint64 // as far as its raft knows
+	Applied   uint64 // as in raftonce.Status
+	Stored    uint64 // the last entry on its disk
 
 	Stalls        map[Work]time.Duration
 	SnapshotBytes int64
@@ -34,7 +35,8 @@ func (s *Simulation) Vitals(id string) (Vitals, bool) {
 	}
 	own, err := l.status()
 	return Vitals{
-		Life: l.label, Ready: own.Unready == "", Leads: own.Leads, Term: own.Term, Applied: own.Index, Stored: s.Disk(id).Last().Index,
+		Life: l.label, Ready: own.Unready == "", Leads: own.Leads, Term: own.Term,
+		Committed: l.node.Raft().CommitIndex(), Applied: own.Index, Stored: s.Disk(id).Last().Index,
 		Stalls: l.stalls.now(), SnapshotBytes: l.inside.Machine.SnapshotSize(), OpenSnapshots: l.mount.Handles(),
 		Connections: s.memory.Connections(s.address(id)) + s.memory.Connections(s.address(raftPort(id))),
 	}, err == nil && !l.unplugged()

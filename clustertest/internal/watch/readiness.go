@@ -36,6 +36,12 @@ func (r *readiness) look(kind rig.Kind, nodes map[string]rig.Vitals) error {
 	for len(r.applied) > 1 && time.Since(r.applied[1].at) > maxLag {
 		r.applied = r.applied[1:]
 	}
+	// A new leader learns how far the log is committed only with its own first commit.
+	if leader, found := nodes[latestLeader(nodes)]; found {
+		for i := range r.applied {
+			r.applied[i].index = min(r.applied[i].index, max(leader.Committed, leader.Applied))
+		}
+	}
 	old := r.applied[0]
 	for id, node := range nodes {
 		if !node.Ready {
