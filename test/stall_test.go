@@ -225,3 +225,27 @@ func TestFollowerWhoseDiskHangsIsNotReadyAndTakesNoMoreAndMore(t *testing.T) {
 		b.within(2*time.Second, "it to catch up", func() bool { return len(stuck.service.all()) == 8 })
 	})
 }
+
+func TestLeaderWhoseServiceFallsFarBehindIsNotReadyBetweenItsEntriesEither(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		leader, _, _ := b.roles()
+		client := b.dial()
+		defer func() { _ = client.Close() }()
+		leader.service.applies.set(500 * time.Millisecond)
+		const bursts, commands = 3, 30
+		for range bursts {
+			for range commands {
+				accept(t, client, "x")
+			}
+			time.Sleep(2 * time.Second)
+		}
+		time.Sleep(5 * time.Second)
+		b.within(time.Minute, "all to be applied", func() bool {
+			ready, has := leader.Ready() == nil, len(leader.service.all())
+			if ready && has < bursts*commands {
+				t.Fatalf("it is ready with %d commands of %d", has, bursts*commands)
+			}
+			return has == bursts*commands
+		})
+	})
+}

@@ -198,7 +198,8 @@ func (m *Monitor) Behind() error {
 func (m *Monitor) keepsUp() error {
 	r, now, reached := m.cfg.Raft, time.Now(), m.reached()
 	if r.State() == raft.Leader {
-		if last := r.LastIndex(); !m.pace.keepsUp(reached, last, now) && m.pace.late(now) {
+		m.pace.trust(now)
+		if last := r.LastIndex(); !m.pace.keepsUp(reached, last, now) {
 			return fmt.Errorf("it leads, but has taken over %v to commit and apply an entry, and has applied entry %d of %d", maxDelay, reached, last)
 		}
 		return nil

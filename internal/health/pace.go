@@ -17,7 +17,7 @@ type pace struct {
 
 // keepsUp must be called every second or so.
 func (p *pace) keepsUp(applied, commit uint64, now time.Time) bool {
-	inTime := !p.late(now)
+	inTime := now.Sub(p.since) < maxDelay
 	if applied < p.target && applied < commit {
 		return p.kept && inTime
 	}
@@ -25,8 +25,12 @@ func (p *pace) keepsUp(applied, commit uint64, now time.Time) bool {
 	return p.kept
 }
 
-// late reports whether the target has been out of reach for too long.
-func (p *pace) late(now time.Time) bool { return now.Sub(p.since) >= maxDelay }
+// trust is for a leader, which has missed nothing: if it has not been timed yet, it keeps up.
+func (p *pace) trust(now time.Time) {
+	if p.since.IsZero() {
+		p.since = now
+	}
+}
 
 // lose is for a node that does not know the commit index. The next one that it hears of may be
 // long past, so it must reach that before it counts as keeping up.
