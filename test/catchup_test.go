@@ -2,6 +2,8 @@ package test
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -77,6 +79,33 @@ func TestFollowerIsReadyAfterASilenceOnlyWithWhatItMissed(t *testing.T) {
 		b.within(time.Minute, "it to be ready", func() bool { return deaf.Ready() == nil })
 		if has := len(deaf.service.all()); has < 4 {
 			t.Errorf("it is ready with %d of the 4 commands of a minute ago", has)
+		}
+	})
+}
+
+// beginSlowRestore has raft take the leader back from 4 commands to 3, in 10 seconds.
+func beginSlowRestore(t *testing.T, b *bubble, leader *bubbleNode) (result <-chan error) {
+	applyMany(t, leader, 3, 1)
+	taken := leader.Raft().Snapshot()
+	must(t, taken.Error())
+	meta, content, err := taken.Open()
+	must(t, err)
+	applyMany(t, leader, 1, 1)
+
+	leader.service.restores.set(10 * time.Second)
+	restored := make(chan error, 1)
+	go func() { restored <- errors.Join(leader.Raft().Restore(meta, content, 0), content.Close()) }()
+	b.within(time.Second, "the Restore to begin", func() bool { return leader.service.restored.Load() == 1 })
+	return restored
+}
+
+func TestLeaderThatRestoresSlowlySendsEachFollowerThatSnapshotOnce(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		leader, _, _ := b.roles()
+		must(t, <-beginSlowRestore(t, b, leader))
+		b.within(time.Minute, "all to be ready", b.allReady)
+		if sent := strings.Count(leader.log.String(), "installing snapshot on"); sent != 2 {
+			t.Errorf("it has sent %d snapshots to 2 followers", sent)
 		}
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"strconv"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
@@ -149,17 +148,7 @@ func TestNodeThatStopsBehindASlowServiceLeavesNoGoroutine(t *testing.T) {
 func TestClosingDuringRaftsRestoreWaitsForIt(t *testing.T) {
 	inBubble(t, nil, func(t *testing.T, b *bubble) {
 		leader, _, _ := b.roles()
-		applyMany(t, leader, 3, 1)
-		taken := leader.Raft().Snapshot()
-		must(t, taken.Error())
-		meta, content, err := taken.Open()
-		must(t, err)
-		defer func() { must(t, content.Close()) }()
-		applyMany(t, leader, 1, 1)
-
-		leader.service.restores.set(10 * time.Second)
-		go func() { _ = leader.Raft().Restore(meta, content, 0) }()
-		b.within(time.Second, "the Restore to begin", func() bool { return leader.service.restored.Load() == 1 })
+		beginSlowRestore(t, b, leader)
 		must(t, leader.Close())
 		if has := len(leader.service.all()); has != 3 {
 			t.Errorf("Close has returned with %d commands in the service, and the snapshot has 3", has)

@@ -19,6 +19,7 @@ type base struct {
 func (g *Guard) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
 	r, through := g.node.Load(), position.Through(req)
 	heartbeat := through == position.Position{}
+	own := *req // an in-memory transport hands over the sender's very request
 	defer g.reportRefuted(req.Term, req.LeaderCommitIndex)
 	if r != nil && !heartbeat {
 		if refuted, err := g.refutes(r, req); refuted || err != nil {
@@ -29,16 +30,35 @@ func (g *Guard) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
 		if req.LeaderCommitIndex > 0 && req.Term >= r.CurrentTerm() {
 			g.horizon.Is(req.LeaderCommitIndex)
 		}
+		g.skipCovered(r, &own)
 		through.Index = max(through.Index, r.AppliedIndex())
 	}
 	g.horizon.AtLeast(req.LeaderCommitIndex)
 	// Raft would commit to the end of its own log, whose tail may be an earlier leader's.
-	if req.LeaderCommitIndex > through.Index {
-		own := *req // an in-memory transport hands over the sender's very request
-		own.LeaderCommitIndex = through.Index
-		rpc.Command = &own
-	}
+	own.LeaderCommitIndex = min(req.LeaderCommitIndex, through.Index)
+	rpc.Command = &own
 	g.pass(rpc)
+}
+
+// skipCovered spares raft from looking up entries that its snapshot has replaced. It would
+// find none or stale ones, refuse the request, and be sent that snapshot again and again: see
+// hashicorp/raft#697. One lost answer is enough for that, if it is the first after a snapshot.
+//
+// A snapshot holds committed entries, which every leader that raft will listen to has too;
+// unless it is from a Restore, which refutes has looked for.
+func (g *Guard) skipCovered(r *raft.Raft, req *raft.AppendEntriesRequest) {
+	// Nearly every request goes on from the end of the log, and the snapshot's place is dear to read.
+	if req.PrevLogEntry >= r.LastIndex() && req.PrevLogEntry > g.base.snapshot.Index {
+		return
+	}
+	snapshot := position.Snapshot(r)
+	if req.PrevLogEntry > snapshot.Index || snapshot.ContradictedBy(req) {
+		return
+	}
+	req.PrevLogEntry = 0
+	for len(req.Entries) > 0 && req.Entries[0].Index <= snapshot.Index {
+		req.Entries = req.Entries[1:]
+	}
 }
 
 // refutes reports whether the leader's log shows that this node's snapshot never

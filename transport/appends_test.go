@@ -32,3 +32,18 @@ func TestAFollowerCommitsNoFurtherThanARequestVouchesFor(t *testing.T) {
 	c.catchUp(c.b, c.a)
 	c.expectState(c.a, 0, "elected")
 }
+
+// The leader sends such a request if the answer to its first one after the snapshot was lost.
+// Refused, it would send the snapshot again, then the same request, and so on for ever.
+func TestAFollowerTakesARequestThatGoesOnFromItsSnapshotTwice(t *testing.T) {
+	c := startCluster(t, options{})
+	snapshot, _ := passSnapshot(c)
+	last := snapshot.request
+
+	again := &raft.AppendEntriesRequest{RPCHeader: c.a.header(), Term: last.Term, PrevLogEntry: last.LastLogIndex, PrevLogTerm: last.LastLogTerm}
+	var answer raft.AppendEntriesResponse
+	if check(t, c.a.NetworkTransport.AppendEntries(c.c.id, c.c.LocalAddr(), again, &answer)); !answer.Success {
+		t.Error("the request was refused")
+	}
+	c.expectState(c.c, 1, "one", "two")
+}

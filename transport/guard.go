@@ -31,9 +31,14 @@ import (
 //   - A leader that is deposed during Restore keeps a state that never committed.
 //     The guard lets no later leader's entries apply on top of it.
 //
-// It also sends a long request in parts of 1 MiB, so that each gets through a narrow
-// link within the transport's timeout; it lets a candidate be heard by a voter that has
-// missed its promotion; and it tells Node.Ready how far the leader has committed.
+// It also keeps a sound quorum going:
+//
+//   - It sends a long request in parts of 1 MiB, so that each gets through a narrow
+//     link within the transport's timeout.
+//   - It keeps a follower from being sent the same snapshot again and again.
+//   - It lets a candidate be heard by a voter that has missed its promotion.
+//
+// And it tells Node.Ready how far the leader has committed.
 //
 // Give the guard to raft.NewRaft, and then call [Guard.Watch]. It is safe for
 // concurrent use.

@@ -3,6 +3,7 @@ package transport
 import (
 	"errors"
 	"io"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -13,6 +14,18 @@ var (
 	errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
 	errRefuted   = errors.New("raftonce: this node's state is from a Restore that never committed, and only a snapshot of a later entry can replace it")
 )
+
+// InstallSnapshot sends a snapshot. If that is from a Restore which is still under way on
+// this node, it returns when that ends: until then, raft would only send it again.
+func (g Guard) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
+	req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, content io.Reader,
+) error {
+	err := g.Transport.InstallSnapshot(id, target, req, resp, content)
+	for r := g.node.Load(); err == nil && resp.Success && r != nil && r.State() == raft.Leader && r.AppliedIndex() < req.LastLogIndex; {
+		time.Sleep(10 * time.Millisecond) // raft gives no signal
+	}
+	return err
+}
 
 // judgeSnapshot answers for raft if the node has all that the snapshot holds. Among the
 // requests that the fence waits for may be the first copy of this one.

@@ -92,10 +92,7 @@ func Start(cfg Config) (_ *Member, err error) {
 		return nil, err
 	}
 	m.streams = peer.NewStreams(m.Addr())
-	m.network = peer.NewTransport(peer.Config{
-		Streams: m.streams, Dial: m.dialRaft, Log: cfg.RaftConfig.Logger,
-		Snapshot: cfg.Disk.SnapshotPlace, News: m.news,
-	})
+	m.network = peer.NewTransport(peer.Config{Streams: m.streams, Dial: m.dialRaft, Log: cfg.RaftConfig.Logger, News: m.news})
 	cfg.Disk.HoldBack(m.hold)
 	m.network.SetGate(m.identity.Stage != storage.CatchingUp, m.identity.Admission.Term)
 	cfg.Disk.OnFailure(func() { _ = m.network.Close() })

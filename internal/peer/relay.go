@@ -22,7 +22,7 @@ func (t *Transport) relay() {
 	for inner := t.NetworkTransport.Consumer(); ; {
 		select {
 		case rpc := <-inner:
-			if err := t.prepare(rpc); err != nil {
+			if err := t.admit(rpc); err != nil {
 				t.running.Go(func() { refuse(rpc, err) })
 				continue
 			}
@@ -37,14 +37,13 @@ func (t *Transport) relay() {
 	}
 }
 
-// prepare returns an error if raft must not see a request, and may change it otherwise.
-func (t *Transport) prepare(rpc raft.RPC) error {
+// admit returns an error if raft must not see a request.
+func (t *Transport) admit(rpc raft.RPC) error {
 	if err := t.bars(rpc); err != nil {
 		return err
 	}
 	if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
 		t.later.note(req.Term, raft.ServerID(req.ID))
-		t.skipCovered(req)
 	}
 	return nil
 }

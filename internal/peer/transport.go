@@ -11,7 +11,6 @@ import (
 
 	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/health"
-	"github.com/raftonce/raftonce/internal/position"
 )
 
 // rpcTimeout bounds a call's wait for progress, unless its follower has proved slower.
@@ -21,8 +20,6 @@ const rpcTimeout = 10 * time.Second
 type Config struct {
 	Streams *Streams
 	Dial    Dial
-	// Snapshot is the place of the last entry in the newest snapshot on disk.
-	Snapshot func() position.Position
 	// News, if not nil, rings when Latest changes.
 	News bell.Bell
 	Log  hclog.Logger

@@ -16,7 +16,6 @@ import (
 	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
 
-	"github.com/raftonce/raftonce/internal/position"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/waitfor"
 )
@@ -26,7 +25,6 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func newTransport(dial Dial) *Transport {
 	return NewTransport(Config{
 		Streams: NewStreams("self"), Dial: dial, Log: hclog.NewNullLogger(),
-		Snapshot: func() (none position.Position) { return none },
 	})
 }
 

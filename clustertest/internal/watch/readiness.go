@@ -19,7 +19,8 @@ const (
 // readiness holds what nodes say against what is true.
 type readiness struct {
 	rewound bool
-	applied []mark // the highest entry that any node had, oldest first; only one is older than maxLag
+	last    map[string]rig.Vitals // at the last look
+	applied []mark                // the highest entry that any node had, oldest first; only one is older than maxLag
 }
 
 type mark struct {
@@ -28,6 +29,13 @@ type mark struct {
 }
 
 func (r *readiness) look(kind rig.Kind, nodes map[string]rig.Vitals) error {
+	// A new leader learns how far the log is committed only with its own first commit.
+	if leader := latestLeader(nodes); leader != "" {
+		for i := range r.applied {
+			r.applied[i].index = min(r.applied[i].index, max(r.last[leader].Committed, r.last[leader].Applied))
+		}
+	}
+	r.last = nodes
 	latest := mark{at: time.Now()}
 	for _, node := range nodes {
 		latest.index = max(latest.index, node.Applied)
@@ -35,12 +43,6 @@ func (r *readiness) look(kind rig.Kind, nodes map[string]rig.Vitals) error {
 	r.applied = append(r.applied, latest)
 	for len(r.applied) > 1 && time.Since(r.applied[1].at) > maxLag {
 		r.applied = r.applied[1:]
-	}
-	// A new leader learns how far the log is committed only with its own first commit.
-	if leader, found := nodes[latestLeader(nodes)]; found {
-		for i := range r.applied {
-			r.applied[i].index = min(r.applied[i].index, max(leader.Committed, leader.Applied))
-		}
 	}
 	old := r.applied[0]
 	for id, node := range nodes {
