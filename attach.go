@@ -76,7 +76,6 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 		}
 		return nil
 	})
-	n.watchAttached()
 	n.server = leader.Start(leader.Config{
 		Raft:      r,
 		Machine:   machine,
@@ -88,6 +87,7 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 		Authorize: cfg.Security.authorizer(RoleClient, n.log),
 		Log:       n.log,
 	})
+	n.watchAttached()
 	if cfg.Listener != nil {
 		n.addr = cfg.Listener.Addr().String()
 		port := tcp.Serve(cfg.Listener, serverTLS, n.greet, n.log)
@@ -111,7 +111,7 @@ func (n *Node) watchAttached() {
 	} else {
 		running.Go(func() { compact.New(n.raft, n.machine, compact.DefaultBytes, n.log).Run(ctx) })
 	}
-	n.health = health.New(health.Config{Raft: n.raft, Machine: n.machine, MaxLag: maxLag})
+	n.health = health.New(health.Config{Raft: n.raft, Machine: n.machine, MaxLag: maxLag, Appending: &n.server.Appending})
 	running.Go(func() { n.health.Run(ctx) })
 	n.own(func() error {
 		stop()

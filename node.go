@@ -65,8 +65,8 @@ func (n *Node) ReadStale(read func()) error { return n.machine.Read(read) }
 // nor its service is stuck. Otherwise Ready says what is missing. It never waits, and
 // suits a readiness probe.
 //
-// An attached node cannot see its disk, and without a transport.Guard it takes its own
-// raft's word for what is committed.
+// An attached node cannot see its disk, but only that its entries do not commit, or that it
+// falls behind. Without a transport.Guard it takes its own raft's word for what is committed.
 func (n *Node) Ready() error {
 	err := n.Err()
 	if err == nil && n.member != nil {

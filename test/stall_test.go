@@ -7,12 +7,15 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/tcp"
 )
@@ -247,5 +250,31 @@ func TestLeaderWhoseServiceFallsFarBehindIsNotReadyBetweenItsEntriesEither(t *te
 			}
 			return has == bursts*commands
 		})
+	})
+}
+
+func TestAttachedLeaderWhoseDiskHangsIsNotReady(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		config, disk, snapshots := raft.DefaultConfig(), &slowStore{InmemStore: raft.NewInmemStore()}, raft.NewInmemSnapshotStore()
+		config.LocalID, config.Logger = "alone", hclog.NewNullLogger()
+		addr, network := raft.NewInmemTransport("")
+		wrapped := fsm.New(new(list), quiet)
+		r, err := raft.NewRaft(config, wrapped, disk, disk, snapshots, network)
+		must(t, err)
+		defer func() { must(t, r.Shutdown().Error()) }()
+		must(t, r.BootstrapCluster(raft.Configuration{Servers: []raft.Server{{ID: "alone", Address: addr}}}).Error())
+		node, err := raftonce.Attach(r, wrapped, raftonce.AttachConfig{Logger: quiet})
+		must(t, err)
+		defer func() { must(t, node.Close()) }()
+		time.Sleep(10 * time.Second)
+		must(t, node.Ready())
+
+		disk.writes.set(10 * time.Second)
+		go func() { _, _ = node.Apply(t.Context(), []byte("x")) }()
+		time.Sleep(6 * time.Second)
+		wantMention(t, node.Ready(), "has committed nothing")
+		disk.writes.set(0)
+		time.Sleep(time.Second)
+		must(t, node.Ready())
 	})
 }

@@ -37,6 +37,8 @@ type Config struct {
 	// Writing is the disk's pulse, and Sending beats as entries get through to
 	// followers. Both are nil on a raft that is not ours.
 	Writing, Sending *Pulse
+	// Appending stands in for Writing on such a raft, whose log does not grow while its disk hangs.
+	Appending *Pulse
 	// StallTimeout is the user's, or 0.
 	StallTimeout time.Duration
 	// CommitTimeout is raft's, if it is known: an idle leader speaks that often, or half as.
@@ -94,8 +96,9 @@ func (m *Monitor) look(interval time.Duration) {
 	r := m.cfg.Raft
 	queued, commit := r.AppliedIndex(), r.CommitIndex()
 	applying, held := m.cfg.Machine.Pulses()
+	unstored := m.cfg.Appending != nil && m.cfg.Appending.read().active && m.Reached() >= commit
 	committing := reading{
-		active: r.State() == raft.Leader && r.LastIndex() > commit,
+		active: r.State() == raft.Leader && (r.LastIndex() > commit || unstored),
 		beats:  commit + m.cfg.Sending.read().beats,
 	}
 	applied, read := applying.read(), held.read()

@@ -28,6 +28,7 @@ type flight struct {
 }
 
 func (t *term) takeOff(e encoded) flight {
+	t.Appending.Begin()
 	if e.err != nil {
 		t.Log.Error("dropped an entry that no replica could read; this is a bug in raftonce", "error", e.err)
 		return flight{future: unappended{e.err}, requests: e.requests}
@@ -46,6 +47,7 @@ func (unappended) Response() any  { return nil }
 // machine has applied it. No session is acked anywhere else.
 func (f flight) land(t *term) {
 	result, err := t.resultOf(f.future)
+	t.Appending.End()
 	for i, r := range f.requests {
 		if err == nil && r.done != nil {
 			r.done(&result.Verdicts[i])

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -48,6 +49,9 @@ type Config struct {
 // when it does not. It is safe for concurrent use.
 type Server struct {
 	Config
+	// Appending is active while raft has entries of ours that have not landed.
+	Appending health.Pulse
+
 	closing   context.Context
 	close     context.CancelFunc
 	running   sync.WaitGroup
