@@ -20,9 +20,9 @@ const reruns = 128
 //   - from a view taken at that point, and written only after the last command.
 //
 // Past 500 commands, it spreads 512 points evenly. It also runs them with no
-// queries, which must change nothing. It uses only the Service, State and Queries
-// of cfg. Without State, a field that a snapshot forgets is noticed only if a
-// later reply, emission or snapshot depends on it.
+// queries, which must change nothing. Config.Invariant must hold after each command.
+// It ignores Config.Nodes and Config.Configure. Without Config.State, a field that a
+// snapshot forgets is noticed only if a later reply, emission or snapshot depends on it.
 func CheckService(cfg Config, commands ...[]byte) error {
 	err := cfg.check()
 	if err == nil && len(commands) == 0 {

@@ -26,8 +26,8 @@ type Cluster struct {
 // Start starts a cluster, and waits until it has a leader.
 //
 // When the test ends, the nodes and the clients from [Cluster.Dial] are stopped,
-// and the test fails if any term had two leaders, or Config.Invariant was broken. A test that has failed shows
-// the last 400 lines of the cluster's log.
+// and the test fails if any term had two leaders, or Config.Invariant was broken.
+// A test that has failed shows the last 400 lines of the cluster's log.
 func Start(t testing.TB, cfg Config) *Cluster {
 	t.Helper()
 	c := &Cluster{t: t}

@@ -15,8 +15,7 @@ import (
 // several goroutines at once.
 type Config struct {
 	// Nodes is the size of the cluster. The default is 3, and [Simulate] draws one
-	// from 1 to 5. Their IDs are "n1",
-	// "n2" and so on.
+	// from 1 to 5. Their IDs are "n1", "n2" and so on.
 	Nodes int
 
 	// Service returns a new service in its initial state. It is called each
@@ -25,7 +24,8 @@ type Config struct {
 
 	// Configure may change a node's configuration, each time that it starts.
 	// Addr, Listener and Dial belong to the kit. A TuneRaft sees the kit's
-	// timeouts: 400 ms for heartbeats and elections.
+	// timeouts: 400 ms for heartbeats and elections, or what [Simulate] has drawn.
+	// Set Effects here to have your own handler get your service's effects.
 	Configure func(*raftonce.Config)
 
 	// State describes a service that is at rest, in a form that is equal on

@@ -24,8 +24,8 @@ const (
 	defaultDuration = 5 * time.Second
 )
 
-// Schedule describes a [Run]. Its functions are never called concurrently with
-// themselves.
+// Schedule describes a [Run], or a call of [Simulate]. Its functions are never called
+// concurrently with themselves.
 type Schedule struct {
 	// Seed picks the faults and the commands. 0 means a random one. Timing is
 	// real, so a seed replays a run only roughly.
@@ -33,7 +33,7 @@ type Schedule struct {
 	// Duration is how long faults go on. The default is 5 seconds.
 	Duration time.Duration
 	// Rate is the commands submitted a second. The default is 2,000, and the
-	// most is 100,000.
+	// most is 100,000. Simulate draws a low one for each cluster.
 	Rate int
 
 	// Command returns a command for Config.Service, and is required with one.
@@ -48,7 +48,7 @@ type Schedule struct {
 	Process func() *exec.Cmd
 
 	// Progress, if set, is called at the start, which tells the seed, and after
-	// each round that has passed its checks.
+	// each round that has passed its checks. Simulate calls it after each cluster.
 	Progress func(Report)
 }
 
@@ -63,7 +63,7 @@ type Schedule struct {
 //   - every error is of exactly one class, and that class is true;
 //   - timers, events, effects, session notices, cursors and deadlines keep their
 //     promises;
-//   - no term had two leaders, and the replicas are identical;
+//   - no term had two leaders, the replicas are identical, and Config.Invariant held;
 //   - the history, with its queries, is linearizable.
 //
 // It stops at the first round with a violation. The error then has the seed, and
@@ -76,8 +76,8 @@ type Schedule struct {
 // The service runs inside one of the kit's, in a group with another, and that is
 // what Configure sees. The kit puts 9 bytes before each command, which a
 // raftonce.Config.Check sees too, and up to 21 before each reply. The service's
-// effects are dropped, sessions last 1.5 seconds and keys a minute, unless
-// Configure says otherwise.
+// effects go to the handler that Configure sets, or are dropped. Sessions last 1.5
+// seconds and keys a minute, unless Configure says otherwise.
 func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 	report := Report{Seed: cmp.Or(s.Seed, rand.Uint64N(1e9)+1), Faults: map[string]int{}}
 	s = s.withCommand(cfg, load.ChainCommand)

@@ -60,6 +60,11 @@ func (t *trial) play(m *solo.Machine, service raftonce.Service, first int, befor
 			}
 		}
 		got, err := t.step(m, i)
+		if err == nil && t.Invariant != nil {
+			if err = t.Invariant(service); err != nil {
+				err = fmt.Errorf("the invariant does not hold: %w", err)
+			}
+		}
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", t.name(i), err)

@@ -82,8 +82,15 @@ func count(seconds *atomic.Int64) (stop func()) {
 	return func() { close(stopped) }
 }
 
+// leak passes over the two goroutines that a transfer of the leadership can leave behind in
+// raft (hashicorp/raft#696), which nothing outside it can end.
 func leak(panicked any, bubble string) error {
-	left := stacks(bubble, func(_, _ string) bool { return true })
+	left := stacks(bubble, func(_, body string) bool {
+		return !strings.Contains(body, "created by github.com/hashicorp/raft.(*Raft).leaderLoop")
+	})
+	if len(left) == 0 {
+		return nil
+	}
 	return fmt.Errorf("%v:\n%s", panicked, strings.Join(left, "\n\n"))
 }
 

@@ -3,6 +3,7 @@ package rig
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"time"
 
 	"github.com/raftonce/raftonce/clustertest/internal/network"
@@ -12,8 +13,6 @@ var errNoLeader = errors.New("no node leads a quorum")
 
 // Poll calls try until it returns nil, for as long as the tempo's patience, or until the rig is closed.
 func (r *Rig) Poll(try func() error) error {
-	tick := time.NewTicker(r.Tempo.Beat / 2)
-	defer tick.Stop()
 	for start := time.Now(); ; {
 		err := try()
 		if err == nil {
@@ -23,7 +22,7 @@ func (r *Rig) Poll(try func() error) error {
 			return fmt.Errorf("after %v: %w", r.Tempo.Patience, err)
 		}
 		select {
-		case <-tick.C:
+		case <-time.After(1 + rand.N(r.Tempo.Beat)): // at an even pace, it could keep missing what comes and goes
 		case <-r.closed:
 			return err
 		}

@@ -64,7 +64,7 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 	}
 
 	starting := make(chan struct{})
-	go pprof.Do(context.Background(), pprof.Labels(lifeLabel, l.label), func(context.Context) {
+	go pprof.Do(context.Background(), Labels(l.label), func(context.Context) {
 		defer close(starting)
 		if s.Kind == Started {
 			l.node, err = raftonce.Start(cfg)

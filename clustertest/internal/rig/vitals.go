@@ -8,8 +8,10 @@ import (
 	"time"
 )
 
-// lifeLabel marks the goroutines of a life, which inherit it from the one that started it.
 const lifeLabel = "clustertest-life"
+
+// Labels marks the goroutines of a life, which inherit it from the one that started it.
+func Labels(life string) pprof.LabelSet { return pprof.Labels(lifeLabel, life) }
 
 // Vitals is what a simulated node says of itself, and what is true of it.
 type Vitals struct {

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/raftonce/raftonce/clustertest/internal/load"
@@ -165,7 +164,7 @@ func (r *run) check() error {
 func (r *run) violations(found ...error) (all []error) {
 	j := r.Rig.Journal
 	for _, err := range append(found, j.Failure(), j.Broken(), j.TwoLeaders(), j.Difference(), j.Divergence()) {
-		if err != nil && !slices.Contains(all, err) {
+		if err != nil && !errors.Is(errors.Join(all...), err) {
 			all = append(all, err)
 		}
 	}

@@ -75,5 +75,9 @@ func (w *Watch) Look(troubles []Trouble) error {
 			troubles = append(troubles, Trouble{Host: id})
 		}
 	}
+	return w.judge(troubles, nodes)
+}
+
+func (w *Watch) judge(troubles []Trouble, nodes map[string]rig.Vitals) error {
 	return cmp.Or(w.calls.look(troubles), w.readiness.look(w.sim.Kind, nodes), w.bounds.look(nodes), w.liveness.look(troubles, nodes))
 }

@@ -1,0 +1,143 @@
+package watch
+
+import (
+	"context"
+	"runtime/pprof"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/clustertest/internal/disk"
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
+)
+
+// scene is what a watch is shown: three sound nodes, of which n1 leads, and one client.
+type scene struct {
+	nodes    map[string]rig.Vitals
+	troubles []Trouble
+	starved  bool // the client gets no answers
+}
+
+func (s *scene) change(id string, edit func(*rig.Vitals)) {
+	node := s.nodes[id]
+	edit(&node)
+	s.nodes[id] = node
+}
+
+// idle returns a watch on a simulation in which no node runs.
+func idle(t *testing.T, answered func() map[string]time.Time) *Watch {
+	sim, err := rig.NewSimulation(rig.Config{Nodes: 3, Tempo: tempo.Tempo{Heartbeat: time.Second}}, rig.Started, rig.Hardware{Latency: 1})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = sim.Close() })
+	return New(Config{Sim: sim, Answered: answered})
+}
+
+// play shows a watch the scene once a second, for five minutes, and returns its first complaint.
+func play(t *testing.T, flaw func(*scene)) error {
+	answered := time.Now()
+	w := idle(t, func() map[string]time.Time { return map[string]time.Time{"c1": answered} })
+	w.Begin()
+	for index := range uint64(300) {
+		sound := rig.Vitals{Ready: true, Term: 1, Committed: index, Applied: index, Stored: index}
+		s := &scene{nodes: map[string]rig.Vitals{"n1": sound, "n2": sound, "n3": sound}}
+		s.change("n1", func(v *rig.Vitals) { v.Leads = true })
+		if flaw(s); !s.starved {
+			answered = time.Now()
+		}
+		if err := w.judge(s.troubles, s.nodes); err != nil {
+			return err
+		}
+		time.Sleep(time.Second)
+	}
+	return nil
+}
+
+func TestEachCheckFailsWhenItShouldAndOnlyThen(t *testing.T) {
+	n2 := func(edit func(*rig.Vitals), troubles ...Trouble) func(*scene) {
+		return func(s *scene) {
+			s.change("n2", edit)
+			s.troubles = troubles
+		}
+	}
+	starved := func(troubles ...Trouble) func(*scene) {
+		return func(s *scene) { s.starved, s.troubles = true, troubles }
+	}
+	stuck := func(v *rig.Vitals) { v.Ready, v.Applied, v.Stored = false, 0, 0 }
+	hung := func(work rig.Work) func(*rig.Vitals) {
+		return func(v *rig.Vitals) { v.Stalls = map[rig.Work]time.Duration{work: time.Minute} }
+	}
+	for _, test := range []struct {
+		story string
+		flaw  func(*scene)
+		want  string
+	}{
+		{"all is well", func(*scene) {}, ""},
+		{"nothing commits", starved(), "c1 has had no answer"},
+		{"nothing commits while the leader hangs", starved(Trouble{Host: "n1"}), "c1 has had no answer"},
+		{"nothing commits with no quorum", starved(Trouble{Host: "n2"}, Trouble{Host: "n3"}), ""},
+		{"the client is cut off", starved(Trouble{Host: "c1"}), ""},
+		{"a sound node stays behind", n2(stuck), "has not caught up"},
+		{"a node that is cut off stays behind", n2(stuck, Trouble{Host: "n2"}), ""},
+		{"nothing crosses a narrow link", n2(stuck, Trouble{Host: "n2", Harm: Narrow, Rate: 1 << 20}), "n2 has stayed at entry 0"},
+		{"a node is ready far behind", n2(func(v *rig.Vitals) { v.Applied = 0 }), "n2 says that it is ready at entry 0"},
+		{"a node is ready while its disk hangs", n2(hung(rig.Writing)), "ready, while each write is slow"},
+		{"a node is ready while it writes a snapshot", n2(hung(rig.Persisting)), ""},
+		{"connections pile up", n2(func(v *rig.Vitals) { v.Connections = 1000 }), "1000 connections"},
+		{"snapshots pile up", n2(func(v *rig.Vitals) { v.OpenSnapshots = 100 }), "100 snapshots"},
+	} {
+		synctest.Test(t, func(t *testing.T) { wantComplaint(t, test.story, play(t, test.flaw), test.want) })
+	}
+}
+
+func wantComplaint(t *testing.T, story string, got error, want string) {
+	t.Helper()
+	if (got == nil) != (want == "") || (got != nil && !strings.Contains(got.Error(), want)) {
+		t.Errorf("%s: got %v; want %q", story, got, want)
+	}
+}
+
+func TestGoroutinesThatPileUpAreBlamedOnTheirNode(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pprof.Do(t.Context(), rig.Labels("leaky"), func(ctx context.Context) {
+			for range maxGoroutines + 1 {
+				go func() { <-ctx.Done() }()
+			}
+		})
+		synctest.Wait()
+		err := play(t, func(s *scene) { s.change("n2", func(v *rig.Vitals) { v.Life = "leaky" }) })
+		wantComplaint(t, "they pile up", err, "n2 has")
+	})
+}
+
+func TestAVoteForAShorterLogIsSeenAtOnce(t *testing.T) {
+	w := idle(t, nil)
+	if err := w.sim.Disk("n2").Mount(disk.Options{Delay: func(disk.Store) {}}).StoreLog(&raft.Log{Index: 9, Term: 2}); err != nil {
+		t.Fatal(err)
+	}
+	for last, want := range map[uint64]string{9: "", 8: "n2 voted for n1"} {
+		call := network.RPC{From: "n1", To: "n2", Request: &raft.RequestVoteRequest{Term: 3, LastLogTerm: 2, LastLogIndex: last}}
+		wantComplaint(t, "the request", w.calls.see(call), "")
+		call.Response = &raft.RequestVoteResponse{Granted: true}
+		wantComplaint(t, "the vote", w.calls.see(call), want)
+	}
+}
+
+func TestALoopOfSnapshotsIsSeen(t *testing.T) {
+	w := idle(t, nil)
+	snapshot := network.RPC{From: "n1", To: "n2", Request: &raft.InstallSnapshotRequest{Term: 1}, Response: &raft.InstallSnapshotResponse{Success: true}}
+	entry := network.RPC{From: "n1", To: "n2", Request: &raft.AppendEntriesRequest{Entries: make([]*raft.Log, 1)}, Response: &raft.AppendEntriesResponse{Success: true}}
+	for range 2 {
+		wantComplaint(t, "an entry", w.calls.see(entry), "")
+		for range maxSnapshots {
+			wantComplaint(t, "a few snapshots", w.calls.see(snapshot), "")
+		}
+	}
+	wantComplaint(t, "one more", w.calls.see(snapshot), "snapshots in a row")
+}
