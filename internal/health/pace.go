@@ -41,17 +41,22 @@ const stragglers = 100 * time.Millisecond
 
 // contact tells whether what a follower has heard of the commit index is recent.
 type contact struct {
+	looked  time.Time
 	lost    bool
 	resumed time.Time // when the first request came after that
 }
 
-// holds must be called every second or so. heard is zero while a snapshot is on its way.
+// holds must be called every second or so. A longer gap counts as a silence, since nothing is
+// known of it: the node has led, or its process has stood still. heard is zero while a
+// snapshot is on its way.
 func (c *contact) holds(heard, now time.Time, limit time.Duration) bool {
+	gap := !c.looked.IsZero() && now.Sub(c.looked) > limit
+	c.looked = now
 	switch {
+	case gap || (!heard.IsZero() && now.Sub(heard) > limit):
+		c.lost, c.resumed = true, time.Time{}
 	case heard.IsZero():
 		return false
-	case now.Sub(heard) > limit:
-		*c = contact{lost: true}
 	case c.lost && c.resumed.IsZero():
 		c.resumed = heard
 	case c.lost:

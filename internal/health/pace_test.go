@@ -26,3 +26,26 @@ func TestFollowerKeepsUpOnlyWhileItAppliesWithinSecondsOfTheCommit(t *testing.T)
 		}
 	}
 }
+
+func TestContactReturnsOnlyWithARequestThatCannotBeFromBeforeTheSilence(t *testing.T) {
+	var c contact
+	for _, step := range []struct {
+		story      string
+		heard, now int64 // in milliseconds
+		want       bool
+	}{
+		{"it follows", 1000, 1010, true},
+		{"it is cut off", 1000, 5000, true},
+		{"that has lasted", 1000, 7000, false},
+		{"the old requests arrive", 9000, 9010, false},
+		{"and more of them", 9020, 9050, false},
+		{"a new one arrives", 9200, 9210, true},
+		{"it has led for a minute, and the new leader's request comes before the first look", 70_000, 70_010, false},
+		{"nothing more has come", 70_000, 70_050, false},
+		{"the next one arrives", 70_200, 70_210, true},
+	} {
+		if got := c.holds(time.UnixMilli(step.heard), time.UnixMilli(step.now), maxDelay); got != step.want {
+			t.Errorf("%s: got %v", step.story, got)
+		}
+	}
+}
