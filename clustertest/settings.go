@@ -31,6 +31,7 @@ type settings struct {
 	sessionTTL     time.Duration
 	limits         raftonce.Limits
 	snapshotAfter  int // entries, roughly
+	trailing       int // entries that an attached node keeps behind a snapshot
 	requestEntries int
 	commitTimeout  time.Duration
 	noPreVote      bool
@@ -62,7 +63,9 @@ func draw(seed uint64, cfg Config, s Schedule) settings {
 		commitTimeout:  heartbeat / time.Duration(tempo.Pick(r, 2, 4, 20)),
 		noPreVote:      r.IntN(4) == 0 && lasting == 0, // without it, one deaf node deposes every leader
 	}
+	d.trailing = tempo.Between(r, 1, 2*d.snapshotAfter)
 	d.plan = schedule.Draw(r, d.tempo, lasting)
+	d.plan.Lulls = !d.noPreVote
 	d.tempo.Session = tempo.Between(r, 4*heartbeat, 2*d.plan.Round)
 	d.rate = max(int(time.Duration(tempo.Between(r, 2, 24))*time.Second/d.tempo.Beat), 1)
 	d.limits = raftonce.Limits{
@@ -95,7 +98,7 @@ func (d settings) preset(c *raftonce.Config) {
 			c.ElectionTimeout = c.HeartbeatTimeout
 		}
 		if d.kind != rig.Started {
-			c.SnapshotInterval, c.SnapshotThreshold, c.TrailingLogs = c.HeartbeatTimeout, uint64(d.snapshotAfter), uint64(max(d.snapshotAfter/2, 64))
+			c.SnapshotInterval, c.SnapshotThreshold, c.TrailingLogs = c.HeartbeatTimeout, uint64(d.snapshotAfter), uint64(d.trailing)
 		}
 	}
 }

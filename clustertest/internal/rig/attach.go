@@ -92,7 +92,12 @@ func (l *life) attach(cfg raftonce.Config) error {
 			defer func() { <-l.rewinding }()
 			return errors.Join(l.node.Close(), r.Shutdown().Error())
 		},
-		Snapshot: func(uint64) error { return future.Await(l.host.Life(), r.Snapshot()) },
+		Snapshot: func(trailing uint64) error {
+			usual := r.ReloadableConfig()
+			short := usual
+			short.TrailingLogs = trailing
+			return errors.Join(r.ReloadConfig(short), future.Await(l.host.Life(), r.Snapshot()), r.ReloadConfig(usual))
+		},
 	})
 	l.fsm = wrapped
 	return nil

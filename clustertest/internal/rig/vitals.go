@@ -25,7 +25,7 @@ type Vitals struct {
 
 	Stalls        map[Work]time.Duration
 	SnapshotBytes int64
-	Connections   int // that it has accepted
+	Connections   int // that raftonce has accepted
 	OpenSnapshots int
 }
 
@@ -40,7 +40,7 @@ func (s *Simulation) Vitals(id string) (Vitals, bool) {
 		Life: l.label, Ready: own.Unready == "", Leads: own.Leads, Term: own.Term,
 		Committed: l.node.Raft().CommitIndex(), Applied: own.Index, Stored: s.Disk(id).Last().Index,
 		Stalls: l.stalls.now(), SnapshotBytes: l.inside.Machine.SnapshotSize(), OpenSnapshots: l.mount.Handles(),
-		Connections: s.memory.Connections(s.address(id)) + s.memory.Connections(s.address(raftPort(id))),
+		Connections: s.memory.Connections(s.address(id)),
 	}, err == nil && !l.unplugged()
 }
 

@@ -74,6 +74,7 @@ type Plan struct {
 	Pause           time.Duration // the longest between two faults
 	Overlap         int           // one fault in so many may come while another has a node out
 	Lateness        time.Duration // the longest that a copy of a message takes
+	Lulls           bool          // each round ends with one; this needs a simulation
 	faults          []fault
 }
 

@@ -82,9 +82,11 @@ func (r *run) found() error {
 func (r *run) attached() bool { return r.Sim != nil && r.Sim.Kind != rig.Started }
 
 func (r *run) round(ctx context.Context, length time.Duration) []error {
-	ctx, stop := context.WithTimeout(ctx, length)
+	ctx, stop := context.WithCancel(ctx) // the load
 	defer stop()
-	r.faulting, r.history = ctx, history{began: time.Now()}
+	faulting, stopFaults := context.WithTimeout(ctx, length)
+	defer stopFaults()
+	r.faulting, r.history = faulting, history{began: time.Now()}
 	if r.watch != nil {
 		r.watch.Begin()
 	}
@@ -93,11 +95,14 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 		waitForProbe = r.Probe.Start(ctx, seed)
 	}
 	var err error
-	for err == nil && ctx.Err() == nil {
-		err = r.step(ctx)
+	for err == nil && faulting.Err() == nil {
+		err = r.step(faulting)
+	}
+	if err == nil && r.Plan.Lulls {
+		err = r.lull(ctx)
 	}
 	if stop(); err == nil {
-		r.Rig.Log.Printf("the faults end")
+		r.Rig.Log.Printf("all faults end")
 		err = r.makeWhole()
 	}
 	if err != nil {

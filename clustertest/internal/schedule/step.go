@@ -91,6 +91,10 @@ func (r *run) deadline(longest float64) time.Time {
 
 func (r *run) activate(a active) {
 	r.active = append(r.active, a)
+	r.sortActive()
+}
+
+func (r *run) sortActive() {
 	slices.SortFunc(r.active, func(a, b active) int { return a.until.Compare(b.until) })
 }
 

@@ -13,6 +13,8 @@ const (
 	// on a connection that has fallen silent takes 10 seconds to fail, and the next may too.
 	recovery           = 30 * time.Second
 	recoveryHeartbeats = 20
+	// stragglerHeartbeats is how long a lull waits for a node that is slow.
+	stragglerHeartbeats = 150
 	// largestPart is the most that a follower gets before it stores any of it, but for a snapshot.
 	largestPart = 3 << 19
 )
@@ -23,6 +25,8 @@ type liveness struct {
 	bound time.Duration
 
 	began    time.Time
+	troubles []Trouble // at the last look
+	looked   time.Time
 	troubled map[string]time.Time // by host
 	slowed   time.Time            // when a node that was slow last led
 	hindered time.Time            // when a node with any trouble last led
@@ -56,6 +60,7 @@ func (l *liveness) lasted(times ...time.Time) bool {
 
 func (l *liveness) look(troubles []Trouble, nodes map[string]rig.Vitals) error {
 	now, leader := time.Now(), latestLeader(nodes)
+	l.troubles, l.looked = troubles, now
 	for _, t := range troubles {
 		l.troubled[t.Host] = now
 		if nodes[t.Host].Leads && t.Harm != Out {
@@ -89,6 +94,28 @@ func (l *liveness) look(troubles []Trouble, nodes map[string]rig.Vitals) error {
 		}
 	}
 	return nil
+}
+
+// awaits reports whether a sound quorum still owes a client an answer, or a node its readiness.
+// A node that is merely slow owes nothing, but gets a while to show what becomes of it.
+func (l *liveness) awaits(since time.Time) bool {
+	troubled := func(host string) bool { return l.troubled[host].Equal(l.looked) }
+	ids := l.Sim.IDs()
+	sound := slices.DeleteFunc(slices.Clone(ids), troubled)
+	if len(sound) <= len(ids)/2 || l.slowed.Equal(l.looked) {
+		return false
+	}
+	for host, answered := range l.Answered() {
+		if answered.Before(since) && !troubled(host) {
+			return true
+		}
+	}
+	patient := time.Since(since) < l.Sim.Tempo.Heartbeats(stragglerHeartbeats)
+	return slices.ContainsFunc(ids, func(id string) bool {
+		gone := slices.ContainsFunc(l.troubles, func(t Trouble) bool { return t.Host == id && (t.Harm == Out || t.Harm == Flaky) })
+		owes := !troubled(id) && !l.hindered.Equal(l.looked)
+		return l.ready[id].Before(since) && !gone && (owes || patient)
+	})
 }
 
 // latestLeader returns the node that leads the latest term, of those that believe they lead, or "".

@@ -64,6 +64,10 @@ func (w *Watch) Rewound() { w.readiness.rewound = true }
 // Cut says that the kit has made a node drop its log, whoever may need it.
 func (w *Watch) Cut() { w.calls.excuseAll() }
 
+// Awaits reports whether, as of the last look, the cluster has yet to show what it can do
+// since the given time.
+func (w *Watch) Awaits(since time.Time) bool { return w.liveness.awaits(since) }
+
 // Look returns a violation, or nil. Call it after each change of the troubles, and at
 // least once in a heartbeat timeout.
 func (w *Watch) Look(troubles []Trouble) error {
