@@ -36,6 +36,7 @@ import (
 //   - It sends a long request in parts of 1 MiB, so that each gets through a narrow
 //     link within the transport's timeout.
 //   - It keeps a follower from being sent the same snapshot again and again.
+//   - It gives up on a snapshot that stops arriving, for which raft would wait for ever.
 //   - It lets a candidate be heard by a voter that has missed its promotion.
 //
 // And it tells Node.Ready how far the leader has committed.
@@ -57,7 +58,8 @@ type guarded struct {
 
 	horizon health.Horizon
 	taken   taken
-	base    base // the relay's own
+	pause   atomic.Int64 // that a snapshot may make, as a time.Duration
+	base    base         // the relay's own
 }
 
 // NewGuard guards inner. If inner does not implement raft.WithPreVote, as
@@ -121,7 +123,7 @@ func (g *Guard) relay() {
 			case *raft.AppendEntriesRequest:
 				g.judgeAppend(rpc, req)
 			case *raft.InstallSnapshotRequest:
-				g.judgeSnapshot(rpc, req)
+				g.judgeSnapshot(g.detach(rpc, req.Size), req)
 			case *raft.RequestVoteRequest:
 				g.judgeVote(rpc, req)
 			case *raft.RequestPreVoteRequest:

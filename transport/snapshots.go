@@ -55,8 +55,5 @@ func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 			err = errRefuted
 		}
 	}
-	if _, drainErr := io.Copy(io.Discard, rpc.Reader); err == nil {
-		err = drainErr
-	}
 	rpc.Respond(&raft.InstallSnapshotResponse{Term: term, Success: err == nil}, err)
 }

@@ -15,9 +15,8 @@ import (
 	"github.com/raftonce/raftonce/internal/tcp"
 )
 
-// idleTimeout bounds silence on a connection that raft reads. Raft sets no
-// deadline there, so a leader that froze halfway through a snapshot would hold
-// its follower's main loop for ever.
+// idleTimeout bounds silence on a connection that raft reads. Raft sets no deadline
+// there, so it would keep the connections of a peer that has frozen.
 const idleTimeout = 10 * time.Second
 
 // Streams is the accepting side of a raft.StreamLayer, on a port that raft shares with others.
