@@ -72,6 +72,7 @@ func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToALaterSnapshot(t *te
 	}
 	attached := c.attach(c.a)
 	c.awaitNotReady(attached, "a Restore that never committed")
+	c.awaitNotReady(attached, "a new ID")
 	c.expectState(c.a, 1, "one")
 
 	check(t, c.wait(c.b.Snapshot()))

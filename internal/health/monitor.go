@@ -216,7 +216,7 @@ func (m *Monitor) keepsUp() error {
 	switch {
 	case refuted:
 		return errors.New("its snapshot does not fit the leader's log, as after a Restore that never committed; " +
-			"if that lasts under another leader too, remove this node, and add it again with empty stores")
+			"if that lasts under another leader too, remove this node, and add one with empty stores and a new ID")
 	case committed == 0:
 		return errors.New("it is catching up, and has yet to hear how far the log is committed")
 	case !keepsUp || reached+m.cfg.MaxLag < committed:
