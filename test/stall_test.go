@@ -2,10 +2,13 @@ package test
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 	"strconv"
 	"strings"
+	"sync"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -206,6 +209,44 @@ func TestLeaderThatTheOthersCannotDoWithoutKeepsItsPlaceAndSaysThatItIsStuck(t *
 		if leader.Status().Term != term || !strings.Contains(leader.log.String(), "cannot give way") {
 			t.Errorf("it has gone from term %d to %d", term, leader.Status().Term)
 		}
+	})
+}
+
+func TestLeaderThatHangsGivesWayThoughItReachesOnlyOneOfTheOthers(t *testing.T) {
+	var (
+		mu    sync.Mutex
+		links = map[[2]string][]net.Conn{} // by the caller's ID and the address
+		cut   = map[[2]string]bool{}
+	)
+	inBubble(t, func(c *raftonce.Config) {
+		connect := c.Dial
+		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			conn, err := connect(ctx, addr)
+			mu.Lock()
+			defer mu.Unlock()
+			if link := [2]string{c.ID, addr}; err == nil && cut[link] {
+				return nil, errors.Join(syscall.EHOSTUNREACH, conn.Close())
+			} else if err == nil {
+				links[link] = append(links[link], conn)
+			}
+			return conn, err
+		}
+	}, func(t *testing.T, b *bubble) {
+		client := b.dial()
+		defer func() { _ = client.Close() }()
+		leader, _, far := b.roles()
+		mu.Lock()
+		for _, link := range [][2]string{{leader.id, b.peers[far.id]}, {far.id, b.peers[leader.id]}} {
+			cut[link] = true
+			for _, conn := range links[link] {
+				_ = conn.Close()
+			}
+		}
+		mu.Unlock()
+		leader.disk.writes.set(forever)
+		pending := accept(t, client, "x")
+		b.within(10*heartbeatTimeout, "the ack", func() bool { return isClosed(pending.Done()) })
+		wantReply(t, pending, "1")
 	})
 }
 

@@ -76,9 +76,10 @@ type Profile struct {
 	LastIndex  uint64 `json:"last_index"`
 	Reached    uint64 `json:"reached"` // the last entry that it is done with, of any kind
 
-	Process   uuid.UUID     `json:"process,omitzero"` // drawn at each start
-	Stalls    health.Stalls `json:"stalls,omitempty"`
-	Restoring bool          `json:"restoring,omitempty"`
+	Process    uuid.UUID     `json:"process,omitzero"` // drawn at each start
+	Stalls     health.Stalls `json:"stalls,omitempty"`
+	Restoring  bool          `json:"restoring,omitempty"`
+	Candidates []string      `json:"candidates,omitempty"` // the voters that have lately asked for its vote
 }
 
 // Profile describes this node.
@@ -88,7 +89,7 @@ func (m *Member) Profile() Profile {
 		ID: m.ID, Addr: m.Addr(), Incarnation: identity.Incarnation, Stage: identity.Stage, Lineage: identity.Lineage,
 		Peers: slices.Sorted(maps.Keys(m.Peers)), Format: wire.Format, ServiceVersion: m.ServiceVersion,
 		Term: m.Raft.CurrentTerm(), LastIndex: m.Raft.LastIndex(), Reached: m.Health.Reached(),
-		Process: m.process, Stalls: m.Health.Stalls(), Restoring: m.Machine.IsRestoring(),
+		Process: m.process, Stalls: m.Health.Stalls(), Restoring: m.Machine.IsRestoring(), Candidates: m.candidates(),
 	}
 	if leader := m.Leader(); leader.ID != "" {
 		p.Leader, p.LeaderAddr = string(leader.ID), m.Address(leader)

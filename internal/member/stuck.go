@@ -3,6 +3,7 @@ package member
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -48,9 +49,8 @@ func (m *Member) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 // relief picks the one of these who would do best in place of this node, and would win.
 func (m *Member) relief(stuck *health.StuckError, others []Profile, voters int) (Profile, error) {
 	reached, commit := m.Health.Reached(), m.Raft.CommitIndex()
-	moving := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return !m.couldLead(p) || !stuck.Moving(p.Stalls) })
-	fit := slices.DeleteFunc(slices.Clone(moving), func(p Profile) bool {
-		return !stuck.Spares(p.Stalls) || p.LastIndex < commit || p.Reached+momentBehind < reached
+	fit := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool {
+		return !m.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || p.Reached+momentBehind < reached
 	})
 	if len(fit) == 0 {
 		return Profile{}, errors.New("no other voter is doing better")
@@ -60,12 +60,36 @@ func (m *Member) relief(stuck *health.StuckError, others []Profile, voters int) 
 	})
 
 	// An election that it cannot win would only depose the one node that could go on.
-	votes := len(slices.DeleteFunc(moving, func(p Profile) bool { return p.LastIndex > best.LastIndex }))
-	if stuck.Work != health.Writing && best.LastIndex >= m.Raft.LastIndex() {
-		votes++
-	}
-	if votes <= voters/2 {
+	if m.votesFor(best, stuck, others) <= voters/2 {
 		return Profile{}, errors.New("the other voters are no quorum without it")
 	}
 	return best, nil
+}
+
+// votesFor counts the voters that would take part in an election which best began.
+//
+// One that this node cannot reach counts if it is asking best for a vote. Best refuses it for
+// as long as this node's heartbeats arrive. Once best stands, the one with the longer log wins.
+func (m *Member) votesFor(best Profile, stuck *health.StuckError, others []Profile) (votes int) {
+	ready := map[string]bool{}
+	for _, id := range best.Candidates {
+		ready[id] = true
+	}
+	for _, p := range others {
+		ready[p.ID] = stuck.Moving(p.Stalls) && (ready[p.ID] || m.couldLead(p) && p.LastIndex <= best.LastIndex)
+	}
+	ready[m.ID] = stuck.Work != health.Writing && best.LastIndex >= m.Raft.LastIndex()
+	for id := range m.voters() {
+		if ready[id] {
+			votes++
+		}
+	}
+	return votes
+}
+
+// candidates returns the voters that are standing for election. Each asks again within two election timeouts.
+func (m *Member) candidates() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.voters())), func(id string) bool {
+		return time.Since(m.network.AskedForVote(raft.ServerID(id))) > 3*m.RaftConfig.ElectionTimeout
+	})
 }

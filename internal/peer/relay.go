@@ -42,11 +42,19 @@ func (t *Transport) admit(rpc raft.RPC) error {
 	if err := t.bars(rpc); err != nil {
 		return err
 	}
-	if req, ok := rpc.Command.(*raft.AppendEntriesRequest); ok {
+	switch req := rpc.Command.(type) {
+	case *raft.AppendEntriesRequest:
 		t.later.note(req.Term, raft.ServerID(req.ID))
+	case *raft.RequestPreVoteRequest:
+		t.candidates.note(raft.ServerID(req.ID), time.Now(), nil)
+	case *raft.RequestVoteRequest:
+		t.candidates.note(raft.ServerID(req.ID), time.Now(), nil)
 	}
 	return nil
 }
+
+// AskedForVote returns when a member last asked this node for its vote, or how it would vote.
+func (t *Transport) AskedForVote(id raft.ServerID) time.Time { return t.candidates.of(id) }
 
 func (t *Transport) pass(rpc raft.RPC) {
 	timeout := time.NewTimer(queueTimeout)

@@ -43,6 +43,8 @@ type Transport struct {
 	pool      pool
 	followers followers
 	later     later
+	// candidates has when each last asked this node for a vote.
+	candidates presence
 }
 
 // NewTransport runs raft's protocol on cfg.Streams.
