@@ -2,11 +2,13 @@ package test
 
 import (
 	"context"
+	"io"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -75,6 +77,48 @@ func TestConversationDeliveredAgainAfterItsSessionRunsNothing(t *testing.T) {
 			wantItems(t, c.service, "pay", "later")
 		})
 	}
+}
+
+func TestRaftConversationDeliveredAgainDoesNotPassForACopyOfItsSender(t *testing.T) {
+	var (
+		mu   sync.Mutex
+		taps = map[[2]string][]*tap{} // by the caller's ID and the address
+	)
+	inBubble(t, func(c *raftonce.Config) {
+		connect := c.Dial
+		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			conn, err := connect(ctx, addr)
+			if err != nil {
+				return nil, err
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			link, tapped := [2]string{c.ID, addr}, &tap{Conn: conn}
+			taps[link] = append(taps[link], tapped)
+			return tapped, nil
+		}
+	}, func(t *testing.T, b *bubble) {
+		leader, follower, _ := b.roles()
+		time.Sleep(time.Minute)
+		must(t, leader.Close())
+		mu.Lock()
+		longest := slices.MaxFunc(taps[[2]string{leader.id, b.peers[follower.id]}], func(a, b *tap) int { return len(a.all()) - len(b.all()) })
+		mu.Unlock()
+
+		again, err := b.connect(t.Context(), b.peers[follower.id])
+		must(t, err)
+		defer func() { _ = again.Close() }()
+		go func() { _, _ = io.Copy(io.Discard, again) }()
+		go func() {
+			for part := range slices.Chunk(longest.all(), 256) {
+				_, _ = again.Write(part)
+				time.Sleep(10 * time.Millisecond)
+			}
+		}()
+		time.Sleep(100 * time.Millisecond)
+		b.start(leader)
+		b.within(10*time.Second, "all to be ready again", b.allReady)
+	})
 }
 
 // rawOffer does the handshake as a client whose highest protocol is offer.

@@ -2,7 +2,6 @@ package member
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -56,6 +55,10 @@ func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err err
 		return nil, err
 	}
 	return func() {
+		// A recording would look like a sign of life, and get its sender refused as a twin when that restarts.
+		if theirs.Confirms() && link.Challenge() != nil {
+			return
+		}
 		defer m.watcher.Track(raft.ServerID(theirs.ID))()
 		m.streams.Serve(raft.ServerID(theirs.ID), link)
 	}, nil
@@ -135,16 +138,26 @@ func (m *Member) dialRaft(ctx context.Context, member raft.Server) (*tcp.Conn, e
 	if err := m.awaitUnique(ctx); err != nil {
 		return nil, err
 	}
-	link, unmet, err := m.dial(ctx, string(member.ID), m.Address(member), wire.ForRaft)
-	if err == nil && unmet != nil {
-		return nil, errors.Join(unmet, link.Close())
+	link, theirs, err := m.shakeHands(ctx, string(member.ID), m.Address(member), m.Hello(wire.ForRaft))
+	if err != nil {
+		return nil, err
 	}
-	return link, err
+	if theirs.Confirms() {
+		err = link.Echo(ctx)
+	}
+	if err == nil {
+		err = m.meet(ctx, theirs)
+	}
+	if err != nil {
+		_ = link.Close()
+		return nil, err
+	}
+	return link, nil
 }
 
 // dial connects to node id, or to any node if that is empty. unmet is meet's verdict.
-func (m *Member) dial(ctx context.Context, id, addr string, purpose wire.Purpose) (link *tcp.Conn, unmet, err error) {
-	link, theirs, err := m.shakeHands(ctx, id, addr, m.Hello(purpose))
+func (m *Member) dial(ctx context.Context, id, addr string) (link *tcp.Conn, unmet, err error) {
+	link, theirs, err := m.shakeHands(ctx, id, addr, m.Hello(wire.ForPeer))
 	if err != nil {
 		return nil, nil, err
 	}

@@ -153,7 +153,7 @@ func (m *Member) ask(ctx context.Context, id, addr string, req request) (answer,
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	link, unmet, err := m.dial(ctx, id, addr, wire.ForPeer)
+	link, unmet, err := m.dial(ctx, id, addr)
 	if err != nil {
 		return answer{}, err
 	}

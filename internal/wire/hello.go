@@ -44,7 +44,8 @@ func (h *Hello) code(c *coder) {
 	c.uint(&h.ServiceVersion)
 }
 
-// Confirms reports whether the client that got this hello must send [Confirm].
+// Confirms reports whether, with the sender of this hello, the side that dialled must show that
+// it is no recording: a client by [Confirm], and a node's raft by answering a challenge.
 func (h Hello) Confirms() bool { return h.Format >= 2 }
 
 // Encode returns the content of a handshake.
