@@ -31,7 +31,7 @@ type settings struct {
 	sessionTTL     time.Duration
 	limits         raftonce.Limits
 	snapshotAfter  int // entries, roughly
-	trailing       int // entries that an attached node keeps behind a snapshot
+	trailing       int // entries that a node keeps behind a snapshot; 0 leaves it to a node from Start
 	requestEntries int
 	commitTimeout  time.Duration
 	noPreVote      bool
@@ -50,16 +50,20 @@ func draw(seed uint64, cfg Config, s Schedule) settings {
 	}
 	heartbeat = max(heartbeat, lasting/300).Round(100 * time.Millisecond)
 
+	beat, requestEntries := tempo.Between(r, heartbeat/5, heartbeat*3/2), tempo.Pick(r, 1, 2, 4, 32, 32, 64)
+	// A follower gains on its leader only if it can take entries faster than the load makes them.
+	slowest := min(heartbeat/50, beat*time.Duration(requestEntries)/100)
+
 	d := settings{
 		nodes: cmp.Or(cfg.Nodes, tempo.Pick(r, 1, 2, 3, 3, 3, 3, 3, 4, 5, 5)),
 		kind:  tempo.Pick(r, rig.Started, rig.Started, rig.Started, rig.Started, rig.Attached, tempo.Pick(r, rig.Wrapped, rig.WrappedBatching)),
 		hardware: rig.Hardware{
-			Latency: tempo.Between(r, heartbeat/2000, heartbeat/50), WriteTime: tempo.Between(r, heartbeat/2000, heartbeat/50), Monotonic: r.IntN(2) == 0,
+			Latency: tempo.Between(r, heartbeat/2000, slowest), WriteTime: tempo.Between(r, heartbeat/2000, slowest), Monotonic: r.IntN(2) == 0,
 		},
-		tempo:          tempo.Tempo{Heartbeat: heartbeat, Beat: tempo.Between(r, heartbeat/5, heartbeat*3/2), Patience: simulatedPatience},
+		tempo:          tempo.Tempo{Heartbeat: heartbeat, Beat: beat, Patience: simulatedPatience},
 		sessionTTL:     tempo.Between(r, 3*heartbeat, max(30*time.Second, 30*heartbeat)).Round(time.Millisecond),
 		snapshotAfter:  tempo.Between(r, 8, 2000),
-		requestEntries: tempo.Pick(r, 1, 2, 4, 32, 32, 64),
+		requestEntries: requestEntries,
 		commitTimeout:  heartbeat / time.Duration(tempo.Pick(r, 2, 4, 20)),
 		noPreVote:      r.IntN(4) == 0 && lasting == 0, // without it, one deaf node deposes every leader
 	}
@@ -73,7 +77,8 @@ func draw(seed uint64, cfg Config, s Schedule) settings {
 		MaxKeys: tempo.Pick(r, 0, 0, 0, 32), MaxBacklogBytes: tempo.Pick(r, 0, 0, 512),
 		KeyRetention: d.plan.Round + 4*simulatedPatience, // the load repeats a key within its round
 	}
-	if size := tempo.Between(r, 16<<10, 256<<10); r.IntN(6) == 0 && s.Command == nil {
+	bulky := r.IntN(12) == 0 || (d.plan.LinksNarrow() && r.IntN(2) == 0)
+	if size := tempo.Between(r, 16<<10, 512<<10); bulky && s.Command == nil {
 		d.commandBytes, d.rate = size, max(int(3*time.Second/d.tempo.Beat), 1)
 	}
 	d.rate = cmp.Or(s.Rate, d.rate)
@@ -83,6 +88,9 @@ func draw(seed uint64, cfg Config, s Schedule) settings {
 		} else {
 			d.kind = rig.Started
 		}
+	}
+	if r.IntN(2) == 0 && d.kind == rig.Started {
+		d.trailing = 0
 	}
 	return d
 }
@@ -98,17 +106,18 @@ func (d settings) preset(c *raftonce.Config) {
 			c.ElectionTimeout = c.HeartbeatTimeout
 		}
 		if d.kind != rig.Started {
-			c.SnapshotInterval, c.SnapshotThreshold, c.TrailingLogs = c.HeartbeatTimeout, uint64(d.snapshotAfter), uint64(d.trailing)
+			c.SnapshotInterval, c.SnapshotThreshold = c.HeartbeatTimeout, uint64(d.snapshotAfter)
 		}
+		c.TrailingLogs = cmp.Or(uint64(d.trailing), c.TrailingLogs)
 	}
 }
 
 func (d settings) String() string {
 	round := func(t time.Duration) time.Duration { return t.Round(10 * time.Microsecond) }
 	return fmt.Sprintf("nodes: %d, %s; latency %v, writes %v, monotonic log %t\n"+
-		"raft: heartbeat timeout %v, commit timeout %v, %d entries to a request, pre-vote %t, a snapshot after about %d entries\n"+
+		"raft: heartbeat timeout %v, commit timeout %v, %d entries to a request, pre-vote %t, a snapshot after about %d entries, %d trailing\n"+
 		"load: %d commands a second, large ones of %d bytes, session TTL %v, limits %+v\nfaults: %v",
 		d.nodes, d.kind, round(d.hardware.Latency), round(d.hardware.WriteTime), d.hardware.Monotonic,
-		d.tempo.Heartbeat, d.commitTimeout, d.requestEntries, !d.noPreVote, d.snapshotAfter,
+		d.tempo.Heartbeat, d.commitTimeout, d.requestEntries, !d.noPreVote, d.snapshotAfter, d.trailing,
 		d.rate, d.commandBytes, d.sessionTTL, d.limits, d.plan)
 }

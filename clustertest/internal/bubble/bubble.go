@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"runtime"
+	"runtime/pprof"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -42,9 +43,8 @@ func Run(t *testing.T, f func() error) (ended bool, _ error) {
 		}()
 		synctest.Test(t, func(*testing.T) {
 			name.Store(currentBubble())
-			stop := count(&seconds)
+			defer count(&seconds)()
 			err = f()
-			stop()
 			time.Sleep(windDown)
 		})
 	}()
@@ -104,8 +104,9 @@ func currentBubble() *string {
 
 // stacks returns some of those in a bubble.
 func stacks(bubble string, wanted func(head, body string) bool) (found []string) {
-	buffer := make([]byte, 16<<20)
-	for stack := range strings.SplitSeq(string(buffer[:runtime.Stack(buffer, true)]), "\n\n") {
+	var all strings.Builder
+	_ = pprof.Lookup("goroutine").WriteTo(&all, 2) // a builder takes all
+	for stack := range strings.SplitSeq(all.String(), "\n\n") {
 		if head, body, _ := strings.Cut(stack, "\n"); strings.HasSuffix(head, bubble) && wanted(head, body) && len(found) < shownStacks {
 			found = append(found, stack)
 		}

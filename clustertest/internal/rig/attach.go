@@ -143,6 +143,16 @@ func (s *Simulation) Admit(id string) error {
 	return nil
 }
 
+// Retire hands the addresses of an attached node that was discarded to an ID that was never used.
+func (s *Simulation) Retire(id string) {
+	s.mu.Lock()
+	s.retired = append(s.retired, id)
+	next := fmt.Sprint("n", len(s.addrs)+len(s.retired))
+	s.sockets[next], s.sockets[raftPort(next)] = s.sockets[id], s.sockets[raftPort(id)]
+	s.mu.Unlock()
+	s.announce(next)
+}
+
 // askLeader calls do until it has succeeded on a leader.
 func (s *Simulation) askLeader(do func(*life) error) error {
 	return s.Poll(func() error {

@@ -145,6 +145,9 @@ func (l *local) bounded(call func() error) error {
 	go func() { done <- call() }()
 	select {
 	case err := <-done:
+		if err == nil && l.unplugged() { // its disk may not have what it believes
+			return fmt.Errorf("%s has crashed", l.ID)
+		}
 		return err
 	case <-l.node.Done():
 		return l.node.Err()

@@ -50,7 +50,7 @@ func (r *Rig) reserve(host string) error {
 // enrol lists a node under the lowest free ID, so that sockets do not pile up in
 // a long run. It starts nothing.
 func (r *Rig) enrol() (id string, err error) {
-	for i := 1; id == "" || slices.Contains(r.IDs(), id); i++ {
+	for i := 1; id == "" || r.taken(id); i++ {
 		id = fmt.Sprint("n", i)
 	}
 	if err := r.reserve(id); err != nil {
@@ -60,6 +60,12 @@ func (r *Rig) enrol() (id string, err error) {
 	defer r.mu.Unlock()
 	r.ids = append(r.ids, id)
 	return id, nil
+}
+
+func (r *Rig) taken(id string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Contains(r.ids, id) || slices.Contains(r.retired, id)
 }
 
 // Wipe kills a node, and deletes its files.

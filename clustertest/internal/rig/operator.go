@@ -48,6 +48,20 @@ func (s *Simulation) Apply(ctx context.Context, cmd []byte, opts ...raftonce.Sub
 	return reply, err
 }
 
+// Flood keeps up to so many of raft's barriers in flight while a node leads, until ctx ends.
+func (s *Simulation) Flood(ctx context.Context, id string, entries int) {
+	s.Log.Printf("when %s leads, its program adds %d entries at a time", id, entries)
+	defer s.Log.Printf("the program of %s adds no more entries", id)
+	for pause := s.Tempo.Heartbeat / 2; ctx.Err() == nil; time.Sleep(rand.N(pause)) {
+		if l, _ := s.awake(id).(*life); l != nil {
+			r := l.node.Raft()
+			for room := entries - int(r.LastIndex()-r.CommitIndex()); room > 0 && r.State() == raft.Leader && ctx.Err() == nil; room-- {
+				r.Barrier(pause)
+			}
+		}
+	}
+}
+
 // Backup returns a backup from the leader.
 func (s *Simulation) Backup() ([]byte, error) {
 	l := s.claimant()
@@ -115,12 +129,11 @@ func (s *Simulation) Rewind(dump []byte) (tried bool, err error) {
 	}
 	s.Log.Printf("call raft's Restore on %s", l.ID)
 	meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Size: int64(len(dump))}
-	err = l.bounded(func() error {
+	return true, l.bounded(func() error {
 		l.rewinding <- struct{}{}
 		defer func() { <-l.rewinding }()
 		return l.node.Raft().Restore(meta, bytes.NewReader(dump), l.patience)
 	})
-	return true, errors.Join(err, l.host.Life().Err())
 }
 
 // Committed has a leader commit an entry, and returns how far it has applied by then.

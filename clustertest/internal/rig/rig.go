@@ -64,6 +64,7 @@ type Rig struct {
 
 	mu      sync.Mutex
 	ids     []string                  // of the cluster's nodes, up or down
+	retired []string                  // IDs that are not to be used again
 	sockets map[string]network.Socket // of every node that there has been
 	members map[string]member         // those that are up
 	stalled map[string]status         // the leader's, when a transfer to that node last failed

@@ -73,9 +73,15 @@ func NewSimulation(cfg Config, kind Kind, hardware Hardware) (_ *Simulation, err
 			return nil, err
 		}
 		s.addrs = append(s.addrs, s.address(id))
-		s.Net.Change(func(state *network.State) { state.Down[id], state.Nodes[s.address(raftPort(id))] = true, id })
+		s.announce(id)
 	}
 	return s, nil
+}
+
+// announce tells the network of a node that has yet to start.
+func (s *Simulation) announce(id string) {
+	addr, raftAddr := s.address(id), s.address(raftPort(id))
+	s.Net.Change(func(state *network.State) { state.Down[id], state.Nodes[addr], state.Nodes[raftAddr] = true, id, id })
 }
 
 func (s *Simulation) address(host string) string { return s.socket(host).Addr().String() }

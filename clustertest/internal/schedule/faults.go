@@ -1,8 +1,10 @@
 package schedule
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
@@ -115,7 +117,20 @@ func (r *run) slowSnapshot(node string) (effect, error) {
 }
 
 func (r *run) slowRestore(node string) (effect, error) {
-	return r.drag(node, rig.Restoring, r.heartbeats(1, 60))
+	return r.drag(node, rig.Restoring, r.heartbeats(3, 60))
+}
+
+// flood has the program around a node add entries of its own to the log, whenever that node leads.
+func (r *run) flood(node string) (effect, error) {
+	ctx, stop := context.WithCancel(r.faulting)
+	var flooding sync.WaitGroup
+	entries := tempo.Between(r.detail, 4, 256)
+	flooding.Go(func() { r.Sim.Flood(ctx, node, entries) })
+	return effect{troubles: []watch.Trouble{{Host: node, Harm: watch.Slow}}, undo: func() error {
+		stop()
+		flooding.Wait()
+		return nil
+	}}, nil
 }
 
 // skew makes a node's wall clock jump either way, and back again.

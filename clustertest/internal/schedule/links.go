@@ -13,13 +13,25 @@ import (
 
 // This file has the faults of the network.
 
-// partition splits off the node, with up to half of the cluster.
+// partition splits off the node, with up to half of the cluster, and now and then with
+// some of the clients or all.
 func (r *run) partition(node string) (effect, error) {
 	side := []string{node}
 	for range r.detail.IntN(max(len(r.Rig.IDs())/2, 1)) {
 		side = append(side, tempo.Pick(r.detail, r.Rig.IDs()...))
 	}
-	return r.cut(r.Rig.Border(side...), side...)
+	links := r.Rig.Border(side...)
+	if share := tempo.Pick(r.detail, 0, 0, 0.5, 1); len(links) > 0 {
+		for _, client := range slices.Concat(load.Hosts, probe.Hosts) {
+			if r.detail.Float64() < share {
+				side = append(side, client)
+				links = append(links, slices.DeleteFunc(r.linksOf(client), func(l network.Link) bool {
+					return slices.Contains(side, l.From) && slices.Contains(side, l.To)
+				})...)
+			}
+		}
+	}
+	return r.cut(links, side...)
 }
 
 // cutOneWay makes the node deaf or mute, towards one other or towards all.

@@ -3,6 +3,7 @@ package schedule
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
@@ -51,7 +52,16 @@ func (r *run) shrink(node string) (effect, error) {
 	if !r.whole() || len(r.Rig.IDs()) <= r.roster.size {
 		return effect{}, errSkipped
 	}
-	return r.change(removeNode, node, func() error { return r.Rig.Expel(node) }, func() error { return r.Rig.Discard(node) })
+	return r.change(removeNode, node, func() error { return r.Rig.Expel(node) }, func() error { return r.discard(node) })
+}
+
+// discard follows a removal. An empty node on a raft that is not ours needs a new ID.
+func (r *run) discard(id string) error {
+	err := r.Rig.Discard(id)
+	if r.attached() {
+		r.Sim.Retire(id)
+	}
+	return err
 }
 
 func (r *run) change(name, id string, work, then func() error) (effect, error) {
@@ -69,6 +79,26 @@ func (r *run) snapshot(node string) (effect, error) {
 		}
 		return r.unlessRefused(err)
 	})
+}
+
+// strand takes a node out, and lets it return just after the leader has cut its log.
+func (r *run) strand(node string) (effect, error) {
+	away, err := tempo.Pick(r.detail, r.kill, r.freeze, r.partition)(node)
+	if err != nil {
+		return effect{}, err
+	}
+	cut := time.Now().Add(r.heartbeats(1, 2*outage))
+	r.activate(active{effect: away, name: strand, node: node, heavy: true, until: cut.Add(r.heartbeats(0.1, 1))})
+	r.activate(active{until: cut, effect: effect{undo: func() (err error) {
+		if leader := r.Rig.Leading(); leader != "" {
+			_, err = r.snapshot(leader)
+		}
+		if errors.Is(err, errSkipped) {
+			return nil
+		}
+		return err
+	}}})
+	return effect{}, nil
 }
 
 func (r *run) transfer(string) (effect, error) {

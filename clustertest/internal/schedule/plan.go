@@ -12,23 +12,30 @@ import (
 
 // The names of the faults that the code refers to.
 const (
-	addNode     = "add node"
-	removeNode  = "remove node"
-	snapshot    = "snapshot"
-	transfer    = "transfer"
-	crash       = "crash between writes"
-	replay      = "replayed connection"
-	clockJump   = "clock jump"
-	restore     = "restore of a backup"
-	raftRestore = "raft's Restore"
+	addNode      = "add node"
+	removeNode   = "remove node"
+	snapshot     = "snapshot"
+	narrow       = "narrow link"
+	slowSnapshot = "slow Snapshot"
+	strand       = "left behind"
+	slowRestore  = "slow Restore"
+	flood        = "flood of entries"
+	transfer     = "transfer"
+	crash        = "crash between writes"
+	replay       = "replayed connection"
+	clockJump    = "clock jump"
+	restore      = "restore of a backup"
+	raftRestore  = "raft's Restore"
 )
 
-// Heavy faults end on either side of raft's timeouts, and a client's on either side of
-// its session's. These are in heartbeat timeouts.
+// How long faults last, in heartbeat timeouts. Heavy ones end on either side of raft's
+// timeouts, and a client's on either side of its session's.
 const (
 	outage       = 3
 	clientOutage = 8
 	slowSpell    = 10
+	// A latent fault does little until another comes, so it has to wait for one.
+	latent = 150
 )
 
 // soakFaults are those that any rig can suffer.
@@ -56,9 +63,11 @@ var simulatedFaults = []fault{
 	{"hung disk", 6, true, slowSpell, (*run).hangDisk},
 	{"slow Apply", 3, false, slowSpell, (*run).slowApply},
 	{"hung Apply", 6, true, slowSpell, (*run).hangApply},
-	{"slow Snapshot", 6, false, slowSpell, (*run).slowSnapshot},
-	{"slow Restore", 6, false, slowSpell, (*run).slowRestore},
-	{"narrow link", 6, false, slowSpell, (*run).narrow},
+	{slowSnapshot, 6, false, latent, (*run).slowSnapshot},
+	{slowRestore, 6, false, latent, (*run).slowRestore},
+	{narrow, 6, false, latent, (*run).narrow},
+	{flood, 6, false, latent, (*run).flood},
+	{strand, 8, true, 0, (*run).strand},
 	{"cut inside requests", 5, false, outage, (*run).brittle},
 	{replay, 10, false, 0, (*run).replay},
 	{clockJump, 5, false, slowSpell, (*run).skew},
@@ -102,8 +111,10 @@ func Draw(r *rand.Rand, t tempo.Tempo, lasting time.Duration) Plan {
 		stretch, long = 16, 1+r.IntN(2)
 	}
 	p.Duration = p.Round * time.Duration(tempo.Pick(r, 1, 1, 2))
-	for kinds := tempo.Between(r, 3, 14); len(all) > 0 && (len(p.faults) < kinds || long > 0); all = all[1:] {
-		f := all[0]
+	take := func(wanted func(fault) bool) {
+		i := slices.IndexFunc(all, wanted)
+		f := all[i]
+		all = slices.Delete(all, i, i+1)
 		f.weight *= tempo.Between(r, 1, 8)
 		f.longest *= float64(tempo.Between(r, 1, stretch+1))
 		if f.longest > 0 && long > 0 {
@@ -112,17 +123,34 @@ func Draw(r *rand.Rand, t tempo.Tempo, lasting time.Duration) Plan {
 		}
 		p.faults = append(p.faults, f)
 	}
+	need := func(wanted func(fault) bool) {
+		if !slices.ContainsFunc(p.faults, wanted) {
+			take(wanted)
+		}
+	}
+	for kinds := tempo.Between(r, 3, 14); len(p.faults) < kinds || long > 0; {
+		take(func(fault) bool { return true })
+	}
 	// Either of these alone would soon have nothing to do.
-	if p.has(addNode) != p.has(removeNode) {
-		i := slices.IndexFunc(all, func(f fault) bool { return f.name == addNode || f.name == removeNode })
-		p.faults = append(p.faults, all[i])
+	if p.has(addNode) || p.has(removeNode) {
+		need(named(addNode))
+		need(named(removeNode))
+	}
+	// A latent fault shows in a node that has to catch up.
+	if p.has(slowSnapshot, slowRestore, narrow, flood) && r.IntN(3) > 0 {
+		need(named(strand))
 	}
 	return p
 }
 
-func (p Plan) has(name string) bool {
-	return slices.ContainsFunc(p.faults, func(f fault) bool { return f.name == name })
+func named(names ...string) func(fault) bool {
+	return func(f fault) bool { return slices.Contains(names, f.name) }
 }
+
+func (p Plan) has(names ...string) bool { return slices.ContainsFunc(p.faults, named(names...)) }
+
+// LinksNarrow reports whether the size of commands can make a difference to the network.
+func (p Plan) LinksNarrow() bool { return p.has(narrow) }
 
 // ClocksDiffer reports whether the nodes' clocks may run at different rates.
 func (p Plan) ClocksDiffer() bool { return p.has(clockJump) }

@@ -24,9 +24,15 @@ type history struct {
 
 func (h *history) unsettled() bool { return h.restoring || h.doubtful }
 
+// maxRefoundings keeps a round within the earlier clusters that a restored one remembers. A client
+// that was cut off for longer would rightly wait for the one address at which no node runs.
+const maxRefoundings = 16
+
+func (r *run) mayRefound() bool { return !r.attached() && len(r.history.lost) < maxRefoundings }
+
 // restoreBackup takes a backup, and a little later founds a new cluster on it.
 func (r *run) restoreBackup(node string) (effect, error) {
-	if r.attached() || !r.whole() {
+	if !r.mayRefound() || !r.whole() {
 		return effect{}, errSkipped
 	}
 	var backup []byte
@@ -47,7 +53,7 @@ func (r *run) restoreBackup(node string) (effect, error) {
 
 // recover founds a new cluster on whatever one node has.
 func (r *run) recover(node string) (effect, error) {
-	if r.attached() || len(r.roster.joining)+len(r.roster.changing) > 0 || r.history.unsettled() {
+	if !r.mayRefound() || len(r.roster.joining)+len(r.roster.changing) > 0 || r.history.unsettled() {
 		return effect{}, errSkipped
 	}
 	return effect{}, r.refound(node, nil, r.history.began)
@@ -126,7 +132,10 @@ func (r *run) replace(id string) error {
 	if !r.attached() {
 		return errors.Join(r.Rig.Wipe(id), r.Rig.Start(id), r.Rig.AwaitReady(id))
 	}
-	err := r.Rig.Remove(id)
+	err := r.Rig.Expel(id)
+	if err == nil {
+		err = r.discard(id)
+	}
 	if err == nil {
 		id, err = r.Rig.Add()
 	}

@@ -38,9 +38,9 @@ type effect struct {
 // active is a fault in force.
 type active struct {
 	effect
-	name  string
-	heavy bool
-	until time.Time
+	name, node string
+	heavy      bool
+	until      time.Time
 }
 
 // step tries one fault, and pauses.
@@ -57,7 +57,7 @@ func (r *run) step(ctx context.Context) error {
 
 func (r *run) inflict(f fault) error {
 	until := r.deadline(f.longest)
-	overlaps, hitsLeader := r.detail.IntN(r.Plan.Overlap) == 0, r.detail.IntN(3) == 0
+	overlaps := r.detail.IntN(r.Plan.Overlap) == 0
 
 	r.noteJoined()
 	nodes, leader := r.awake(), r.Rig.Leading()
@@ -66,9 +66,9 @@ func (r *run) inflict(f fault) error {
 	if len(nodes) == 0 || (!overlaps && (again || (f.heavy && troubled))) {
 		return errSkipped
 	}
-	node := tempo.Pick(r.detail, nodes...)
-	if hitsLeader && leader != "" {
-		node = leader
+	node := r.victim(nodes, leader)
+	if slices.ContainsFunc(r.active, func(a active) bool { return a.name == f.name && a.node == node }) {
+		return errSkipped // it would add nothing, and the end of either would end both
 	}
 	e, err := f.inflict(r, node)
 	if err != nil {
@@ -78,9 +78,25 @@ func (r *run) inflict(f fault) error {
 		r.Inflicted(f.name)
 	}
 	if e.undo != nil {
-		r.activate(active{e, f.name, f.heavy, until})
+		r.activate(active{e, f.name, node, f.heavy, until})
 	}
 	return nil
+}
+
+// victim favours the leader, and the nodes that have a fault already: some harm takes two on one node.
+func (r *run) victim(awake []string, leader string) string {
+	favoured := []string{leader}
+	if r.detail.IntN(2) == 0 {
+		favoured = nil
+		for _, a := range r.active {
+			favoured = append(favoured, a.node)
+		}
+	}
+	favoured = slices.DeleteFunc(favoured, func(id string) bool { return !slices.Contains(awake, id) })
+	if r.detail.IntN(3) == 0 || len(favoured) == 0 {
+		return tempo.Pick(r.detail, awake...)
+	}
+	return tempo.Pick(r.detail, favoured...)
 }
 
 // deadline draws the end of a fault. Squaring makes most of them short, and leaves room for more.

@@ -8,9 +8,9 @@ import (
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
 )
 
-// What one node may hold. Each is a few times the most that sound nodes have shown.
+// What one node may hold. Sound nodes stay under a third of each, and a leak grows past it during a long fault.
 const (
-	maxConnections   = 200
+	maxConnections   = 150
 	maxOpenSnapshots = 16
 	maxGoroutines    = 1500
 )

@@ -15,9 +15,10 @@ import (
 
 const (
 	// maxSnapshots is how many a follower may install in a row, with no entry between them.
-	maxSnapshots = 6
+	// After one, a refusal of entries counts as another.
+	maxSnapshots = 3
 	// heldBudgets is a little under how much log a leader promises to hold back for a
-	// follower, in units of Config.SnapshotBytes.
+	// follower, in units of Config.SnapshotBytes or of its state, if that is larger.
 	heldBudgets = 6
 )
 
@@ -40,6 +41,7 @@ type ballot struct {
 // shipment is a leader's run of snapshots to one follower.
 type shipment struct {
 	term, index uint64 // of the leader, and of the last snapshot
+	size        int64  // of that snapshot
 	count       int
 }
 
@@ -68,11 +70,16 @@ func (c *calls) see(rpc network.RPC) error {
 			return c.checkVote(link, b)
 		}
 	case *raft.AppendEntriesResponse:
-		if resp.Success && len(rpc.Request.(*raft.AppendEntriesRequest).Entries) > 0 {
+		req := rpc.Request.(*raft.AppendEntriesRequest)
+		if s := c.shipments[link]; !resp.Success && s.term == req.Term && s.term == resp.Term {
+			return c.count(link, s)
+		}
+		if resp.Success && len(req.Entries) > 0 {
 			delete(c.shipments, link)
 		}
 	case *raft.InstallSnapshotResponse:
-		if resp.Success && c.sim.Kind == rig.Started {
+		// Noise may lose this answer, and the leader would rightly try again.
+		if resp.Success && !c.sim.Net.State().NoisyRPCs {
 			return c.checkSnapshot(link, rpc.Request.(*raft.InstallSnapshotRequest))
 		}
 	}
@@ -91,14 +98,24 @@ func (c *calls) checkVote(link network.Link, b ballot) error {
 
 func (c *calls) checkSnapshot(link network.Link, req *raft.InstallSnapshotRequest) error {
 	s := c.shipments[link]
-	if s.term != req.Term || c.sim.Disk(link.From).BytesAfter(s.index, compact.EntryCost)/heldBudgets > c.sim.SnapshotBytes() {
+	if s.term != req.Term || (s.index != req.LastLogIndex && !c.keepsLog(link.From, s.index, min(s.size, req.Size))) {
 		s.count = 0
 	}
-	s = shipment{req.Term, req.LastLogIndex, s.count + 1}
+	return c.count(link, shipment{req.Term, req.LastLogIndex, req.Size, s.count})
+}
+
+func (c *calls) count(link network.Link, s shipment) error {
+	s.count++
 	if c.shipments[link] = s; s.count > maxSnapshots {
-		return fmt.Errorf("%s has sent %s %d snapshots in a row, and no entry", link.From, link.To, s.count)
+		return fmt.Errorf("%s has taken no entry from %s, after %d snapshots and refusals in a row", link.To, link.From, s.count)
 	}
 	return nil
+}
+
+// keepsLog reports whether a leader has promised to hold back what follows a snapshot that it has sent.
+func (c *calls) keepsLog(id string, index uint64, stateBytes int64) bool {
+	budget := max(c.sim.SnapshotBytes(), int(stateBytes))
+	return c.sim.Kind == rig.Started && c.sim.Disk(id).BytesAfter(index, compact.EntryCost)/heldBudgets <= budget
 }
 
 func (c *calls) excuseAll() {

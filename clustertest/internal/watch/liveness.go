@@ -110,11 +110,13 @@ func (l *liveness) awaits(since time.Time) bool {
 			return true
 		}
 	}
-	patient := time.Since(since) < l.Sim.Tempo.Heartbeats(stragglerHeartbeats)
+	patience := since.Add(l.Sim.Tempo.Heartbeats(stragglerHeartbeats))
 	return slices.ContainsFunc(ids, func(id string) bool {
 		gone := slices.ContainsFunc(l.troubles, func(t Trouble) bool { return t.Host == id && (t.Harm == Out || t.Harm == Flaky) })
 		owes := !troubled(id) && !l.hindered.Equal(l.looked)
-		return l.ready[id].Before(since) && !gone && (owes || patient)
+		// One on a narrow link must be seen to move once more, however long that takes.
+		moved, awake := l.moved[id]
+		return l.ready[id].Before(since) && !gone && (owes || (awake && moved.at.Before(patience)))
 	})
 }
 

@@ -20,7 +20,7 @@ const (
 type readiness struct {
 	rewound bool
 	last    map[string]rig.Vitals // at the last look
-	applied []mark                // the highest entry that any node had, oldest first; only one is older than maxLag
+	applied []mark                // the highest entry that any node had, oldest first; only one is older than the lag allowed
 }
 
 type mark struct {
@@ -28,7 +28,8 @@ type mark struct {
 	index uint64
 }
 
-func (r *readiness) look(kind rig.Kind, nodes map[string]rig.Vitals) error {
+func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals) error {
+	lag := maxLag + sim.Net.State().Lateness // a node takes a late copy of a request for news
 	// A new leader learns how far the log is committed only with its own first commit.
 	if leader := latestLeader(nodes); leader != "" {
 		for i := range r.applied {
@@ -41,7 +42,7 @@ func (r *readiness) look(kind rig.Kind, nodes map[string]rig.Vitals) error {
 		latest.index = max(latest.index, node.Applied)
 	}
 	r.applied = append(r.applied, latest)
-	for len(r.applied) > 1 && time.Since(r.applied[1].at) > maxLag {
+	for len(r.applied) > 1 && time.Since(r.applied[1].at) > lag {
 		r.applied = r.applied[1:]
 	}
 	old := r.applied[0]
@@ -50,11 +51,11 @@ func (r *readiness) look(kind rig.Kind, nodes map[string]rig.Vitals) error {
 			continue
 		}
 		for work, stalled := range node.Stalls {
-			if stalled > maxStall && sees(kind, work) {
+			if stalled > maxStall && sees(sim.Kind, work) {
 				return fmt.Errorf("%s says that it is ready, while %s is slow, and one has taken %v", id, work, stalled.Round(time.Millisecond))
 			}
 		}
-		if ago := time.Since(old.at); !r.rewound && ago > maxLag && node.Applied < old.index {
+		if ago := time.Since(old.at); !r.rewound && ago > lag && node.Applied < old.index {
 			return fmt.Errorf("%s says that it is ready at entry %d, and entry %d was applied elsewhere %v ago", id, node.Applied, old.index, ago.Round(time.Millisecond))
 		}
 	}

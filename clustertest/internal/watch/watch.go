@@ -54,6 +54,7 @@ func New(cfg Config) *Watch {
 // Begin starts a round. Between rounds nobody submits, and nobody looks.
 func (w *Watch) Begin() {
 	w.liveness.excuseAll()
+	w.calls.excuseAll()
 	*w.readiness = readiness{}
 }
 
@@ -83,5 +84,5 @@ func (w *Watch) Look(troubles []Trouble) error {
 }
 
 func (w *Watch) judge(troubles []Trouble, nodes map[string]rig.Vitals) error {
-	return cmp.Or(w.calls.look(troubles), w.readiness.look(w.sim.Kind, nodes), w.bounds.look(nodes), w.liveness.look(troubles, nodes))
+	return cmp.Or(w.calls.look(troubles), w.readiness.look(w.sim, nodes), w.bounds.look(nodes), w.liveness.look(troubles, nodes))
 }

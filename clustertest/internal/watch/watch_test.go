@@ -139,5 +139,39 @@ func TestALoopOfSnapshotsIsSeen(t *testing.T) {
 			wantComplaint(t, "a few snapshots", w.calls.see(snapshot), "")
 		}
 	}
-	wantComplaint(t, "one more", w.calls.see(snapshot), "snapshots in a row")
+	refusal := network.RPC{From: "n1", To: "n2", Request: &raft.AppendEntriesRequest{Term: 1}, Response: &raft.AppendEntriesResponse{Term: 1}}
+	wantComplaint(t, "a refusal", w.calls.see(refusal), "after 4 snapshots and refusals")
+	wantComplaint(t, "one more", w.calls.see(snapshot), "after 5 snapshots and refusals")
+}
+
+func TestALullLastsUntilEachNodeHasShownWhatItCan(t *testing.T) {
+	const returns = 200 // seconds into the lull; later than a slow node is waited for
+	for _, test := range []struct {
+		story   string
+		trouble []Trouble
+		want    int // seconds
+	}{
+		{"a sound node", nil, returns},
+		{"a node that is out", []Trouble{{Host: "n2"}}, 0},
+		{"a slow node", []Trouble{{Host: "n2", Harm: Slow}}, stragglerHeartbeats},
+		{"a node that stores nothing, on a narrow link", []Trouble{{Host: "n2", Harm: Narrow, Rate: 1}}, returns},
+		{"no quorum", []Trouble{{Host: "n1"}, {Host: "n3"}}, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w := idle(t, func() map[string]time.Time { return map[string]time.Time{"c1": time.Now()} })
+			since, seconds := time.Now(), 0
+			for ; ; seconds++ {
+				sound := rig.Vitals{Ready: true, Term: 1, Stored: 9}
+				s := scene{nodes: map[string]rig.Vitals{"n1": sound, "n2": {Ready: seconds >= returns}, "n3": sound}}
+				s.change("n1", func(v *rig.Vitals) { v.Leads = true })
+				if _ = w.judge(test.trouble, s.nodes); !w.Awaits(since) {
+					break
+				}
+				time.Sleep(time.Second)
+			}
+			if seconds != test.want {
+				t.Errorf("with %s, it lasted %d seconds; want %d", test.story, seconds, test.want)
+			}
+		})
+	}
 }
