@@ -52,7 +52,7 @@ func (g *Guard) skipCovered(r *raft.Raft, req *raft.AppendEntriesRequest) {
 		return
 	}
 	snapshot := position.Snapshot(r)
-	if req.PrevLogEntry > snapshot.Index || snapshot.ContradictedBy(req) {
+	if req.PrevLogEntry > snapshot.Index || snapshot.ContradictedBy(req) || g.holdsStale(r, snapshot, heartbeatOf(req)) {
 		return
 	}
 	req.PrevLogEntry = 0
@@ -65,7 +65,7 @@ func (g *Guard) skipCovered(r *raft.Raft, req *raft.AppendEntriesRequest) {
 // committed. Raft's Restore puts its snapshot in place before any other node has it.
 func (g *Guard) refutes(r *raft.Raft, req *raft.AppendEntriesRequest) (bool, error) {
 	if req.Term != g.base.term {
-		term, err := g.fence(&raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader}) //nolint:staticcheck // Older senders have no Addr.
+		term, err := g.fence(heartbeatOf(req))
 		if err != nil || term != req.Term {
 			return false, err // a deposed leader's log proves nothing, and raft refuses it
 		}
@@ -88,4 +88,9 @@ func (g *Guard) reportRefuted(term, committed uint64) {
 	if term == g.base.term && g.base.refutedBy != 0 && committed >= g.base.refutedBy {
 		g.horizon.Refute()
 	}
+}
+
+// heartbeatOf returns a heartbeat from the sender of req.
+func heartbeatOf(req *raft.AppendEntriesRequest) raft.AppendEntriesRequest {
+	return raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader} //nolint:staticcheck // Older senders have no Addr.
 }

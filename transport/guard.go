@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/health"
+	"github.com/raftonce/raftonce/internal/position"
 )
 
 // Guard is a raft.Transport that stands between hashicorp/raft and another
@@ -59,7 +60,10 @@ type guarded struct {
 	horizon health.Horizon
 	taken   taken
 	pause   atomic.Int64 // that a snapshot may make, as a time.Duration
-	base    base         // the relay's own
+
+	// These are the relay's own.
+	base  base
+	sound position.Position // a snapshot that is known not to end on a stale entry
 }
 
 // NewGuard guards inner. If inner does not implement raft.WithPreVote, as
@@ -159,8 +163,13 @@ func (g *Guard) pass(rpc raft.RPC) {
 
 // ask passes a request on, and waits for raft's answer.
 func (g *Guard) ask(req raft.WithRPCHeader) raft.RPCResponse {
+	return g.await(raft.RPC{Command: req})
+}
+
+func (g *Guard) await(rpc raft.RPC) raft.RPCResponse {
 	answer := make(chan raft.RPCResponse, 1)
-	g.pass(raft.RPC{Command: req, RespChan: answer})
+	rpc.RespChan = answer
+	g.pass(rpc)
 	select {
 	case a := <-answer:
 		return a
@@ -171,8 +180,8 @@ func (g *Guard) ask(req raft.WithRPCHeader) raft.RPCResponse {
 
 // fence waits until raft has finished every earlier request, and returns raft's term. It
 // does so with a heartbeat in a leader's name, which also brings raft up to that one's term.
-func (g *Guard) fence(heartbeat *raft.AppendEntriesRequest) (term uint64, err error) {
-	a := g.ask(heartbeat)
+func (g *Guard) fence(heartbeat raft.AppendEntriesRequest) (term uint64, err error) {
+	a := g.ask(&heartbeat)
 	if a.Error != nil {
 		return 0, a.Error
 	}

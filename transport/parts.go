@@ -29,6 +29,7 @@ func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 		if sent > 0 {
 			part.PrevLogEntry, part.PrevLogTerm = req.Entries[sent-1].Index, req.Entries[sent-1].Term
 		}
+		part.LeaderCommitIndex = g.committed(req)
 		part.Entries = req.Entries[sent : sent+partLength(req.Entries[sent:])]
 		if err := g.Transport.AppendEntries(id, target, &part, resp); err != nil {
 			g.taken.put(id, position.Position{Term: part.PrevLogTerm, Index: part.PrevLogEntry})
@@ -40,6 +41,18 @@ func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 		sent += len(part.Entries)
 	}
 	return nil
+}
+
+// committed brings a request's commit index up to date. A follower goes by it to tell how
+// far behind it is, and the last part may be sent minutes after the first.
+func (g Guard) committed(req *raft.AppendEntriesRequest) uint64 {
+	if r := g.node.Load(); r != nil {
+		// In this order, since a later term may commit other entries than the request has.
+		if index := r.CommitIndex(); r.CurrentTerm() == req.Term {
+			return index
+		}
+	}
+	return req.LeaderCommitIndex
 }
 
 // partLength returns how many of the leading entries go into one part.

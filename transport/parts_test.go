@@ -16,6 +16,7 @@ type narrow struct {
 	t        *testing.T
 	requests int
 	has      []uint64
+	heard    uint64 // the last commit index
 }
 
 func (n *narrow) AppendEntries(_ raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
@@ -25,6 +26,7 @@ func (n *narrow) AppendEntries(_ raft.ServerID, _ raft.ServerAddress, req *raft.
 	if len(req.Entries) > 2 || req.Entries[0].Index != req.PrevLogEntry+1 {
 		n.t.Errorf("got %d entries from %d, after entry %d", len(req.Entries), req.Entries[0].Index, req.PrevLogEntry)
 	}
+	n.heard = req.LeaderCommitIndex
 	resp.Term, resp.Success = req.Term, req.PrevLogEntry <= uint64(len(n.has))
 	for _, l := range req.Entries {
 		if resp.Success {
@@ -74,5 +76,24 @@ func TestAFollowerThatHasLostEarlierPartsIsNotCountedAsHavingThem(t *testing.T) 
 	}
 	if _, _ = send(); len(follower.has) == 0 {
 		t.Fatal("the next attempt did not start from the first entry")
+	}
+}
+
+func TestEachPartSaysHowFarTheLogIsCommittedByThen(t *testing.T) {
+	c := startCluster(t, options{})
+	c.found()
+	_, inner := raft.NewInmemTransport("")
+	follower := &narrow{Transport: inner, t: t}
+	guard := transport.NewGuard(follower)
+	t.Cleanup(func() { check(t, guard.Close()) })
+	guard.Watch(c.a.Raft)
+
+	large := make([]byte, 1<<20)
+	for term, want := range map[uint64]uint64{c.a.CurrentTerm(): c.a.CommitIndex(), c.a.CurrentTerm() - 1: 1} {
+		follower.requests = 0
+		req := &raft.AppendEntriesRequest{Term: term, LeaderCommitIndex: 1, Entries: []*raft.Log{{Index: 1, Data: large}, {Index: 2, Data: large}}}
+		if check(t, guard.AppendEntries("d", "d", req, new(raft.AppendEntriesResponse))); follower.heard != want {
+			t.Errorf("a request of term %d said %d; want %d", term, follower.heard, want)
+		}
 	}
 }

@@ -30,7 +30,8 @@ func (g Guard) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 // judgeSnapshot answers for raft if the node has all that the snapshot holds. Among the
 // requests that the fence waits for may be the first copy of this one.
 func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
-	term, err := g.fence(&raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader}) //nolint:staticcheck // Older senders have no Addr.
+	heartbeat := raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader} //nolint:staticcheck // Older senders have no Addr.
+	term, err := g.fence(heartbeat)
 	r := g.node.Load()
 	if err == nil && r == nil {
 		err = errUnwatched
@@ -48,6 +49,9 @@ func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 			g.base.term = 0 // so that the next request finds what came of it
 			g.horizon.Lost()
 			g.pass(rpc)
+			return
+		} else if offered == g.base.snapshot && g.holdsStale(r, offered, heartbeat) {
+			g.reinstall(r, rpc)
 			return
 		}
 		if g.base.refutedBy != 0 {
