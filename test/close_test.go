@@ -2,10 +2,15 @@ package test
 
 import (
 	"errors"
+	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/hashicorp/raft"
 	"go.uber.org/goleak"
@@ -153,5 +158,63 @@ func TestClosingDuringRaftsRestoreWaitsForIt(t *testing.T) {
 		if has := len(leader.service.all()); has != 3 {
 			t.Errorf("Close has returned with %d commands in the service, and the snapshot has 3", has)
 		}
+	})
+}
+
+// cutFails is a log store on a disk that can no longer delete.
+type cutFails struct {
+	raft.LogStore
+	broken *atomic.Bool
+}
+
+func (s cutFails) DeleteRange(from, to uint64) error {
+	if s.broken.Load() {
+		return errors.New("no space left on device")
+	}
+	return s.LogStore.DeleteRange(from, to)
+}
+
+func TestNodeWhoseDiskFailsInRaftsRestoreStops(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var broken atomic.Bool
+		b := &bubble{t: t, peers: street("bubble", "n1"), configure: func(c *raftonce.Config) { c.LogStore = cutFails{c.LogStore, &broken} }}
+		n := &bubbleNode{id: "n1", dir: t.TempDir(), disk: &slowStore{InmemStore: raft.NewInmemStore()}}
+		b.nodes = map[string]*bubbleNode{"n1": n}
+		b.start(n)
+		b.within(time.Minute, "it to be ready", b.allReady)
+		applyMany(t, n, 3, 1)
+		taken := n.Raft().Snapshot()
+		must(t, taken.Error())
+		meta, content, err := taken.Open()
+		must(t, err)
+
+		broken.Store(true)
+		if err := errors.Join(n.Raft().Restore(meta, content, 0), content.Close()); err == nil {
+			t.Error("the Restore has not failed")
+		}
+		b.within(time.Minute, "it to stop", func() bool { return n.Err() != nil })
+		if err := n.Err(); !strings.Contains(err.Error(), "no space left") {
+			t.Errorf("it stopped with: %v", err)
+		}
+		time.Sleep(time.Minute) // for raft's timers
+	})
+}
+
+func TestClosingALeaderWhoseRestoreHangsLetsTheOthersGoOn(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		leader, first, second := b.roles()
+		download, source := io.Pipe()
+		restored := make(chan error, 1)
+		go func() { restored <- leader.Raft().Restore(&raft.SnapshotMeta{Version: 1, Size: 1}, download, 0) }()
+		time.Sleep(time.Second)
+		wantMention(t, leader.Close(), "has not stopped")
+		b.within(10*heartbeatTimeout, "another leader", func() bool {
+			return first.Raft().State() == raft.Leader || second.Raft().State() == raft.Leader
+		})
+		must(t, source.Close())
+		if err := <-restored; err == nil {
+			t.Error("half a snapshot was restored")
+		}
+		<-leader.Done()
 	})
 }

@@ -212,41 +212,68 @@ func TestLeaderThatTheOthersCannotDoWithoutKeepsItsPlaceAndSaysThatItIsStuck(t *
 	})
 }
 
-func TestLeaderThatHangsGivesWayThoughItReachesOnlyOneOfTheOthers(t *testing.T) {
-	var (
-		mu    sync.Mutex
-		links = map[[2]string][]net.Conn{} // by the caller's ID and the address
-		cut   = map[[2]string]bool{}
-	)
-	inBubble(t, func(c *raftonce.Config) {
-		connect := c.Dial
-		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
-			conn, err := connect(ctx, addr)
-			mu.Lock()
-			defer mu.Unlock()
-			if link := [2]string{c.ID, addr}; err == nil && cut[link] {
-				return nil, errors.Join(syscall.EHOSTUNREACH, conn.Close())
-			} else if err == nil {
-				links[link] = append(links[link], conn)
-			}
-			return conn, err
+// walls keeps some nodes from dialling some addresses.
+type walls struct {
+	mu    sync.Mutex
+	links map[[2]string][]net.Conn // by the caller's ID and the address
+	cut   map[[2]string]bool
+}
+
+func newWalls() *walls { return &walls{links: map[[2]string][]net.Conn{}, cut: map[[2]string]bool{}} }
+
+func (w *walls) configure(c *raftonce.Config) {
+	connect := c.Dial
+	c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+		conn, err := connect(ctx, addr)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if link := [2]string{c.ID, addr}; err == nil && w.cut[link] {
+			return nil, errors.Join(syscall.EHOSTUNREACH, conn.Close())
+		} else if err == nil {
+			w.links[link] = append(w.links[link], conn)
 		}
-	}, func(t *testing.T, b *bubble) {
+		return conn, err
+	}
+}
+
+func (w *walls) build(from, to *bubbleNode) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	link := [2]string{from.id, to.Addr()}
+	w.cut[link] = true
+	for _, conn := range w.links[link] {
+		_ = conn.Close()
+	}
+}
+
+func TestLeaderThatHangsGivesWayThoughItReachesOnlyOneOfTheOthers(t *testing.T) {
+	walls := newWalls()
+	inBubble(t, walls.configure, func(t *testing.T, b *bubble) {
 		client := b.dial()
 		defer func() { _ = client.Close() }()
 		leader, _, far := b.roles()
-		mu.Lock()
-		for _, link := range [][2]string{{leader.id, b.peers[far.id]}, {far.id, b.peers[leader.id]}} {
-			cut[link] = true
-			for _, conn := range links[link] {
-				_ = conn.Close()
-			}
-		}
-		mu.Unlock()
+		walls.build(leader, far)
+		walls.build(far, leader)
 		leader.disk.writes.set(forever)
 		pending := accept(t, client, "x")
 		b.within(10*heartbeatTimeout, "the ack", func() bool { return isClosed(pending.Done()) })
 		wantReply(t, pending, "1")
+	})
+}
+
+func TestSlowLeaderKeepsItsPlaceIfItsSuccessorCouldNotAskForVotes(t *testing.T) {
+	walls := newWalls()
+	inBubble(t, walls.configure, func(t *testing.T, b *bubble) {
+		leader, near, far := b.roles()
+		walls.build(leader, far)
+		walls.build(near, far)
+		time.Sleep(10 * heartbeatTimeout)
+		term := leader.Status().Term
+		leader.disk.writes.set(4 * time.Second)
+		applyMany(t, leader, 1, 1)
+		if leader.Status().Term != term {
+			t.Errorf("it has gone from term %d to %d", term, leader.Status().Term)
+		}
 	})
 }
 
@@ -317,5 +344,22 @@ func TestAttachedLeaderWhoseDiskHangsIsNotReady(t *testing.T) {
 		disk.writes.set(0)
 		time.Sleep(time.Second)
 		must(t, node.Ready())
+	})
+}
+
+func TestDeposedLeaderWhoseDiskMovesAgainIsNotReadyBeforeItHasCaughtUp(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		client := b.dial()
+		defer func() { _ = client.Close() }()
+		old, _, _ := b.roles()
+		old.disk.writes.set(time.Minute)
+		submit(t, client, "x", "1")
+		for old.Raft().State() == raft.Leader {
+			if old.Ready() == nil {
+				t.Fatalf("it is ready with the commands %q", old.service.all())
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+		old.disk.writes.set(0)
 	})
 }

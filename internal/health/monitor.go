@@ -101,7 +101,7 @@ func (m *Monitor) look(interval time.Duration) {
 		active: r.State() == raft.Leader && (r.LastIndex() > commit || unstored),
 		beats:  commit + m.cfg.Sending.read().beats,
 	}
-	applied, read := applying.read(), held.read()
+	applied, read, limit := applying.read(), held.read(), m.stuckAfter()
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -111,7 +111,10 @@ func (m *Monitor) look(interval time.Duration) {
 	m.gauge(Applying).look(applied, interval)
 	m.gauge(Reading).look(read, interval)
 	m.gauge(Committing).look(committing, interval)
-	_ = m.keepsUp() // which times what it has seen
+	// A node that is stuck hears no news, and may have been deposed. Untimed, it has to prove itself afterwards.
+	if m.longer(limit) == nil {
+		_ = m.keepsUp() // which times what it has seen
+	}
 }
 
 // look finds out that the machine is done with entries which it is never shown, such
@@ -166,6 +169,10 @@ func (m *Monitor) Patience() time.Duration {
 func (m *Monitor) Longer(limit time.Duration) *StuckError {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.longer(limit)
+}
+
+func (m *Monitor) longer(limit time.Duration) *StuckError {
 	for i, work := range causesFirst {
 		if stalled := m.gauges[i].now; stalled >= limit {
 			return &StuckError{work, stalled}
@@ -176,11 +183,13 @@ func (m *Monitor) Longer(limit time.Duration) *StuckError {
 
 // Stuck returns an error if some work has stalled for too long for the node to be ready.
 func (m *Monitor) Stuck() error {
-	if stuck := m.Longer(min(max(m.Patience(), time.Second), maxDelay)); stuck != nil {
+	if stuck := m.Longer(m.stuckAfter()); stuck != nil {
 		return stuck
 	}
 	return nil
 }
+
+func (m *Monitor) stuckAfter() time.Duration { return min(max(m.Patience(), time.Second), maxDelay) }
 
 // Refuted reports whether the node's state is from a Restore that never committed.
 func (m *Monitor) Refuted() bool {

@@ -69,10 +69,11 @@ type Member struct {
 	changing chan struct{} // holds a token while this node changes the membership
 	saving   chan struct{} // and while the identity is changed and stored, which a disk can make long
 
-	mu       sync.Mutex
-	identity storage.Identity
-	heard    map[string]wire.Hello // the latest from each member
-	obstacle error                 // why the node is not a member yet
+	mu         sync.Mutex
+	identity   storage.Identity
+	heard      map[string]wire.Hello // the latest from each member
+	obstacle   error                 // why the node is not a member yet
+	candidates []string
 }
 
 // Start starts raft, which stays out of the cluster until the node knows what it is.
@@ -117,6 +118,7 @@ func Start(cfg Config) (_ *Member, err error) {
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.running.Go(m.live)
 	m.running.Go(m.giveWayWhenStuck)
+	m.running.Go(m.trackCandidates)
 	m.running.Go(m.stopIfRefuted)
 	m.running.Go(func() { m.compactor.Run(m.ctx) })
 	m.running.Go(func() { m.Health.Run(m.ctx) })
@@ -222,9 +224,10 @@ func (m *Member) Fatal() <-chan error { return m.fatal }
 // Close shuts raft down. closePort must close the port and wait for its handlers.
 func (m *Member) Close(closePort func()) error {
 	m.stop()
+	// First, or raft would wait for peers that do not answer, and a Restore that hangs would keep the lead here.
+	_ = m.network.Close()
 	m.awaitRestore()
 	stopped := m.Raft.Shutdown()
-	_ = m.network.Close() // first, or raft would wait for peers that do not answer
 	closePort()
 	err := stopped.Error()
 	_ = m.guard.Close()

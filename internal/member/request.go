@@ -79,7 +79,7 @@ type Profile struct {
 	Process    uuid.UUID     `json:"process,omitzero"` // drawn at each start
 	Stalls     health.Stalls `json:"stalls,omitempty"`
 	Restoring  bool          `json:"restoring,omitempty"`
-	Candidates []string      `json:"candidates,omitempty"` // the voters that have lately asked for its vote
+	Candidates []string      `json:"candidates,omitempty"` // the voters that have lately asked for its vote, and that it reaches
 }
 
 // Profile describes this node.
@@ -89,8 +89,11 @@ func (m *Member) Profile() Profile {
 		ID: m.ID, Addr: m.Addr(), Incarnation: identity.Incarnation, Stage: identity.Stage, Lineage: identity.Lineage,
 		Peers: slices.Sorted(maps.Keys(m.Peers)), Format: wire.Format, ServiceVersion: m.ServiceVersion,
 		Term: m.Raft.CurrentTerm(), LastIndex: m.Raft.LastIndex(), Reached: m.Health.Reached(),
-		Process: m.process, Stalls: m.Health.Stalls(), Restoring: m.Machine.IsRestoring(), Candidates: m.candidates(),
+		Process: m.process, Stalls: m.Health.Stalls(), Restoring: m.Machine.IsRestoring(),
 	}
+	m.mu.Lock()
+	p.Candidates = m.candidates
+	m.mu.Unlock()
 	if leader := m.Leader(); leader.ID != "" {
 		p.Leader, p.LeaderAddr = string(leader.ID), m.Address(leader)
 	}

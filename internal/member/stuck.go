@@ -19,7 +19,7 @@ func (m *Member) giveWayWhenStuck() {
 	for m.pause(m.Health.Interval()) {
 		stuck := m.Health.Longer(m.Health.Patience())
 		// A snapshot ahead of the commit index is a Restore, which would be lost with the lead.
-		if stuck == nil || !m.Leads() || m.Disk.SnapshotBegun() > m.Raft.CommitIndex() {
+		if stuck == nil || !m.Leads() || max(m.Disk.SnapshotBegun(), m.Disk.SnapshotPlace().Index) > m.Raft.CommitIndex() {
 			continue
 		}
 		if to, err := m.giveWay(stuck); err == nil {
@@ -87,9 +87,21 @@ func (m *Member) votesFor(best Profile, stuck *health.StuckError, others []Profi
 	return votes
 }
 
-// candidates returns the voters that are standing for election. Each asks again within two election timeouts.
-func (m *Member) candidates() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.voters())), func(id string) bool {
-		return time.Since(m.network.AskedForVote(raft.ServerID(id))) > 3*m.RaftConfig.ElectionTimeout
-	})
+// trackCandidates notes the voters that are standing for election, and that this node could
+// ask for their votes in turn. Each asks again within two election timeouts.
+func (m *Member) trackCandidates() {
+	for m.pause(m.round() / 2) {
+		standing := m.voters()
+		maps.DeleteFunc(standing, func(id, _ string) bool {
+			return time.Since(m.network.AskedForVote(raft.ServerID(id))) > 3*m.RaftConfig.ElectionTimeout
+		})
+		var reached []string
+		profiles, _ := m.survey(m.ctx, standing, nil)
+		for _, p := range profiles {
+			reached = append(reached, p.ID)
+		}
+		m.mu.Lock()
+		m.candidates = reached
+		m.mu.Unlock()
+	}
 }

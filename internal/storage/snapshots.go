@@ -161,11 +161,11 @@ func (d *Disk) SnapshotPlace() position.Position {
 	return placeOf(&newest)
 }
 
-// SnapshotBegun is the highest index of a snapshot that is stored or being written.
+// SnapshotBegun is the highest index of a snapshot that has been begun since Open, unless that one has failed.
 func (d *Disk) SnapshotBegun() uint64 {
 	d.snapshots.mu.Lock()
 	defer d.snapshots.mu.Unlock()
-	return max(d.snapshots.begun, d.snapshots.newest.Index)
+	return d.snapshots.begun
 }
 
 // SealSnapshots lets no more snapshots begin.
