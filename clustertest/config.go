@@ -23,7 +23,8 @@ type Config struct {
 	Service func(id string) raftonce.Service
 
 	// Configure may change a node's configuration, each time that it starts.
-	// Addr, Listener and Dial belong to the kit. A TuneRaft sees the kit's
+	// Addr, Listener and Dial belong to the kit, and in [Simulate] so does
+	// StallTimeout. A TuneRaft sees the kit's
 	// timeouts: 400 ms for heartbeats and elections, or what [Simulate] has drawn.
 	// Set Effects here to have your own handler get your service's effects.
 	Configure func(*raftonce.Config)

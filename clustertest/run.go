@@ -77,7 +77,7 @@ type Schedule struct {
 // what Configure sees. The kit puts 9 bytes before each command, which a
 // raftonce.Config.Check sees too, and up to 21 before each reply. The service's
 // effects go to the handler that Configure sets, or are dropped. Sessions last 1.5
-// seconds and keys a minute, unless Configure says otherwise.
+// seconds, unless Configure says otherwise, and keys at least a minute.
 func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 	report := Report{Seed: cmp.Or(s.Seed, rand.Uint64N(1e9)+1), Faults: map[string]int{}}
 	s = s.withCommand(cfg, load.ChainCommand)

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/bubble"
 	"github.com/raftonce/raftonce/clustertest/internal/load"
 	"github.com/raftonce/raftonce/clustertest/internal/probe"
@@ -145,6 +146,11 @@ func (m *simulation) runOne(seed uint64) (_ Report, dir string, err error) {
 func (m *simulation) runCluster(d settings, dir string, report *Report) (err error) {
 	rigConfig := m.cfg.witnessed(d.preset).rig(dir)
 	rigConfig.Nodes, rigConfig.Tempo = d.nodes, d.tempo
+	configure := rigConfig.Configure
+	rigConfig.Configure = func(c *raftonce.Config) {
+		configure(c)
+		c.StallTimeout = 0 // the user's need not suit the timeouts that were drawn, nor the checks' bounds
+	}
 	sim, err := rig.NewSimulation(rigConfig, d.kind, d.hardware)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package clustertest_test
 
 import (
+	"context"
 	"encoding/binary"
 	"io"
 	"math/rand/v2"
@@ -147,4 +148,30 @@ func TestSimulateRefusesBadInputByName(t *testing.T) {
 			t.Errorf("got %v; want an error that names %s", err, want)
 		}
 	}
+}
+
+func TestSimulatePassesASoundServiceUnderTheUsersOwnSettings(t *testing.T) {
+	for name, configure := range map[string]func(*raftonce.Config){
+		"small messages":      func(c *raftonce.Config) { c.Limits.MaxMessageBytes = 256 },
+		"short key retention": func(c *raftonce.Config) { c.Limits.KeyRetention = time.Second },
+		"short stall timeout": func(c *raftonce.Config) { c.StallTimeout = 500 * time.Millisecond },
+		"slow handler": func(c *raftonce.Config) {
+			c.Effects = func(context.Context, raftonce.Effect) error {
+				time.Sleep(200 * time.Millisecond)
+				return nil
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// The seed has one node, and commands for 86 seconds at 43 a second.
+			clustertest.Simulate(t, clustertest.Config{Service: newBank, Configure: configure},
+				clustertest.Schedule{Seed: 752198202135, Duration: time.Millisecond, Command: largeTransfer})
+		})
+	}
+}
+
+func TestSimulateSaysThatEveryCommandIsTooLarge(t *testing.T) {
+	cfg := clustertest.Config{Service: newBank, Configure: func(c *raftonce.Config) { c.Limits.MaxMessageBytes = 256 }}
+	err := simulateFlawed(t, cfg, clustertest.Schedule{Seed: 752198202135, Command: func(*rand.Rand) []byte { return make([]byte, 256) }})
+	mentions(t, err, "no command of Schedule.Command fits", "the limit is 256")
 }

@@ -39,8 +39,12 @@ func (cfg Config) witnessed(preset func(*raftonce.Config)) Config {
 	outer.Configure = func(c *raftonce.Config) {
 		shared := filepath.Dir(c.Dir)
 		preset(c)
+		repeatsFor := c.Limits.KeyRetention
 		if cfg.Configure != nil {
 			cfg.Configure(c)
+		}
+		if c.Limits.KeyRetention > 0 { // a key that had been forgotten would look like a command that ran twice
+			c.Limits.KeyRetention = max(c.Limits.KeyRetention, repeatsFor)
 		}
 		c.Effects = probe.Handler(shared, c.Effects)
 		if check := c.Check; check != nil {

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -17,6 +18,8 @@ type Span struct{ From, To time.Time }
 // errUndone stands in for what a caller was told in such a time.
 var errUndone = fmt.Errorf("%w: an operator has gone back to an earlier state", raftonce.ErrUnknownOutcome)
 
+var errSealTooLarge = errors.New("the last command was refused, and another may do")
+
 // Audit ends a round: it reads the witness's ledger, and returns what is wrong
 // with the history. picture is where Porcupine may write its HTML.
 func (l *Load) Audit(r *rand.Rand, picture string, lost []Span) []error {
@@ -31,7 +34,7 @@ func (l *Load) Audit(r *rand.Rand, picture string, lost []Span) []error {
 		if err == nil {
 			return l.check(ledger, picture)
 		}
-		if !errors.Is(err, raftonce.ErrSessionExpired) && !errors.Is(err, raftonce.ErrTooManySessions) {
+		if !errors.Is(err, raftonce.ErrSessionExpired) && !errors.Is(err, raftonce.ErrTooManySessions) && !errors.Is(err, errSealTooLarge) {
 			return []error{fmt.Errorf("cannot read what was applied: %w", err)}
 		}
 	}
@@ -69,12 +72,17 @@ func (l *Load) readLedger(ctx context.Context, r *rand.Rand, ledger *[]line) err
 		reply, err := pending.Wait(ctx)
 		l.finish(seal, reply, err)
 	}
-	if !seal.acked() {
+	if !seal.accepted && errors.Is(seal.err, raftonce.ErrTooLarge) {
+		return errors.Join(errSealTooLarge, seal.err)
+	} else if !seal.acked() {
 		return seal.err
 	}
-	for {
-		reply, err := client.Submit(ctx, request(opRead, l.position+uint64(len(*ledger)), nil))
-		if err != nil {
+	for count := uint64(linesAtOnce); ; {
+		reply, err := client.Submit(ctx, request(opRead, l.position+uint64(len(*ledger)), binary.AppendUvarint(nil, count)))
+		if errors.Is(err, raftonce.ErrTooLarge) && count > 1 { // for the user's limit
+			count /= 2
+			continue
+		} else if err != nil {
 			return err
 		}
 		lines := parseLines(reply)

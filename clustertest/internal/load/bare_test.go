@@ -1,6 +1,7 @@
 package load
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -111,7 +112,7 @@ func TestBareRaftWithRetriesFailsTheChecks(t *testing.T) {
 			c := h.begin(1, h.newCommand([]byte("pay"), "", false))
 			c.accepted = true
 			h.finish(c, submit(c.body, loseAnswers), nil)
-			ledger := parseLines(submit(request(opRead, h.position, nil), false))
+			ledger := parseLines(submit(request(opRead, h.position, binary.AppendUvarint(nil, linesAtOnce)), false))
 			return errors.Join(h.check(ledger, filepath.Join(t.TempDir(), "history.html"))...)
 		}
 		if err := round(false); err != nil {

@@ -19,6 +19,8 @@ var Hosts = []string{"c1", "c2", "c3", "c4"}
 const (
 	maxWaiting = 1 << 13 // calls of one session that nobody has collected
 	recentKeys = 64
+	// maxOversized is how many commands in a row may be over the limit, before all are taken to be.
+	maxOversized = 32
 )
 
 // Load is a set of callers, which run in rounds.
@@ -115,6 +117,7 @@ type caller struct {
 	rand       *rand.Rand
 	began      time.Time
 	submitted  int
+	oversized  int // the latest commands, in a row
 	collecting context.Context
 	running    *sync.WaitGroup
 }
@@ -166,6 +169,13 @@ func (c *caller) noteAnswer() {
 	c.answered[c.host] = time.Now()
 }
 
+// Failure returns what has kept a caller from going on, if anything has.
+func (l *Load) Failure() error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.failed
+}
+
 func (l *Load) fail(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -187,9 +197,15 @@ func (c *caller) session(ctx context.Context, client *raftonce.Client, calls cha
 			}
 			call := c.begin(session, c.next(c.rand))
 			if pending := c.submit(submitting, client, call); pending != nil {
+				c.oversized = 0
 				calls <- waiting{call, pending, impatient}
 			} else if ctx.Err() != nil || client.Err() != nil {
 				return
+			} else if errors.Is(call.err, raftonce.ErrTooLarge) {
+				if c.oversized++; c.oversized >= maxOversized {
+					c.fail(fmt.Errorf("no command of Schedule.Command fits, with the kit's %d bytes before it: %w", headerBytes, call.err))
+					return
+				}
 			}
 		}
 		if ctx.Err() != nil {

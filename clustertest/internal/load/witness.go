@@ -27,7 +27,7 @@ const magic = "\xc1witness"
 const (
 	opRun         = iota // the command with this ID; its body follows
 	opRunAndOffer        // and offer the ID
-	opRead               // forget the ledger up to this position, and return what follows
+	opRead               // forget the ledger up to this position, and return so many lines of what follows
 
 	headerBytes = 9
 	linesAtOnce = 2048
@@ -89,7 +89,7 @@ func (w *Witness) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	}
 	op, n := cmd[0], binary.BigEndian.Uint64(cmd[1:])
 	if op == opRead {
-		return w.read(n)
+		return w.read(n, cmd[headerBytes:])
 	}
 	if op == opRunAndOffer {
 		c.Offer(binary.BigEndian.AppendUint64([]byte(magic), n))
@@ -119,12 +119,13 @@ func prefix(found uint64, reply []byte, err error) ([]byte, error) {
 	return nil, fmt.Errorf("%d:%w", found, err)
 }
 
-func (w *Witness) read(from uint64) ([]byte, error) {
+func (w *Witness) read(from uint64, count []byte) ([]byte, error) {
 	if from < w.head.First || from-w.head.First > uint64(len(w.ledger)) {
 		return nil, fmt.Errorf("line %d was asked for, and the ledger has %d lines from %d on", from, len(w.ledger), w.head.First)
 	}
 	w.ledger, w.head.First = w.ledger[from-w.head.First:], from
-	return appendLines(nil, w.ledger[:min(len(w.ledger), linesAtOnce)]), nil
+	most, _ := binary.Uvarint(count)
+	return appendLines(nil, w.ledger[:min(uint64(len(w.ledger)), most)]), nil
 }
 
 const lineBytes = 21

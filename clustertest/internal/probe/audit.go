@@ -23,7 +23,7 @@ func (l *Load) Audit(restored bool) []error {
 		effect, err = l.seal(ctx, &notes)
 	}
 	if err == nil {
-		err = l.awaitEffect(ctx, effect, restored)
+		err = l.awaitEffect(effect, restored)
 	}
 	if err != nil {
 		return append(l.violations, err)
@@ -53,9 +53,12 @@ func (l *Load) seal(ctx context.Context, notes *[]note) (none note, _ error) {
 		return none, errors.Join(fmt.Errorf("the auditor's effect got %q", reply), err)
 	}
 
-	for rung := false; !rung; {
-		reply, err := client.Submit(ctx, encode(note{Kind: read, N: l.position}))
-		if err != nil {
+	for rung, count := false, int64(notesAtOnce); !rung; {
+		reply, err := client.Submit(ctx, encode(note{Kind: read, N: l.position, At: count}))
+		if errors.Is(err, raftonce.ErrTooLarge) && count > 1 { // for the user's limit
+			count /= 2
+			continue
+		} else if err != nil {
 			return none, fmt.Errorf("waiting for timer %d: %w", l.requests, err)
 		}
 		more := decode(reply)
@@ -65,10 +68,15 @@ func (l *Load) seal(ctx context.Context, notes *[]note) (none note, _ error) {
 	return last[0], nil
 }
 
-func (l *Load) awaitEffect(ctx context.Context, last note, restored bool) error {
-	for {
+// awaitEffect waits for as long as effects are moving: the user's handler may be slow.
+func (l *Load) awaitEffect(last note, restored bool) error {
+	seen := map[string]bool{}
+	for moved := time.Now(); time.Since(moved) < l.tempo.Patience; time.Sleep(l.tempo.Beat) { // a file gives no signal
 		handlings, end, err := readHandlings(l.dir, l.offset)
 		for _, h := range handlings {
+			if !seen[h.id] {
+				seen[h.id], moved = true, time.Now()
+			}
 			if !restored {
 				l.checkEffect(h)
 			} else if h.n == last.N && h.at == last.At { // a restore gives numbers out again
@@ -79,10 +87,6 @@ func (l *Load) awaitEffect(ctx context.Context, last note, restored bool) error 
 		if l.offset = end; err != nil || (l.handled >= last.N && !restored) {
 			return err
 		}
-		select {
-		case <-time.After(l.tempo.Beat): // a file gives no signal
-		case <-ctx.Done():
-			return fmt.Errorf("effect %d was never handled", min(l.handled+1, last.N))
-		}
 	}
+	return fmt.Errorf("effect %d was never handled; effects run in order, so look in the log for a handler that keeps failing", min(l.handled+1, last.N))
 }

@@ -1,10 +1,10 @@
 package probe
 
 import (
-	"context"
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
@@ -84,9 +84,7 @@ func TestEachViolationIsReported(t *testing.T) {
 }
 
 func TestAnEffectThatIsNeverHandledIsReported(t *testing.T) {
-	ctx, stop := context.WithCancel(t.Context())
-	stop()
-	if err := NewLoad(nil, tempo.Real, t.TempDir()).awaitEffect(ctx, note{N: 1}, false); err == nil || !strings.Contains(err.Error(), "never handled") {
+	if err := NewLoad(nil, tempo.Tempo{Patience: time.Millisecond}, t.TempDir()).awaitEffect(note{N: 1}, false); err == nil || !strings.Contains(err.Error(), "never handled") {
 		t.Errorf("got %v", err)
 	}
 }

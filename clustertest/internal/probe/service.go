@@ -32,7 +32,7 @@ const (
 	fired                // timer N, under Key
 	opened
 	ended
-	read // forget the notes before position N, and return those that follow
+	read // forget the notes before position N, and return up to At of those that follow
 )
 
 // A note is a message to the service, and its record of having got it.
@@ -88,7 +88,7 @@ func (s *Service) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	key := fmt.Sprint(magic, n.Key)
 	switch n.Kind {
 	case read:
-		return s.read(n.N)
+		return s.read(n.N, int(n.At))
 	case event:
 		n.Done = c.Send(c.Origin().Session, cmd)
 	case effect:
@@ -112,12 +112,12 @@ func (s *Service) keep(c *raftonce.Context, n note) note {
 	return n
 }
 
-func (s *Service) read(from uint64) ([]byte, error) {
+func (s *Service) read(from uint64, count int) ([]byte, error) {
 	if from < s.head.First || from-s.head.First > uint64(len(s.notes)) {
 		return nil, fmt.Errorf("note %d was asked for, and there are %d from %d on", from, len(s.notes), s.head.First)
 	}
 	s.notes, s.head.First = s.notes[from-s.head.First:], from
-	return encode(s.notes[:min(len(s.notes), notesAtOnce)]...), nil
+	return encode(s.notes[:min(len(s.notes), count)]...), nil
 }
 
 // SessionOpened keeps a note.

@@ -153,7 +153,7 @@ func (r *run) makeWhole() error {
 // seen before a fault restarts it.
 func (r *run) check() error {
 	j := r.Rig.Journal
-	err := cmp.Or(j.TwoLeaders(), j.Broken(), j.Difference(), j.Failure())
+	err := cmp.Or(j.TwoLeaders(), j.Broken(), j.Difference(), j.Failure(), r.Load.Failure())
 	for _, id := range r.Rig.IDs() {
 		if stopped := r.Rig.Err(id); r.history.doubtful && rig.Refuted(stopped) {
 			r.history.refuted = append(r.history.refuted, id)

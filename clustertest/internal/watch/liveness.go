@@ -2,6 +2,7 @@ package watch
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -28,6 +29,7 @@ type liveness struct {
 	troubles []Trouble // at the last look
 	looked   time.Time
 	troubled map[string]time.Time // by host
+	member   map[string]time.Time // a node that has been removed counts towards the size of a quorum for a while
 	slowed   time.Time            // when a node that was slow last led
 	hindered time.Time            // when a node with any trouble last led
 	ready    map[string]time.Time
@@ -44,7 +46,7 @@ type movement struct {
 func newLiveness(cfg Config) *liveness {
 	return &liveness{
 		Config: cfg, bound: recovery + cfg.Sim.Tempo.Heartbeats(recoveryHeartbeats),
-		troubled: map[string]time.Time{}, ready: map[string]time.Time{}, moved: map[string]movement{},
+		troubled: map[string]time.Time{}, member: map[string]time.Time{}, ready: map[string]time.Time{}, moved: map[string]movement{},
 	}
 }
 
@@ -80,7 +82,11 @@ func (l *liveness) look(troubles []Trouble, nodes map[string]rig.Vitals) error {
 	}
 	ids := l.Sim.IDs()
 	sound := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !l.lasted(l.troubled[id]) })
-	if len(sound) <= len(ids)/2 || !l.lasted(l.slowed) {
+	for _, id := range ids {
+		l.member[id] = now
+	}
+	maps.DeleteFunc(l.member, func(_ string, seen time.Time) bool { return l.lasted(seen) })
+	if len(sound) <= len(l.member)/2 || !l.lasted(l.slowed) {
 		return nil
 	}
 	for host, answered := range l.Answered() {

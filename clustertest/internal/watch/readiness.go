@@ -19,8 +19,8 @@ const (
 // readiness holds what nodes say against what is true.
 type readiness struct {
 	rewound bool
-	last    map[string]rig.Vitals // at the last look
-	applied []mark                // the highest entry that any node had, oldest first; only one is older than the lag allowed
+	knew    map[string]uint64 // how far each node has known the log to be committed, when it was last seen
+	applied []mark            // the highest entry that any node had, oldest first; only one is older than the lag allowed
 }
 
 type mark struct {
@@ -33,13 +33,15 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals) error
 	// A new leader learns how far the log is committed only with its own first commit.
 	if leader := latestLeader(nodes); leader != "" {
 		for i := range r.applied {
-			r.applied[i].index = min(r.applied[i].index, max(r.last[leader].Committed, r.last[leader].Applied))
+			r.applied[i].index = min(r.applied[i].index, r.knew[leader])
 		}
 	}
-	r.last = nodes
+	if r.knew == nil {
+		r.knew = map[string]uint64{}
+	}
 	latest := mark{at: time.Now()}
-	for _, node := range nodes {
-		latest.index = max(latest.index, node.Applied)
+	for id, node := range nodes {
+		latest.index, r.knew[id] = max(latest.index, node.Applied), max(node.Committed, node.Applied)
 	}
 	r.applied = append(r.applied, latest)
 	for len(r.applied) > 1 && time.Since(r.applied[1].at) > lag {

@@ -87,6 +87,11 @@ func TestEachCheckFailsWhenItShouldAndOnlyThen(t *testing.T) {
 		{"a node that is cut off stays behind", n2(stuck, Trouble{Host: "n2"}), ""},
 		{"nothing crosses a narrow link", n2(stuck, Trouble{Host: "n2", Harm: Narrow, Rate: 1 << 20}), "n2 has stayed at entry 0"},
 		{"a node is ready far behind", n2(func(v *rig.Vitals) { v.Applied = 0 }), "n2 says that it is ready at entry 0"},
+		{"a node is ready far behind, and the leader comes and goes", func(s *scene) {
+			if s.change("n2", func(v *rig.Vitals) { v.Applied = 0 }); s.nodes["n1"].Applied%15 == 14 {
+				delete(s.nodes, "n1")
+			}
+		}, "n2 says that it is ready at entry 0"},
 		{"a node is ready while its disk hangs", n2(hung(rig.Writing)), "ready, while each write is slow"},
 		{"a node is ready while it writes a snapshot", n2(hung(rig.Persisting)), ""},
 		{"connections pile up", n2(func(v *rig.Vitals) { v.Connections = 1000 }), "1000 connections"},
