@@ -23,16 +23,18 @@ func (g *Guard) holdsStale(r *raft.Raft, snapshot position.Position, heartbeat r
 		return false
 	}
 	deposed := false
-	has := func(term uint64) bool {
+	has := func(index, term uint64) bool {
 		probe := heartbeat
-		probe.PrevLogEntry, probe.PrevLogTerm = snapshot.Index, term
+		probe.PrevLogEntry, probe.PrevLogTerm = index, term
 		answer, _ := g.ask(&probe).Response.(*raft.AppendEntriesResponse)
 		deposed = deposed || answer == nil || answer.Term != probe.Term
 		return !deposed && answer.Success
 	}
-	if last := position.Last(r); last.Term != snapshot.Term && !has(snapshot.Term) {
+	if last := position.Last(r); last.Term != snapshot.Term && !has(snapshot.Index, snapshot.Term) {
+		// Raft answers for its last entry from memory, even if that has been deleted.
+		index := min(snapshot.Index, last.Index-1)
 		for back := range min(last.Term, probedTerms) {
-			if has(last.Term-back) || deposed {
+			if has(index, last.Term-back) || deposed {
 				return true
 			}
 		}

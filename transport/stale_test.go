@@ -9,6 +9,11 @@ import (
 )
 
 func TestANewNodeGetsNoEntryOfADeposedLeaderThatLeadsAgain(t *testing.T) {
+	t.Run("its tail ends with the snapshot", func(t *testing.T) { leadAgain(t, 2) })
+	t.Run("its tail goes beyond the snapshot", func(t *testing.T) { leadAgain(t, 5) })
+}
+
+func leadAgain(t *testing.T, tail uint64) {
 	c := startCluster(t, options{})
 	c.found()
 	founders, usual := c.a.GetConfiguration().Configuration(), c.a.ReloadableConfig()
@@ -17,13 +22,13 @@ func TestANewNodeGetsNoEntryOfADeposedLeaderThatLeadsAgain(t *testing.T) {
 
 	common := c.a.LastIndex()
 	c.set(isolate(c.a.id))
-	for seq := range uint64(5) {
+	for seq := range tail {
 		c.a.Apply(entry(c.command(seq+1, "never committed")), patience)
 	}
-	waitfor.True(t, "a to have a tail", func() bool { return c.a.LastIndex() == common+5 })
+	waitfor.True(t, "a to have a tail", func() bool { return c.a.LastIndex() == common+tail })
 	c.elect(c.b)
 	c.submit(c.b, 1, "one")
-	check(t, c.wait(c.b.Snapshot())) // which ends within that tail
+	check(t, c.wait(c.b.Snapshot())) // which has b's no-op and that command
 	c.set(dropNone)
 	c.submit(c.b, 2, "two")
 	c.catchUp(c.b, c.a)
