@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
@@ -38,7 +39,13 @@ type ruled struct {
 func call[R any, P interface {
 	*R
 	raft.WithRPCHeader
-}](t *ruled, to raft.ServerID, req raft.WithRPCHeader, resp P, send func(P) error) error {
+}](t *ruled, to raft.ServerID, req raft.WithRPCHeader, resp P, send func(P) error) (err error) {
+	defer func() {
+		// In a transfer, a raft that is shutting down repeats a call with no pause, which would stop a simulated clock.
+		if err != nil {
+			time.Sleep(time.Millisecond)
+		}
+	}()
 	h := t.host
 	rpc := RPC{From: h.name, To: string(to), Request: req, Send: func() (raft.WithRPCHeader, error) {
 		answer := P(new(R))
