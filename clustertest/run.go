@@ -80,7 +80,7 @@ type Schedule struct {
 // seconds, unless Configure says otherwise, and keys at least a minute.
 func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 	report := Report{Seed: cmp.Or(s.Seed, rand.Uint64N(1e9)+1), Faults: map[string]int{}}
-	s = s.withCommand(cfg, load.ChainCommand)
+	s = s.withCommand(cfg)
 	cfg = cfg.witnessed(soakSettings)
 	if err := cmp.Or(cfg.check(), s.check()); err != nil {
 		return report, fmt.Errorf("clustertest: %w", err)
@@ -96,9 +96,9 @@ func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 }
 
 // withCommand gives a schedule for the built-in service its commands.
-func (s Schedule) withCommand(cfg Config, builtIn func(*rand.Rand) []byte) Schedule {
+func (s Schedule) withCommand(cfg Config) Schedule {
 	if cfg.Service == nil && s.Command == nil {
-		s.Command = builtIn
+		s.Command = load.ChainCommand
 	}
 	return s
 }

@@ -73,7 +73,7 @@ func simulate(t *testing.T, cfg Config, s Schedule) (_ Report, err error) {
 	if s.Process != nil {
 		return Report{}, errors.New("Schedule.Process is set, and a simulation has no processes; use Run")
 	}
-	if err := cmp.Or(cfg.witnessed(nil).check(), s.withCommand(cfg, load.ChainCommand).check()); err != nil {
+	if err := cmp.Or(cfg.witnessed(nil).check(), s.withCommand(cfg).check()); err != nil {
 		return Report{}, err
 	}
 	m := &simulation{t: t, cfg: cfg, s: s, began: time.Now(), report: Report{Seed: s.Seed, Faults: map[string]int{}, Checked: map[string]int{}}}
@@ -163,15 +163,11 @@ func (m *simulation) runCluster(d settings, dir string, report *Report) (err err
 			err = withEvidence(err, sim.Log, dir)
 		}
 	}()
-	command := load.ChainCommand
-	if d.commandBytes > 0 {
-		command = load.BulkyCommands(d.commandBytes)
-	}
 	cfg := schedule.Config{
 		Rig: sim.Rig, Sim: sim, Seed: report.Seed, Plan: d.plan, Picture: filepath.Join(dir, pictureFile),
 		Load: &load.Load{
-			History: load.NewHistory(), Config: sim.ClientConfig, Command: m.s.withCommand(m.cfg, command).Command, Query: m.s.Query,
-			Rate: d.rate, Tempo: d.tempo, Apply: sim.Apply, Plain: d.kind.Wraps(),
+			History: load.NewHistory(), Config: sim.ClientConfig, Command: m.s.withCommand(m.cfg).Command, Query: m.s.Query,
+			Rate: d.rate, Bulk: d.commandBytes, Tempo: d.tempo, Apply: sim.Apply, Plain: d.kind.Wraps(),
 		},
 	}
 	if !d.kind.Wraps() {

@@ -24,11 +24,6 @@ func ChainCommand(r *rand.Rand) []byte {
 	return cmd
 }
 
-// BulkyCommands returns commands for a [Chain] that have up to so many bytes.
-func BulkyCommands(size int) func(*rand.Rand) []byte {
-	return func(r *rand.Rand) []byte { return bytes.Repeat(ChainCommand(r)[:8], 1+r.IntN(size/8)) }
-}
-
 // Apply replies with the checksum.
 func (s *Chain) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	s.sum = crc32.Update(s.sum, crc32.IEEETable, binary.BigEndian.AppendUint64(cmd, uint64(c.Now().UnixNano())))

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type Load struct {
 	Command func(*rand.Rand) []byte
 	Query   func(*rand.Rand) []byte // may be nil
 	Rate    int                     // commands a second, from all callers
+	Bulk    int                     // if not 0, each command is repeated to fill up to so many bytes
 	Tempo   tempo.Tempo
 	// Apply, if set, stands for Node.Apply, which one more caller then uses.
 	Apply func(context.Context, []byte, ...raftonce.SubmitOption) ([]byte, error)
@@ -39,6 +41,7 @@ type Load struct {
 	mu       sync.Mutex // keeps the calls of Command and Query apart
 	keyed    []*command // the latest of this round
 	keys     int
+	light    bool
 	answered map[string]time.Time // by host
 	failed   error
 }
@@ -71,6 +74,18 @@ func (l *Load) Start(ctx context.Context, seed uint64) (wait func(patience time.
 	}
 }
 
+// Lighten suspends Bulk until it is undone. The log then grows slowly, so that no snapshot
+// comes to the rescue of a follower that cannot take it.
+func (l *Load) Lighten() (undo func()) {
+	set := func(light bool) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.light = light
+	}
+	set(true)
+	return func() { set(false) }
+}
+
 // Answered returns when each host last had an answer that only the log can give.
 func (l *Load) Answered() map[string]time.Time {
 	l.mu.Lock()
@@ -95,6 +110,9 @@ func (l *Load) next(r *rand.Rand) *command {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	roll, pick, offer, body := r.IntN(100), r.IntN(recentKeys), r.IntN(20) == 0 && !l.Plain, l.Command(r)
+	if l.Bulk > 0 && !l.light {
+		body = bytes.Repeat(body, 1+r.IntN(max(l.Bulk/len(body), 1)))
+	}
 	switch {
 	case roll >= 10:
 		return l.newCommand(body, "", offer)

@@ -81,16 +81,19 @@ func (r *run) snapshot(node string) (effect, error) {
 	})
 }
 
-// strand takes a node out, and lets it return just after the leader has cut its log.
+// strandedFor bounds, in heartbeat timeouts, how long strand keeps a node away.
+const strandedFor = 4 * outage
+
+// strand takes a node out. Most often it returns just after the leader has cut its log.
 func (r *run) strand(node string) (effect, error) {
 	away, err := tempo.Pick(r.detail, r.kill, r.freeze, r.partition)(node)
 	if err != nil {
 		return effect{}, err
 	}
-	cut := time.Now().Add(r.heartbeats(1, 2*outage))
+	cut := time.Now().Add(r.heartbeats(1, strandedFor-1))
 	r.activate(active{effect: away, name: strand, node: node, heavy: true, until: cut.Add(r.heartbeats(0.1, 1))})
 	r.activate(active{until: cut, effect: effect{undo: func() (err error) {
-		if leader := r.Rig.Leading(); leader != "" {
+		if leader := r.Rig.Leading(); leader != "" && r.detail.IntN(3) > 0 {
 			_, err = r.snapshot(leader)
 		}
 		if errors.Is(err, errSkipped) {
