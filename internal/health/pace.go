@@ -1,6 +1,7 @@
 package health
 
 import (
+	"cmp"
 	"time"
 )
 
@@ -42,18 +43,19 @@ const stragglers = 100 * time.Millisecond
 // contact tells whether what a follower has heard of the commit index is recent.
 type contact struct {
 	looked  time.Time
+	heard   time.Time // the last request, or else the first look
 	lost    bool
 	resumed time.Time // when the first request came after that
 }
 
 // holds must be called every second or so. A longer gap counts as a silence, since nothing is
-// known of it: the node has led, or its process has stood still. heard is zero while a
-// snapshot is on its way.
+// known of it: the node has led, or its process has stood still. heard is zero before the
+// first request, and while a snapshot is on its way.
 func (c *contact) holds(heard, now time.Time, limit time.Duration) bool {
 	gap := !c.looked.IsZero() && now.Sub(c.looked) > limit
-	c.looked = now
+	c.looked, c.heard = now, cmp.Or(heard, c.heard, now)
 	switch {
-	case gap || (!heard.IsZero() && now.Sub(heard) > limit):
+	case gap || now.Sub(c.heard) > limit:
 		c.lost, c.resumed = true, time.Time{}
 	case heard.IsZero():
 		return false

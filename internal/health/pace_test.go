@@ -49,3 +49,18 @@ func TestContactReturnsOnlyWithARequestThatCannotBeFromBeforeTheSilence(t *testi
 		}
 	}
 }
+
+// A leader that is cut off has never heard of a commit. The first request to reach it may
+// have been on its way for as long as the cut.
+func TestHavingNeverHeardIsASilenceToo(t *testing.T) {
+	var c contact
+	for second := range int64(20) {
+		c.holds(time.Time{}, time.Unix(second, 0), maxDelay)
+	}
+	if c.holds(time.UnixMilli(20_000), time.UnixMilli(20_010), maxDelay) {
+		t.Error("the first request after 20 seconds counts as news")
+	}
+	if !c.holds(time.UnixMilli(20_200), time.UnixMilli(20_210), maxDelay) {
+		t.Error("a later one does not")
+	}
+}
