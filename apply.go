@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/ack"
 )
 
 // Result is what [Node.Apply] returns for a command that has applied.
@@ -41,3 +41,8 @@ func (n *Node) Apply(ctx context.Context, cmd []byte, opts ...SubmitOption) (Res
 	}
 	return Result{Response: response, Index: decision.Index, Replayed: decision.Replayed}, err
 }
+
+// Enable switches keys and sessions on, for a cluster of wrapped FSMs. Call it on
+// the leader once every member runs the wrapper: from then on the log holds
+// entries that an FSM without it would misread. Calling it again does no harm.
+func (n *Node) Enable(ctx context.Context) error { return n.server.Enable(ctx) }

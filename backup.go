@@ -2,7 +2,6 @@ package raftonce
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -33,10 +32,7 @@ type BackupSummary struct {
 // writes nothing and the error matches raft.ErrNotLeader. After any error, what
 // was written is no backup, and [CheckBackup] says so.
 func (n *Node) Backup(ctx context.Context, w io.Writer) error {
-	if n.member == nil {
-		return errors.New("raftonce: backup: an attached node does not own its raft; back up that raft's snapshots, which hold our state too")
-	}
-	return failedTo("backup", backup.Take(ctx, n.member, n.server, w))
+	return failedTo("backup", n.cluster.backup(ctx, n.server, w))
 }
 
 // CheckBackup reads all of a backup, and says what it holds. Of the service's

@@ -8,10 +8,8 @@ import (
 	"log/slog"
 	"net"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/address"
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/client"
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -55,7 +53,7 @@ type Client struct {
 // Dial opens a session. It waits for a leader until ctx ends; ctx has no hold
 // on the client after that.
 func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
-	addrs, err := address.List(cfg.Addrs)
+	addrs, err := tcp.DialAddresses(cfg.Addrs)
 	if err == nil && len(addrs) == 0 {
 		err = errors.New("it is empty; give the host:port of at least one member")
 	}
@@ -63,7 +61,7 @@ func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
 		return nil, fmt.Errorf("raftonce: ClientConfig.Addrs: %w", err)
 	}
 	if len(cfg.Name) > wire.MaxLabel {
-		return nil, fmt.Errorf("raftonce: ClientConfig.Name: %w", outcome.TooLarge("a name", len(cfg.Name), wire.MaxLabel))
+		return nil, fmt.Errorf("raftonce: ClientConfig.Name: %w", wire.TooLarge("a name", len(cfg.Name), wire.MaxLabel))
 	}
 	if cfg.Name != "" && cfg.Reopen {
 		return nil, errors.New("raftonce: ClientConfig.Reopen cannot be used with Name: the cursor would pass " +

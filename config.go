@@ -17,8 +17,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/address"
-	"github.com/raftonce/raftonce/internal/compact"
+	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -106,12 +106,12 @@ func (cfg *Config) check() (err error) {
 	if v := reflect.ValueOf(cfg.Service); !v.IsValid() || (v.Kind() == reflect.Pointer && v.IsNil()) {
 		return fieldError("Service", errors.New("it is nil; give the state machine to run"))
 	}
-	if cfg.SnapshotBytes = cmp.Or(cfg.SnapshotBytes, compact.DefaultBytes); cfg.SnapshotBytes < 0 {
+	if cfg.SnapshotBytes = cmp.Or(cfg.SnapshotBytes, storage.DefaultSnapshotBytes); cfg.SnapshotBytes < 0 {
 		return fieldError("SnapshotBytes", errors.New("it is negative"))
 	}
 	if cfg.Listener != nil {
 		cfg.Addr = cfg.Listener.Addr().String()
-	} else if cfg.Addr, err = address.Listen(cfg.Addr); err != nil {
+	} else if cfg.Addr, err = tcp.ListenAddress(cfg.Addr); err != nil {
 		return fieldError("Addr", err)
 	}
 	if err := cfg.checkPeers(); err != nil {
@@ -134,7 +134,7 @@ func checkID(id string) error {
 
 func (cfg *Config) checkPeers() error {
 	if len(cfg.Peers) == 0 {
-		if !address.IsLoopback(cfg.Addr) {
+		if !tcp.IsLoopback(cfg.Addr) {
 			return fmt.Errorf("it is empty, which means a cluster of one on loopback, but Addr is %q; list node %q with the address at which others reach it", cfg.Addr, cfg.ID)
 		}
 		return nil
@@ -148,7 +148,7 @@ func (cfg *Config) checkPeers() error {
 		if err := checkID(id); err != nil {
 			return err
 		}
-		addr, err := address.Dial(cfg.Peers[id])
+		addr, err := tcp.DialAddress(cfg.Peers[id])
 		if err != nil {
 			return fmt.Errorf("node %q: %w", id, err)
 		}

@@ -20,6 +20,8 @@
 //     again on the [PendingError]'s Pending.
 //   - a [*ServiceError]: it ran, and the service returned an error.
 //
+// Packages dedup, session and ack hold this idea, and can be used without the rest.
+//
 // What a service emits through its [Context] waits in the replicated state too,
 // and so survives failovers and replays without being lost or repeated.
 package raftonce

@@ -3,8 +3,8 @@ package raftonce
 import (
 	"errors"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // An error from submitting a command matches exactly one of these two, or is a
@@ -29,41 +29,41 @@ type ServiceError = ack.ServiceError
 var (
 	// ErrSessionExpired means that the cluster did not hear from the client
 	// within its TTL, or has lost the session in some other way.
-	ErrSessionExpired = outcome.ErrSessionExpired
+	ErrSessionExpired = wire.ErrSessionExpired
 	// ErrRestored means that the cluster went back to an earlier state, which
 	// may have undone commands that were acked. For a Client it comes with ErrSessionExpired.
-	ErrRestored = outcome.ErrRestored
+	ErrRestored = wire.ErrRestored
 	// ErrTooManySessions means that the cluster is at [Limits].MaxSessions.
-	ErrTooManySessions = outcome.ErrTooManySessions
+	ErrTooManySessions = wire.ErrTooManySessions
 	// ErrFenced means that another client has taken over the session's name.
-	ErrFenced = outcome.ErrFenced
+	ErrFenced = wire.ErrFenced
 	// ErrDenied means that [Security].Authorize refused the client its session.
-	ErrDenied = outcome.ErrDenied
+	ErrDenied = wire.ErrDenied
 	// ErrNoName means that the call needs [ClientConfig].Name.
-	ErrNoName = outcome.ErrNoName
+	ErrNoName = wire.ErrNoName
 	// ErrRejected means that [Config].Check refused the command.
-	ErrRejected = outcome.ErrRejected
+	ErrRejected = wire.ErrRejected
 	// ErrDeadlinePassed means that the time given to [WithDeadline] had passed.
-	ErrDeadlinePassed = outcome.ErrDeadlinePassed
+	ErrDeadlinePassed = wire.ErrDeadlinePassed
 	// ErrNoQuerier means that the service is not a [Querier].
-	ErrNoQuerier = outcome.ErrNoQuerier
+	ErrNoQuerier = wire.ErrNoQuerier
 	// ErrFellBehind ends a [Subscription] whose events passed [Limits].MaxEventBytes.
-	ErrFellBehind = outcome.ErrFellBehind
+	ErrFellBehind = wire.ErrFellBehind
 	// ErrKeyReused means that the key has run with another command.
-	ErrKeyReused = outcome.ErrKeyReused
+	ErrKeyReused = wire.ErrKeyReused
 	// ErrEmptyKey means that [WithKey] was given "".
 	ErrEmptyKey = errors.New("the key is empty")
 	// ErrTooManyKeys means that the key table is full. Keys in it still work.
-	ErrTooManyKeys = outcome.ErrTooManyKeys
+	ErrTooManyKeys = wire.ErrTooManyKeys
 	// ErrUnstorable means that a wrapped FSM applied the command, and returned
 	// a response that its codec cannot store. It comes as a [*ServiceError].
-	ErrUnstorable = outcome.ErrUnstorable
+	ErrUnstorable = wire.ErrUnstorable
 	// ErrNotEnabled means that [Node.Enable] has not been called yet.
-	ErrNotEnabled = outcome.ErrNotEnabled
+	ErrNotEnabled = wire.ErrNotEnabled
 	// ErrTooLarge means that something was over its size limit.
-	ErrTooLarge = outcome.ErrTooLarge
+	ErrTooLarge = wire.ErrTooLarge
 	// ErrClosed means that the client or the node was closed.
-	ErrClosed = outcome.ErrClosed
+	ErrClosed = wire.ErrClosed
 )
 
 // PendingError is the [ErrUnknownOutcome] of a caller whose context ended first.

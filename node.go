@@ -2,16 +2,11 @@ package raftonce
 
 import (
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/admin"
-	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/leader"
-	"github.com/raftonce/raftonce/internal/member"
-	"github.com/raftonce/raftonce/internal/replica"
 )
 
 // closeTimeout bounds Close, which would otherwise wait for a service that hangs.
@@ -24,26 +19,15 @@ var (
 
 // Node is one member of a cluster. It is safe for concurrent use.
 type Node struct {
-	id, addr string
-	log      *slog.Logger
-	raft     *raft.Raft
-	machine  *replica.Machine
-	server   *leader.Server
-	cluster  leader.Cluster
-	health   *health.Monitor
-	member   *member.Member // nil for an attached node
-	admin    *admin.Server  // likewise
-	security Security
-	owned    []func() error // what to release, in the order acquired
+	parts
+	addr          string
+	server        *leader.Server
+	stopObserving func()
 
 	closing  chan error // takes the first reason
 	done     chan struct{}
 	err      error // set before done is closed
 	closeErr error // likewise
-}
-
-func newNode(id string, log *slog.Logger) *Node {
-	return &Node{id: id, log: log, closing: make(chan error, 1), done: make(chan struct{})}
 }
 
 // Raft returns the raft beneath the node, for its state, its snapshots and its
@@ -68,21 +52,12 @@ func (n *Node) ReadStale(read func()) error { return n.machine.Read(read) }
 // An attached node cannot see its disk, but only that its entries do not commit, or that it
 // falls behind. Without a transport.Guard it takes its own raft's word for what is committed.
 func (n *Node) Ready() error {
-	err := n.Err()
-	if err == nil && n.member != nil {
-		err = n.member.Ready()
-	}
-	if err == nil {
-		err = n.health.Stuck()
-	}
-	if err == nil {
-		err = n.server.Ready()
-	}
-	if err == nil {
-		err = n.health.Behind()
-	}
-	if err != nil {
-		return fmt.Errorf("raftonce: not ready: %w", err)
+	monitor := n.cluster.health()
+	// Causes come before their consequences, so that the error names the first.
+	for _, check := range []func() error{n.Err, n.cluster.ready, monitor.Stuck, n.server.Ready, monitor.Behind} {
+		if err := check(); err != nil {
+			return fmt.Errorf("raftonce: not ready: %w", err)
+		}
 	}
 	return nil
 }

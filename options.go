@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -29,7 +28,7 @@ func WithKey(key string) SubmitOption {
 		if key == "" {
 			s.err = ErrEmptyKey
 		} else if len(key) > wire.MaxLabel {
-			s.err = outcome.TooLarge("a key", len(key), wire.MaxLabel)
+			s.err = wire.TooLarge("a key", len(key), wire.MaxLabel)
 		}
 	}
 }
@@ -48,7 +47,7 @@ func WithFingerprint(fingerprint []byte) SubmitOption {
 func WithCursor(cursor []byte) SubmitOption {
 	return func(s *submission) {
 		if s.Cursor = append([]byte{}, cursor...); len(cursor) > wire.MaxCursor {
-			s.err = outcome.TooLarge("a cursor", len(cursor), wire.MaxCursor)
+			s.err = wire.TooLarge("a cursor", len(cursor), wire.MaxCursor)
 		}
 	}
 }

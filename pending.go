@@ -3,7 +3,7 @@ package raftonce
 import (
 	"context"
 
-	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/client"
 )
 

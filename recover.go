@@ -6,9 +6,9 @@ import (
 	"io"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/address"
 	"github.com/raftonce/raftonce/internal/backup"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // Restore makes a new cluster from a backup, with the stopped node of cfg as its
@@ -86,7 +86,7 @@ func (cfg *Config) target() (t backup.Target, err error) {
 		Log:    orDefault(cfg.Logger),
 	}
 	if addr := cmp.Or(cfg.Peers[cfg.ID], cfg.Addr); addr != "" {
-		if t.Addr, err = address.Listen(addr); err != nil {
+		if t.Addr, err = tcp.ListenAddress(addr); err != nil {
 			return t, failedTo("this node's address", err)
 		}
 	}

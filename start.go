@@ -11,9 +11,8 @@ import (
 	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/harness"
-	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
-	"github.com/raftonce/raftonce/internal/raftlog"
+	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/tcp"
@@ -26,58 +25,70 @@ import (
 // A node whose Dir is empty asks its Peers what it is. If all of them are new,
 // they found a cluster. Otherwise it joins theirs, even under the ID of a member
 // that has lost its disk, and gets a vote once it has caught up.
-func Start(cfg Config) (*Node, error) {
-	n := newNode(cfg.ID, orDefault(cfg.Logger).With("node", cfg.ID))
-	if err := n.start(&cfg); err != nil {
-		if cfg.Listener != nil {
+func Start(cfg Config) (_ *Node, err error) {
+	defer func() {
+		if err != nil && cfg.Listener != nil {
 			_ = cfg.Listener.Close()
 		}
-		_ = n.release()
+	}()
+	if err := cfg.check(); err != nil {
 		return nil, err
 	}
-	go n.supervise()
+	settings, err := cfg.Limits.resolve("Config", cfg.SessionTTL)
+	if err != nil {
+		return nil, err
+	}
+	log := orDefault(cfg.Logger).With("node", cfg.ID)
+	m, serverTLS, err := cfg.startMember(log)
+	if err != nil {
+		return nil, err
+	}
+	cluster := &ownCluster{Roster: m.Roster, member: m, security: cfg.Security}
+	n := newNode(parts{
+		id: cfg.ID, raft: m.Raft, machine: m.Machine, cluster: cluster, log: log,
+		settings: settings, effects: cfg.Effects, check: cfg.Check, security: cfg.Security, listener: cfg.Listener, tls: serverTLS,
+	})
+	n.addr = m.Self.Addr()
+	cluster.admin = admin.NewServer(m, n.server, n.Ready, log)
+	n.open()
 	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
-		hooks.Started(harness.Inside{Machine: n.machine, Crash: func() error { return n.close(errCrashed) }, Snapshot: n.member.Cut})
+		hooks.Started(harness.Inside{Machine: n.machine, Crash: func() error { return n.close(errCrashed) }, Snapshot: m.Cut})
 	}
 	return n, nil
 }
 
-func (n *Node) start(cfg *Config) error {
-	if err := cfg.check(); err != nil {
-		return err
-	}
-	settings, err := cfg.Limits.resolve("Config", cfg.SessionTTL)
+// startMember opens the disk and the listener, and starts raft. It also returns the TLS config to accept with.
+func (cfg *Config) startMember(log *slog.Logger) (_ *member.Member, serverTLS *tls.Config, err error) {
+	raftConfig, err := cfg.raftConfig(raftapi.Logger(log))
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	raftConfig, err := cfg.raftConfig(raftlog.New(n.log))
+	disk, err := cfg.openDisk(log)
 	if err != nil {
-		return err
+		return nil, nil, err
 	}
-	disk, err := cfg.openDisk(n.log)
-	if err != nil {
-		return err
-	}
-	n.own(disk.Close)
+	defer func() {
+		if err != nil {
+			_ = disk.Close()
+		}
+	}()
 	unlisted := cfg.Listener == nil && len(cfg.Peers) == 0 && strings.HasSuffix(cfg.Addr, ":0")
-	serverTLS, err := cfg.listen()
-	if err != nil {
-		return err
+	if serverTLS, err = cfg.listen(); err != nil {
+		return nil, nil, err
 	}
 	peerTLS, err := cfg.Security.dialling()
 	if err != nil {
-		return fieldError("Security", err)
+		return nil, nil, fieldError("Security", err)
 	}
 
-	n.addr, n.security = cfg.Peers[cfg.ID], cfg.Security
-	n.machine = fsm.New(cfg.Service, n.log).(*replica.Machine)
-	n.machine.Claim() // tells it that a running raft calls it
-	n.machine.SetVersion(cfg.ServiceVersion)
+	machine := fsm.New(cfg.Service, log).(*replica.Machine)
+	machine.Claim() // tells it that a running raft calls it
+	machine.SetVersion(cfg.ServiceVersion)
 	var wrap func(raft.Transport) raft.Transport
 	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
 		wrap = hooks.WrapTransport
 	}
-	n.member, err = member.Start(member.Config{
+	m, err := member.Start(member.Config{
 		ID:             cfg.ID,
 		Peers:          cfg.Peers,
 		ServiceVersion: cfg.ServiceVersion,
@@ -86,37 +97,21 @@ func (n *Node) start(cfg *Config) error {
 		Unlisted:       unlisted,
 		RaftConfig:     raftConfig,
 		Disk:           disk,
-		Machine:        n.machine,
+		Machine:        machine,
 		Dialer:         tcp.Dialer{Connect: cfg.Dial, TLS: peerTLS},
-		Authorize:      cfg.Security.authorizer(RolePeer, n.log),
+		Authorize:      cfg.Security.authorizer(RolePeer, log),
 		Wrap:           wrap,
-		Log:            n.log,
+		Log:            log,
 	})
 	if err != nil {
-		return fieldError("Dir", err)
+		return nil, nil, fieldError("Dir", err)
 	}
-	n.raft, n.cluster, n.health = n.member.Raft, n.member, n.member.Health
-	n.server = leader.Start(leader.Config{
-		ID:        cfg.ID,
-		Raft:      n.raft,
-		Machine:   n.machine,
-		Settings:  settings,
-		Cluster:   n.member,
-		WallClock: harness.WallClock(cfg.Listener),
-		Effects:   cfg.Effects.inner(),
-		Check:     cfg.Check,
-		Authorize: cfg.Security.authorizer(RoleClient, n.log),
-		Log:       n.log,
-	})
-	n.admin = admin.NewServer(n.member, n.server, n.Ready, n.log)
-	port := tcp.Serve(cfg.Listener, serverTLS, n.greet, n.log)
-	n.own(func() error { return n.member.Close(port.Close) })
-	return nil
+	return m, serverTLS, nil
 }
 
 func (cfg *Config) openDisk(log *slog.Logger) (*storage.Disk, error) {
 	given := storage.Stores{Log: cfg.LogStore, Stable: cfg.StableStore, Snapshots: cfg.SnapshotStore}
-	disk, err := storage.Open(cfg.Dir, given, raftlog.New(log))
+	disk, err := storage.Open(cfg.Dir, given, raftapi.Logger(log))
 	if err != nil {
 		return nil, fieldError("Dir", err)
 	}

@@ -42,6 +42,7 @@ func (n *Node) Status() Status {
 		ID:             n.id,
 		Leader:         string(n.cluster.Leader().ID),
 		Term:           n.raft.CurrentTerm(),
+		SnapshotBytes:  n.cluster.snapshotBytes(),
 		Applied:        p.Index,
 		DivergedAt:     n.machine.Diverged(),
 		Hash:           p.Hash,
@@ -58,11 +59,8 @@ func (n *Node) Status() Status {
 		Duplicates:     p.Duplicates,
 		Failures:       p.Failures,
 	}
-	if n.member != nil {
-		if cluster := n.member.Identity().Cluster; cluster != uuid.Nil {
-			status.Cluster = cluster.String()
-		}
-		status.SnapshotBytes = n.member.Disk.SnapshotSize()
+	if cluster := uuid.UUID(n.cluster.Incarnation()); cluster != uuid.Nil {
+		status.Cluster = cluster.String()
 	}
 	return status
 }

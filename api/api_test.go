@@ -21,6 +21,10 @@ const (
 	record = "released.txt"
 )
 
+// spelledOut lists the aliases that were released while their type was internal. The record
+// has their fields and methods under the alias's name, so those are followed.
+var spelledOut = []string{"ServiceError"}
+
 var add = flag.Bool("add", false, "add what is new to "+record)
 
 func goCommand(t *testing.T, env []string, args ...string) []string {
@@ -106,7 +110,11 @@ func describe(object types.Object) []string {
 		return []string{"func " + name + strings.TrimPrefix(show(object.Type()), "func")}
 	}
 	if target := show(types.Unalias(object.Type())); object.(*types.TypeName).IsAlias() && !strings.HasPrefix(target, "internal/") {
-		return []string{fmt.Sprintf("type %s = %s", object.Name(), target)}
+		alias := fmt.Sprintf("type %s = %s", object.Name(), target)
+		if !slices.Contains(spelledOut, object.Name()) {
+			return []string{alias}
+		}
+		return append(describeType(object.Name(), object.Type()), alias)
 	}
 	return describeType(object.Name(), object.Type())
 }
@@ -176,7 +184,7 @@ func TestAnImporterLinksNoTestOrToolAndNeedsNoCgo(t *testing.T) {
 				t.Errorf("on %s, the root package needs cgo: %s", system, line)
 			}
 			// Package testing is not among these: hashicorp/raft itself imports it.
-			for _, unwanted := range []string{"porcupine", "goleak", "waitfor", "clustertest", "prometheus", "/cmd/", "/examples/"} {
+			for _, unwanted := range []string{"porcupine", "goleak", "clustertest", "prometheus", "/cmd/", "/examples/"} {
 				if strings.Contains(line, unwanted) {
 					t.Errorf("on %s, the root package links %s", system, line)
 				}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestEachFaultMovesTheLeadAndLosesNothing(t *testing.T) {
@@ -110,7 +110,7 @@ func TestFollowerBehindASnapshotGetsItAndCanLead(t *testing.T) {
 		c.Snapshot(id)
 	}
 	c.Restart(behind)
-	install := waitfor.Value(t, "a snapshot to be installed", installs)
+	install := harness.Receive(t, "a snapshot to be installed", installs)
 	appendAt(t, client, 3)
 	identical(t, c)
 	if _, err := install.Repeat(); err != nil || install.To != behind {

@@ -167,10 +167,10 @@ func (m *simulation) runCluster(d settings, dir string, report *Report) (err err
 		Rig: sim.Rig, Sim: sim, Seed: report.Seed, Plan: d.plan, Picture: filepath.Join(dir, pictureFile),
 		Load: &load.Load{
 			History: load.NewHistory(), Config: sim.ClientConfig, Command: m.s.withCommand(m.cfg).Command, Query: m.s.Query,
-			Rate: d.rate, Bulk: d.commandBytes, Tempo: d.tempo, Apply: sim.Apply, Plain: d.kind.Wraps(),
+			Rate: d.rate, Bulk: d.commandBytes, Tempo: d.tempo, Apply: sim.Apply, Plain: d.kind.RunsPlainFSM(),
 		},
 	}
-	if !d.kind.Wraps() {
+	if !d.kind.RunsPlainFSM() {
 		cfg.Probe = probe.NewLoad(sim.ClientConfig, d.tempo, dir)
 	}
 	return inflict(context.Background(), cfg, report, func(Report) {})

@@ -12,7 +12,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // lateVotes stages an election in which one node, late, wins a term but does not
@@ -136,7 +136,7 @@ func stageLateVotes(t *testing.T, c *clustertest.Cluster, lie bool) (v *lateVote
 		_ = c.Node(winner).Raft().LeadershipTransferToServer(raft.ServerID(v.late), raft.ServerAddress(late.Addr())).Error()
 	}
 	for range v.voters {
-		waitfor.Value(t, "a vote of the first term", v.held)
+		harness.Receive(t, "a vote of the first term", v.held)
 	}
 	v.mu.Lock()
 	for voter, vote := range v.old {
@@ -146,10 +146,10 @@ func stageLateVotes(t *testing.T, c *clustertest.Cluster, lie bool) (v *lateVote
 	}
 	v.mu.Unlock()
 
-	waitfor.Value(t, "a leader in a later term", v.leads[winner])
+	harness.Receive(t, "a leader in a later term", v.leads[winner])
 	setTimeouts(t, late.Raft(), usual)
 	for range v.voters {
-		waitfor.Value(t, "an answer in the later term", v.answered)
+		harness.Receive(t, "an answer in the later term", v.answered)
 	}
 	close(v.release)
 	return v, func() {
@@ -210,7 +210,7 @@ func TestVoteHandedToTheWrongCallIsReportedAsTwoLeaders(t *testing.T) {
 	identical(t, c)
 
 	v, _ := stageLateVotes(t, c, true)
-	term := waitfor.Value(t, "a second leader", v.leads[v.late])
+	term := harness.Receive(t, "a second leader", v.leads[v.late])
 	want := fmt.Sprintf("term %d had two leaders: %s and %s", term, v.winner, v.late)
 	if got := inner.end(); !strings.Contains(got, want) {
 		t.Errorf("the test failed with %q, want %q", got, want)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -59,10 +58,10 @@ func (g group) Apply(c *Context, cmd []byte) ([]byte, error) {
 }
 
 func (g group) Query(c *QueryContext, query []byte) ([]byte, error) {
-	first := firstResult{unknown: outcome.ErrNoQuerier}
+	first := firstResult{unknown: wire.ErrNoQuerier}
 	for _, service := range g {
 		if querier, ok := service.(Querier); ok && len(first.reply) == 0 && first.err == nil {
-			if reply, err := querier.Query(c, query); !errors.Is(outcome.Real(err), outcome.ErrNoQuerier) {
+			if reply, err := querier.Query(c, query); !errors.Is(wire.RealError(err), wire.ErrNoQuerier) {
 				first.add(reply, err)
 			}
 		}
@@ -95,7 +94,7 @@ type firstResult struct {
 }
 
 func (f *firstResult) add(reply []byte, err error) {
-	if err = outcome.Real(err); errors.Is(err, ErrUnknownCommand) {
+	if err = wire.RealError(err); errors.Is(err, ErrUnknownCommand) {
 		f.unknown = err
 		return
 	}

@@ -10,10 +10,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // stub is a service whose state is a string, and whose Apply the test supplies.
@@ -69,7 +68,7 @@ func start(t *testing.T, service fsm.Service) *machine {
 func (m *machine) commit(records ...wire.Record) *replica.Result {
 	m.t.Helper()
 	m.index++
-	response := m.Apply(&raft.Log{Index: m.index, Data: wiretest.Entry(&wire.Entry{Records: records})})
+	response := m.Apply(&raft.Log{Index: m.index, Data: harness.Entry(&wire.Entry{Records: records})})
 	result, ok := response.(*replica.Result)
 	if !ok {
 		m.t.Fatalf("entry %d: %v", m.index, response)
@@ -86,7 +85,7 @@ func (m *machine) submit(cmd string) (string, error) {
 	if err != nil {
 		m.t.Fatal(err)
 	}
-	body, err := outcome.Of(reply)
+	body, err := reply.Result()
 	return string(body), err
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -57,7 +56,7 @@ func (a app) Apply(call *replica.Call, cmd []byte) ([]byte, error) {
 func (a app) Query(call *replica.Call, query []byte) ([]byte, error) {
 	querier, ok := a.Service.(Querier)
 	if !ok {
-		return nil, outcome.ErrNoQuerier
+		return nil, wire.ErrNoQuerier
 	}
 	return querier.Query((*QueryContext)(call), query)
 }

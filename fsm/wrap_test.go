@@ -19,9 +19,9 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // diary is an inner FSM whose state is a line for all that it has been told.
@@ -84,7 +84,7 @@ func wrapQuietly(inner raft.FSM, opts ...fsm.WrapOption) raft.FSM {
 }
 
 func markedLog(index uint64, cmd string, records ...wire.Record) *raft.Log {
-	return &raft.Log{Index: index, Data: []byte(cmd), Extensions: wiretest.Entry(&wire.Entry{Step: time.Second, Records: records})}
+	return &raft.Log{Index: index, Data: []byte(cmd), Extensions: harness.Entry(&wire.Entry{Step: time.Second, Records: records})}
 }
 
 func keyedRecord(key string) wire.Record {
@@ -258,7 +258,7 @@ func TestEntryThatWasOnItsWayDuringARestoreStopsNoWrapper(t *testing.T) {
 		t.Fatal(err)
 	}
 	late := &wire.Entry{Table: 1, Records: []wire.Record{&wire.Tick{}}} // for the tables that are gone
-	wrapped.Apply(&raft.Log{Index: 3, Extensions: wiretest.Entry(late)})
+	wrapped.Apply(&raft.Log{Index: 3, Extensions: harness.Entry(late)})
 	if response := wrapped.Apply(markedLog(4, "a", keySettings(9, 9999), keyedRecord("k"))); d.text != "backup\n4:a\n" {
 		t.Fatalf("the FSM has %q, and the response is %v", d.text, response)
 	}
@@ -273,7 +273,7 @@ func TestKeyThatWasOnItsWayDuringARestoreIsRefusedForThatReason(t *testing.T) {
 	}
 	machine, _ := replica.Of(wrapped)
 	late := wrapped.Apply(markedLog(3, "a", keyedRecord("k"))).(*replica.Result)
-	_, err := machine.Response(&late.Verdicts[0].Decision, true)
+	_, err := machine.Kind().Response(&late.Verdicts[0].Decision, true)
 	if !errors.Is(err, raftonce.ErrNotApplied) || !errors.Is(err, raftonce.ErrRestored) || d.text != "backup\n" {
 		t.Fatalf("the FSM has %q, and the error is %v", d.text, err)
 	}
@@ -287,7 +287,7 @@ func TestEntriesThatOvertakeEachOtherPutNoClockAhead(t *testing.T) {
 		{Wall: wall, Records: []wire.Record{keySettings(10, 1<<20), keyedRecord("stamped second")}},
 		{Wall: wall, Step: time.Second},
 	} {
-		wrapped.Apply(&raft.Log{Index: uint64(i + 1), Extensions: wiretest.Entry(&e)})
+		wrapped.Apply(&raft.Log{Index: uint64(i + 1), Extensions: harness.Entry(&e)})
 	}
 	if now := machine.Progress().Now; now != wall {
 		t.Errorf("the log's time is %v ahead", time.Duration(now-wall))

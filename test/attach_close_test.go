@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestClosingAnAttachedNodeLeavesRaftRunning(t *testing.T) {
@@ -22,7 +22,7 @@ func TestClosingAnAttachedNodeLeavesRaftRunning(t *testing.T) {
 	_, err := m.node.Apply(bounded(t), []byte("lost"))
 	wantOutcome(t, err, raftonce.ErrNotApplied, raftonce.ErrClosed)
 	must(t, m.raft.Apply([]byte("b"), patience).Error())
-	if !waitfor.Value(t, "the news on LeaderCh, which is the user's", m.raft.LeaderCh()) {
+	if !harness.Receive(t, "the news on LeaderCh, which is the user's", m.raft.LeaderCh()) {
 		t.Fatal("LeaderCh says that the lead was lost")
 	}
 
@@ -39,7 +39,7 @@ func TestPanicInAWrappedFSMStopsTheNodeAndItsRaft(t *testing.T) {
 		m := c.enabled(t, 1)
 		_, err := m.node.Apply(bounded(t), []byte("panic"), opts...)
 		wantOutcome(t, err, raftonce.ErrUnknownOutcome)
-		waitfor.Value(t, "the node to stop", m.node.Done())
+		harness.Receive(t, "the node to stop", m.node.Done())
 		wantNamed(t, m.node.Err(), fmt.Sprintf("entry %d", m.fsm.last.Load()))
 		if state := m.raft.State(); state != raft.Shutdown {
 			t.Fatalf("raft is still a %v", state)
@@ -70,18 +70,18 @@ func TestCallersDoNotHangWhenRaftIsShutDownUnderLoad(t *testing.T) {
 			}
 		}()
 	}
-	waitfor.True(t, "load", func() bool { return m.fsm.applyCalls() > 2*callers })
+	harness.WaitFor(t, "load", func() bool { return m.fsm.applyCalls() > 2*callers })
 	must(t, m.raft.Shutdown().Error())
 
 	applied := m.fsm.all()
 	for range callers {
-		if e := waitfor.Value(t, "a caller", endings); !errors.Is(e.err, raftonce.ErrNotApplied) {
+		if e := harness.Receive(t, "a caller", endings); !errors.Is(e.err, raftonce.ErrNotApplied) {
 			wantOutcome(t, e.err, raftonce.ErrUnknownOutcome)
 		} else if slices.Contains(applied, e.cmd) {
 			t.Fatalf("%s applied, and its caller heard: %v", e.cmd, e.err)
 		}
 	}
-	waitfor.Value(t, "the node to stop", m.node.Done())
+	harness.Receive(t, "the node to stop", m.node.Done())
 	if err := m.node.Err(); !errors.Is(err, raft.ErrRaftShutdown) {
 		t.Fatalf("the node stopped with %v", err)
 	}

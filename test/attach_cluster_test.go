@@ -23,7 +23,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/transport"
 )
 
@@ -213,7 +213,7 @@ func (c *ownCluster) restart(m *ownMember) {
 func (c *ownCluster) elect() (leader *ownMember) {
 	c.t.Helper()
 	var called time.Time
-	waitfor.True(c.t, "a leader", func() bool {
+	harness.WaitFor(c.t, "a leader", func() bool {
 		up := slices.DeleteFunc(slices.Clone(c.members), func(m *ownMember) bool { return !m.up })
 		if i := slices.IndexFunc(up, func(m *ownMember) bool { return m.raft.State() == raft.Leader }); i >= 0 {
 			leader = up[i]
@@ -238,7 +238,7 @@ func (c *ownCluster) wantEverywhere(want ...string) {
 		if !m.up {
 			continue
 		}
-		waitfor.True(c.t, fmt.Sprintf("%s to have %.200q", m.id, strings.Join(want, " ")), func() bool { return slices.Equal(m.fsm.all(), want) })
+		harness.WaitFor(c.t, fmt.Sprintf("%s to have %.200q", m.id, strings.Join(want, " ")), func() bool { return slices.Equal(m.fsm.all(), want) })
 		if m.fsm.marked.Load() {
 			c.t.Fatalf("the FSM of %s has seen an entry's Extensions", m.id)
 		}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestFSMThatSkipsItsSnapshotAtStartIsRefusedByName(t *testing.T) {
@@ -99,18 +99,18 @@ func TestErrorsOfAnAttachedNodeMatchRaftsOwn(t *testing.T) {
 			errs <- err
 		}()
 	}
-	waitfor.True(t, "both entries", func() bool { return leader.raft.LastIndex() == before+2 })
+	harness.WaitFor(t, "both entries", func() bool { return leader.raft.LastIndex() == before+2 })
 	usurper := &raft.AppendEntriesRequest{
 		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(follower.id), Addr: []byte(follower.id)},
 		Term:      leader.raft.CurrentTerm() + 1,
 	}
 	must(t, leader.guard.AppendEntries(raft.ServerID(leader.id), raft.ServerAddress(leader.id), usurper, new(raft.AppendEntriesResponse)))
 	for range calls {
-		wantOutcome(t, waitfor.Value(t, "a caller", errs), raftonce.ErrUnknownOutcome, raft.ErrLeadershipLost)
+		wantOutcome(t, harness.Receive(t, "a caller", errs), raftonce.ErrUnknownOutcome, raft.ErrLeadershipLost)
 	}
 
 	must(t, leader.raft.Shutdown().Error())
-	waitfor.Value(t, "the node to stop", leader.node.Done())
+	harness.Receive(t, "the node to stop", leader.node.Done())
 	for range 20 { // a select has two ways out
 		_, err := leader.node.Apply(bounded(t), []byte("a"))
 		wantOutcome(t, err, raftonce.ErrNotApplied, raft.ErrRaftShutdown)

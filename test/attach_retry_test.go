@@ -14,7 +14,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/typed"
 )
 
@@ -37,7 +37,7 @@ func TestAttachedKeyOutlivesFailoverSnapshotAndRestart(t *testing.T) {
 	leader.snapshot(t)
 	c.restart(old)
 	c.wantEverywhere("a", "b")
-	waitfor.True(t, "the old leader to have both keys", func() bool { return old.node.Status().Keys == 2 })
+	harness.WaitFor(t, "the old leader to have both keys", func() bool { return old.node.Status().Keys == 2 })
 
 	for _, m := range c.members {
 		c.stop(m)
@@ -204,7 +204,7 @@ func TestOperatorsRestoreStopsNoNode(t *testing.T) {
 	// A restore can cost a call its entry, so each is retried.
 	insist := func(cmd, key string) (result raftonce.Result) {
 		t.Helper()
-		waitfor.True(t, cmd+" to apply", func() bool {
+		harness.WaitFor(t, cmd+" to apply", func() bool {
 			result, err = leader.node.Apply(bounded(t), []byte(cmd), raftonce.WithKey(key))
 			return err == nil
 		})
@@ -258,7 +258,7 @@ func TestConcurrentKeyedCallsReachABatchingFSMInBatches(t *testing.T) {
 	}}
 	m := c.enabled(t, 1)
 	var want []string
-	waitfor.True(t, "a batch of several commands", func() bool {
+	harness.WaitFor(t, "a batch of several commands", func() bool {
 		round := numbered(strconv.Itoa(len(want))+".", 32)
 		var callers sync.WaitGroup
 		var firsts atomic.Int64

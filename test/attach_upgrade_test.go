@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // upgradeWrite is a handler of the old release or of the new, whichever m runs.
@@ -69,7 +69,7 @@ func TestLiveClusterIsUpgradedNodeByNodeFromUnwrappedData(t *testing.T) {
 	writesGoOn := func() {
 		t.Helper()
 		goal := acks.Load() + 20
-		waitfor.True(t, "more writes", func() bool { return acks.Load() >= goal || t.Failed() })
+		harness.WaitFor(t, "more writes", func() bool { return acks.Load() >= goal || t.Failed() })
 	}
 	// Writes wait while the lead moves, as they would behind a proxy.
 	lead := func(m *ownMember) {
@@ -77,12 +77,12 @@ func TestLiveClusterIsUpgradedNodeByNodeFromUnwrappedData(t *testing.T) {
 		defer routing.Unlock()
 		c.wantEverywhere(leader.fsm.all()...)
 		must(t, leader.raft.LeadershipTransferToServer(raft.ServerID(m.id), raft.ServerAddress(m.id)).Error())
-		waitfor.True(t, "the lead to move", func() bool { return m.raft.State() == raft.Leader })
+		harness.WaitFor(t, "the lead to move", func() bool { return m.raft.State() == raft.Leader })
 		leader, target = m, *m
 	}
 	wantPlainSnapshot := func(m *ownMember) {
 		t.Helper()
-		waitfor.True(t, "a command to apply", func() bool { return m.fsm.applyCalls() > 0 })
+		harness.WaitFor(t, "a command to apply", func() bool { return m.fsm.applyCalls() > 0 })
 		if _, whole := m.snapshot(t); !json.Valid(whole) {
 			t.Fatalf("the snapshot of %s is not the FSM's own: %.40q", m.id, whole)
 		}

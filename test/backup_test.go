@@ -17,7 +17,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // witness notes the epoch of each command and the ID of each effect, on any node
@@ -66,7 +66,7 @@ func (w *witness) wantFresh(t *testing.T, cmd string) {
 
 func (w *witness) awaitEffect(t *testing.T, cmd string) {
 	t.Helper()
-	waitfor.True(t, "the effect of "+cmd, func() bool {
+	harness.WaitFor(t, "the effect of "+cmd, func() bool {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		return w.effects[cmd] != ""

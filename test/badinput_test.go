@@ -3,15 +3,17 @@ package test
 import (
 	"bytes"
 	"encoding/binary"
-	"math/rand/v2"
+	"math"
 	"net"
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -66,9 +68,9 @@ func TestMalformedFrameClosesItsOwnConnectionOnly(t *testing.T) {
 		"unknown kind":          framed([]byte{127}),
 		"cut off":               framed(sound[:len(sound)-1]),
 		"trailing byte":         framed(append(bytes.Clone(sound), 0)),
-		"false count":           frame.Append(nil, overcounted),
-		"a message of a node's": frame.Append(nil, &wire.Acks{First: 1}),
-		"a record of the log's": frame.Append(nil, &wire.Tick{}),
+		"false count":           tcp.AppendMessage(nil, overcounted),
+		"a message of a node's": tcp.AppendMessage(nil, &wire.Acks{First: 1}),
+		"a record of the log's": framed([]byte{17}), // a Tick
 		"4 GiB announced":       binary.BigEndian.AppendUint32(nil, 1<<32-1),
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -105,33 +107,51 @@ func TestMalformedFrameClosesItsOwnConnectionOnly(t *testing.T) {
 // A node stops at an entry that it cannot decode, and again at each restart.
 func TestDamagedBatchesPutNothingUndecodableInTheLog(t *testing.T) {
 	t.Parallel()
-	seed := rand.Uint64()
-	t.Logf("seed %d", seed)
-	random := rand.New(rand.NewPCG(seed, 0))
-	dir, service := t.TempDir(), newList()
-	node := startAlone(t, raftonce.Config{Dir: dir, Service: service, Limits: raftonce.Limits{MaxMessageBytes: 4}})
+	log := raft.NewInmemStore()
+	// The Check makes the leader cut batches, and the limit makes it rewrite them.
+	node := startAlone(t, raftonce.Config{
+		Service: newList(), LogStore: log, Limits: raftonce.Limits{MaxMessageBytes: 4}, Check: func([]byte) error { return nil },
+	})
 
 	marked := batch(0, 1, "a", "too long")
 	marked.Commands.Add((&wire.Command{Refusal: wire.Failed, Body: []byte("b")}).Encode())
-	sound := wire.AppendMessage(nil, marked)
-	for i := range 3 * len(sound) {
-		damaged := bytes.Clone(sound)
-		damaged[i%len(sound)] ^= 1 << random.IntN(8)
-		raw := rawOpen(t, node.Addr())
-		must(t, raw.link.WriteFrames(framed(damaged)))
-		_, _ = raw.read() // an ack or a hang-up: either way the node has dealt with it
-		must(t, node.Err())
+	marked.Commands.Add((&wire.Command{Body: []byte("c"), Key: []byte("k"), Deadline: math.MaxInt64}).Encode())
+	acked, refused := 0, 0
+	for _, sound := range []*wire.Batch{marked, batch(0, math.MaxUint64-wire.MaxWindow-40, make([]string, 40)...)} {
+		encoded := wire.AppendMessage(nil, sound)
+		for bit := range 8 * min(len(encoded), 48) {
+			damaged := bytes.Clone(encoded)
+			damaged[bit/8] ^= 1 << (bit % 8)
+			raw := rawOpen(t, node.Addr())
+			must(t, raw.link.WriteFrames(framed(damaged)))
+			if m, _ := wire.DecodeMessage(damaged); !hasCommands(m) {
+				_ = raw.link.WriteMessage(new(wire.Goodbye)) // so that there is an answer, unless the node has hung up
+			}
+			if m, _ := raw.read(); m == nil {
+				refused++
+			} else if _, ok := m.(*wire.Acks); ok {
+				acked++
+			}
+			_ = raw.link.Close()
+			must(t, node.Err())
+		}
 	}
-	client := dial(t, node.Addr())
-	_, err := client.Submit(bounded(t), []byte("end"))
-	must(t, err)
-	must(t, client.Close())
-	must(t, node.Close())
+	if acked == 0 || refused == 0 {
+		t.Errorf("%d damaged batches were acked, and %d refused; want some of each", acked, refused)
+	}
 
-	replayed := newList()
-	_, err = dial(t, startAlone(t, raftonce.Config{Dir: dir, Service: replayed}).Addr()).Submit(bounded(t), []byte("more"))
+	must(t, node.Close())
+	last, err := log.LastIndex()
 	must(t, err)
-	wantItems(t, replayed, append(service.all(), "more")...)
+	for index := range last {
+		_, err := storage.ReadEntry(log, index+1)
+		must(t, err)
+	}
+}
+
+func hasCommands(m wire.Message) bool {
+	b, ok := m.(*wire.Batch)
+	return ok && b.Commands.Len() > 0
 }
 
 func TestClientThatSendsPastItsCreditIsCutOff(t *testing.T) {
@@ -140,11 +160,11 @@ func TestClientThatSendsPastItsCreditIsCutOff(t *testing.T) {
 	node := startAlone(t, raftonce.Config{Service: g.list(), Limits: raftonce.Limits{WindowCommands: 2}})
 	raw := rawOpen(t, node.Addr())
 	raw.send(batch(0, 1, "hold"))
-	waitfor.Value(t, "the service to block", g.reached)
+	harness.Receive(t, "the service to block", g.reached)
 
 	var flood []byte
 	for number := range uint64(100) {
-		flood = frame.Append(flood, batch(0, number+2, "more"))
+		flood = tcp.AppendMessage(flood, batch(0, number+2, "more"))
 	}
 	must(t, raw.link.WriteFrames(flood))
 	raw.wantHangUp()

@@ -20,7 +20,7 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 const (
@@ -54,7 +54,7 @@ func benchLevels(b *testing.B, c *benchCluster) {
 			acked := c.acked.Load()
 			for id := range c.counters {
 				counter := &c.counters[id]
-				waitfor.True(b, "the replicas to catch up", func() bool { return counter.applied.Load() >= acked })
+				harness.WaitFor(b, "the replicas to catch up", func() bool { return counter.applied.Load() >= acked })
 				if applied := counter.applied.Load(); applied != acked {
 					b.Fatalf("node %d applied %d commands, but %d were acked", id, applied, acked)
 				}
@@ -166,7 +166,7 @@ func benchStartBareRaft(b *testing.B) *benchCluster {
 	}
 	must(b, nodes[0].BootstrapCluster(members).Error())
 	var leader int
-	waitfor.True(b, "a leader", func() bool {
+	harness.WaitFor(b, "a leader", func() bool {
 		leader = slices.IndexFunc(nodes, func(r *raft.Raft) bool { return r.State() == raft.Leader })
 		return leader >= 0
 	})

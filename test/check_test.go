@@ -12,8 +12,8 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -89,7 +89,7 @@ func TestRetryThatTheCheckRefusesStillGetsTheFirstReply(t *testing.T) {
 	client := c.Dial("client")
 	lost, reconnect := loseAck(c, "client")
 	pending := accept(t, client, "just in time")
-	waitfor.Value(t, "the ack to be lost", lost)
+	harness.Receive(t, "the ack to be lost", lost)
 
 	strict.Store(true)
 	reconnect()
@@ -118,7 +118,7 @@ func TestCheckThatPanicsRefusesCommandsAndNothingElse(t *testing.T) {
 func TestCheckThatHangsCostsNeitherTheSessionNorTheSubscription(t *testing.T) {
 	t.Parallel()
 	const ttl = 2 * time.Second
-	started, release := bell.New(), make(chan struct{})
+	started, release := queue.NewBell(), make(chan struct{})
 	node := startAlone(t, raftonce.Config{Service: newScript(), SessionTTL: ttl, Check: func(cmd []byte) error {
 		if string(cmd) == "slow" {
 			started.Ring()
@@ -129,11 +129,11 @@ func TestCheckThatHangsCostsNeitherTheSessionNorTheSubscription(t *testing.T) {
 	client, publisher := dial(t, node.Addr()), dial(t, node.Addr())
 	subscription := subscribe(t, client)
 	pending := accept(t, client, "slow")
-	waitfor.Value(t, "the check to start", started)
+	harness.Receive(t, "the check to start", started)
 
 	perform(t, publisher, sends(client, "news")...)
 	wantEvents(t, subscription, "news")
-	waitfor.True(t, "the event's floor to reach the log", func() bool { return node.Status().Events == 0 })
+	harness.WaitFor(t, "the event's floor to reach the log", func() bool { return node.Status().Events == 0 })
 	elapse(2 * ttl)
 	close(release)
 	_, err := pending.Wait(bounded(t))

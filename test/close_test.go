@@ -16,7 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestClosingAClientWaitsForAcksAndEndsItsSession(t *testing.T) {
@@ -33,7 +33,7 @@ func TestClosingAClientWaitsForAcksAndEndsItsSession(t *testing.T) {
 	if !isClosed(client.Done()) || !errors.Is(client.Err(), raftonce.ErrClosed) {
 		t.Fatalf("after Close, Err is %v", client.Err())
 	}
-	waitfor.True(t, "the session to end", func() bool { return node.Status().Sessions == 0 })
+	harness.WaitFor(t, "the session to end", func() bool { return node.Status().Sessions == 0 })
 
 	_, err := client.Submit(bounded(t), []byte("after"))
 	wantOutcome(t, err, raftonce.ErrNotApplied, raftonce.ErrClosed)
@@ -46,7 +46,7 @@ func TestClosingAClientSettlesWhatHasNoAck(t *testing.T) {
 	g := newGate(t)
 	client := dial(t, startAlone(t, raftonce.Config{Service: g.list(), Limits: raftonce.Limits{WindowCommands: 1}}).Addr())
 	sent := accept(t, client, "hold")
-	waitfor.Value(t, "the service to block", g.reached)
+	harness.Receive(t, "the service to block", g.reached)
 	ctx, waiting := bounded(t), make(chan error, 1)
 	go func() {
 		_, err := client.SubmitAsync(ctx, []byte("no room"))
@@ -56,7 +56,7 @@ func TestClosingAClientSettlesWhatHasNoAck(t *testing.T) {
 	must(t, client.Close())
 	_, err := sent.Wait(ended(t))
 	wantOutcome(t, err, raftonce.ErrUnknownOutcome, raftonce.ErrClosed)
-	wantOutcome(t, waitfor.Value(t, "the caller that had no room", waiting), raftonce.ErrNotApplied, raftonce.ErrClosed)
+	wantOutcome(t, harness.Receive(t, "the caller that had no room", waiting), raftonce.ErrNotApplied, raftonce.ErrClosed)
 	wantOutcome(t, client.Flush(ctx), raftonce.ErrUnknownOutcome, raftonce.ErrClosed)
 }
 
@@ -94,7 +94,7 @@ func TestClosingEverythingUnderLoadLeavesNoGoroutine(t *testing.T) {
 			}
 		})
 	}
-	waitfor.True(t, "load", func() bool { return service.applyCalls() > 300 })
+	harness.WaitFor(t, "load", func() bool { return service.applyCalls() > 300 })
 
 	closers.Go(func() { _ = clients[0].Close() })
 	must(t, node.Close())
@@ -134,14 +134,14 @@ func TestNodeThatStopsBehindASlowServiceLeavesNoGoroutine(t *testing.T) {
 		for number := range uint64(3) {
 			before := node.Raft().AppliedIndex()
 			raw.send(batch(0, number+1, "hold"))
-			waitfor.True(t, "the entry to commit", func() bool { return node.Raft().AppliedIndex() > before })
+			harness.WaitFor(t, "the entry to commit", func() bool { return node.Raft().AppliedIndex() > before })
 		}
 		closed := make(chan error, 1)
 		go func() { closed <- node.Close() }()
 		stops = append(stops, func() {
-			waitfor.True(t, "raft to shut down", func() bool { return node.Raft().State() == raft.Shutdown })
+			harness.WaitFor(t, "raft to shut down", func() bool { return node.Raft().State() == raft.Shutdown })
 			g.open()
-			must(t, waitfor.Value(t, "Close", closed))
+			must(t, harness.Receive(t, "Close", closed))
 		})
 	}
 	for _, stop := range stops {

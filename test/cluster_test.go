@@ -13,7 +13,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // startCluster starts three nodes. Unless cfg says otherwise, each runs a list,
@@ -120,7 +120,7 @@ func setTrap(c *clustertest.Cluster, cmd string, followers int) *trap {
 
 func (tr *trap) awaitVictim(t *testing.T) string {
 	t.Helper()
-	waitfor.Value(t, "a leader to replicate the command", tr.sprung)
+	harness.Receive(t, "a leader to replicate the command", tr.sprung)
 	return *tr.victim.Load()
 }
 
@@ -160,12 +160,12 @@ func startStream(t *testing.T, client *raftonce.Client, command func(n int) stri
 func (s *stream) awaitProgress() {
 	s.t.Helper()
 	target := s.accepted.Load() + 3*streamWindow
-	waitfor.True(s.t, "the stream to move on", func() bool { return s.accepted.Load() >= target })
+	harness.WaitFor(s.t, "the stream to move on", func() bool { return s.accepted.Load() >= target })
 }
 
 // end returns all that was accepted.
 func (s *stream) end() []*raftonce.Pending {
 	s.t.Helper()
 	s.stop()
-	return waitfor.Value(s.t, "the stream to end", s.result)
+	return harness.Receive(s.t, "the stream to end", s.result)
 }

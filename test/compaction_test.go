@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // sink is a service with no state, so that only its log grows.
@@ -48,12 +48,12 @@ func TestSnapshotsAndTheTrailingLogFollowBytes(t *testing.T) {
 	}
 	for range 2 {
 		write(2 * budget)
-		waitfor.True(t, "the log to shrink", func() bool { return kept() < budget*8/5 })
+		harness.WaitFor(t, "the log to shrink", func() bool { return kept() < budget*8/5 })
 		if got := kept(); got < budget*2/5 {
 			t.Fatalf("only %d bytes of log are kept for followers that lag; want half of %d", got, budget)
 		}
 	}
-	waitfor.True(t, "raft's own setting to be back", func() bool {
+	harness.WaitFor(t, "raft's own setting to be back", func() bool {
 		return node.Raft().ReloadableConfig().TrailingLogs == raft.DefaultConfig().TrailingLogs
 	})
 }

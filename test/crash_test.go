@@ -8,7 +8,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // wantStreamed ends a stream of "c1", "c2" and so on, and checks that each got its
@@ -61,7 +61,7 @@ func awaitFollowers(t *testing.T, c *clustertest.Cluster, down ...string) {
 	t.Helper()
 	leader := c.Leader()
 	for _, id := range c.IDs(down...) {
-		waitfor.True(t, id+" to follow "+leader, func() bool { return c.Node(id).Status().Leader == leader })
+		harness.WaitFor(t, id+" to follow "+leader, func() bool { return c.Node(id).Status().Leader == leader })
 	}
 }
 
@@ -104,7 +104,7 @@ func TestFollowersThatEachLoseTheLeaderAloneDeposeNobody(t *testing.T) {
 	for i, turn := range []struct{ alone, other string }{{"n3", "n2"}, {"n2", "n3"}} {
 		asked := w.calls(peers[turn.alone], peers[turn.other])
 		w.refuse(peers["n1"], peers[turn.alone])
-		waitfor.True(t, turn.alone+" to canvass", func() bool { return w.calls(peers[turn.alone], peers[turn.other]) > asked })
+		harness.WaitFor(t, turn.alone+" to canvass", func() bool { return w.calls(peers[turn.alone], peers[turn.other]) > asked })
 		w.heal()
 		submit(t, client, cmds[i], strconv.Itoa(i+1))
 		for id, r := range nodes {

@@ -13,9 +13,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -26,18 +25,18 @@ func visit(ctx context.Context, addr string) (admitted bool, err error) {
 		return false, err
 	}
 	defer func() { _ = link.Close() }()
-	if err := errors.Join(link.SetReadDeadline(time.Now().Add(patience)), frame.Write(link, &wire.Open{ID: uuid.New()})); err != nil {
+	if err := errors.Join(link.SetReadDeadline(time.Now().Add(patience)), link.WriteMessage(&wire.Open{ID: uuid.New()})); err != nil {
 		return false, err
 	}
-	verdict, err := frame.Read(link, wire.MaxFrame)
+	verdict, err := link.ReadMessage(wire.MaxFrame)
 	if refusal, ok := verdict.(*wire.Ended); ok && refusal.Reason == wire.TooManySessions {
 		return false, nil
 	}
 	if _, ok := verdict.(*wire.Welcome); !ok {
 		return false, errors.Join(fmt.Errorf("the verdict is %+v", verdict), err)
 	}
-	if err = frame.Write(link, batch(0, 1, "visitor")); err == nil {
-		_, err = frame.Read(link, wire.MaxFrame)
+	if err = link.WriteMessage(batch(0, 1, "visitor")); err == nil {
+		_, err = link.ReadMessage(wire.MaxFrame)
 	}
 	return true, err
 }
@@ -79,7 +78,7 @@ func TestCrowdThatVanishesFillsTheTableAndEvictsNobody(t *testing.T) {
 		t.Fatalf("with the table full, Dial gave %v", err)
 	}
 	must(t, steady.Close())
-	waitfor.True(t, "room", func() bool { return node.Status().Sessions < room })
+	harness.WaitFor(t, "room", func() bool { return node.Status().Sessions < room })
 	submit(t, dial(t, node.Addr()), "later", fmt.Sprint(room+1))
 }
 
@@ -98,9 +97,9 @@ func TestClientThatNeverReadsHoldsUpNobodyAndIsCutOff(t *testing.T) {
 
 	// Each copy earns the stored replies again, so the hog's acks pile up.
 	const hogged = 4
-	copies := slices.Repeat(frame.Append(nil, batch(0, 1, slices.Repeat([]string{"hog"}, hogged)...)), 8)
+	copies := slices.Repeat(tcp.AppendMessage(nil, batch(0, 1, slices.Repeat([]string{"hog"}, hogged)...)), 8)
 	served := 0
-	waitfor.True(t, "the hog to be cut off", func() bool {
+	harness.WaitFor(t, "the hog to be cut off", func() bool {
 		err := hog.link.WriteFrames(copies)
 		for _, client := range others {
 			served++

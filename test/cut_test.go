@@ -10,10 +10,10 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // lastFirst is the highest number at which a batch may start for a node of the
@@ -35,7 +35,7 @@ func TestLogThatHoldsABatchPastTheLastNumberOpens(t *testing.T) {
 	node := startAlone(t, raftonce.Config{Dir: dir, Service: newList()})
 	raw := rawOpen(t, node.Addr())
 	cutOff := &wire.Submit{Session: raw.session, Batch: *batch(0, lastFirst+8192, "never")}
-	must(t, node.Raft().Apply(wiretest.Entry(&wire.Entry{Records: []wire.Record{cutOff}}), patience).Error())
+	must(t, node.Raft().Apply(harness.Entry(&wire.Entry{Records: []wire.Record{cutOff}}), patience).Error())
 	must(t, node.Close())
 	submit(t, dial(t, startAlone(t, raftonce.Config{Dir: dir, Service: newList()}).Addr()), "a", "1")
 }
@@ -72,7 +72,7 @@ func sendEdgyBatches(t *testing.T, node *raftonce.Node, most int) {
 	for range 15 {
 		var answered sync.WaitGroup
 		for _, raw := range []*rawClient{rawOpen(t, node.Addr()), rawOpen(t, node.Addr()), rawOpen(t, node.Addr())} {
-			frames := frame.Append(frame.Append(nil, edgyBatch(random, most)), new(wire.Goodbye))
+			frames := tcp.AppendMessage(tcp.AppendMessage(nil, edgyBatch(random, most)), new(wire.Goodbye))
 			answered.Go(func() {
 				_ = raw.link.WriteFrames(frames) // the node may hang up first
 				for m, err := raw.read(); err == nil; m, err = raw.read() {

@@ -6,7 +6,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestDeadlineIsJudgedByTheLogsTimeAndNotTheCallers(t *testing.T) {
@@ -55,7 +55,7 @@ func TestAfterAnOutageOnlyTheCommandThatWasNotInTheLogMissesItsDeadline(t *testi
 	lost, reconnect := loseAck(c, "client")
 	applied, err := client.SubmitAsync(bounded(t), []byte("applied"), raftonce.WithDeadline(deadline))
 	must(t, err)
-	waitfor.Value(t, "the ack to be lost", lost)
+	harness.Receive(t, "the ack to be lost", lost)
 
 	setLogTime(t, c.Node("n1"), deadline.Add(time.Second))
 	givenUp, err := client.SubmitAsync(bounded(t), []byte("given up on"), raftonce.WithDeadline(deadline))

@@ -20,8 +20,8 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/admin"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -89,7 +89,7 @@ func TestNodesWithFewFilesRefuseClientsAndKeepRoomForTheRest(t *testing.T) {
 	must(t, first.Close())
 
 	var crowd []*rawClient
-	waitfor.True(t, "the nodes to fill", func() bool {
+	harness.WaitFor(t, "the nodes to fill", func() bool {
 		link, err := greetAs(t, nil, addrs[len(crowd)%2], wire.Hello{Purpose: wire.ForClient})
 		if !errors.As(err, new(*tcp.RefusedError)) { // the lost connection may still count
 			must(t, err)
@@ -103,7 +103,7 @@ func TestNodesWithFewFilesRefuseClientsAndKeepRoomForTheRest(t *testing.T) {
 	close(full)
 	wantDialRefused(t, raftonce.ClientConfig{Addrs: addrs[1:]}, "limit on open files")
 	pending, before := accept(t, waiting, "waits"), dials.Load()
-	waitfor.True(t, "the client to be refused again and again", func() bool { return dials.Load() > before+2 })
+	harness.WaitFor(t, "the client to be refused again and again", func() bool { return dials.Load() > before+2 })
 	if isClosed(pending.Done()) {
 		t.Fatal("a client got in past the limit, or gave up")
 	}

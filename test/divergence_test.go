@@ -8,7 +8,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestReplicaThatDiffersSaysSoWithTheIndex(t *testing.T) {
@@ -48,7 +48,7 @@ func TestReplicaThatDiffersSaysSoWithTheIndex(t *testing.T) {
 			must(t, err)
 			submit(t, client, "next", "3")
 
-			index := waitfor.Value(t, "n3 to slip", slipped)
+			index := harness.Receive(t, "n3 to slip", slipped)
 			log.await(t, "differs from the leader's")
 			awaitItems(t, listOf(c, "n2"), "fine", "slip", "next")
 			log.await(t, "index="+strconv.FormatUint(index, 10)+" agreed_through")

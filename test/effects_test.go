@@ -13,7 +13,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // outside notes each call of an effect handler.
@@ -63,7 +63,7 @@ func firstOfEach(effects []raftonce.Effect) []raftonce.Effect {
 
 func awaitEffectsDone(t *testing.T, node *raftonce.Node) {
 	t.Helper()
-	waitfor.True(t, "the effects to be done", func() bool { return node.Status().Effects == 0 })
+	harness.WaitFor(t, "the effects to be done", func() bool { return node.Status().Effects == 0 })
 }
 
 func TestEffectsAreHandledInOrderEachWithItsOwnID(t *testing.T) {
@@ -135,9 +135,9 @@ func TestEffectInterruptedByAFailoverRunsAgainWithTheSameID(t *testing.T) {
 		}
 	}})
 	perform(t, c.Dial("client"), "effect charge;effect receipt")
-	c.Partition(waitfor.Value(t, "the handler to start", started))
-	waitfor.Value(t, "the handler's context to end with the term", interrupted)
-	waitfor.True(t, "the next leader to handle both", func() bool { return len(firstOfEach(world.all())) >= 2 })
+	c.Partition(harness.Receive(t, "the handler to start", started))
+	harness.Receive(t, "the handler's context to end with the term", interrupted)
+	harness.WaitFor(t, "the next leader to handle both", func() bool { return len(firstOfEach(world.all())) >= 2 })
 	c.Heal()
 
 	calls := world.all()
@@ -155,11 +155,11 @@ func TestEffectsWaitForALeaderThatHasAHandler(t *testing.T) {
 	node := startAlone(t, raftonce.Config{Service: newScript(), Dir: dir, Logger: slog.New(slog.NewTextHandler(logs, nil))})
 	_, err := node.Apply(bounded(t), []byte("effect waits"))
 	must(t, err)
-	waitfor.True(t, "a warning", func() bool { return logs.hasLine("level=WARN", "no handler") })
+	harness.WaitFor(t, "a warning", func() bool { return logs.hasLine("level=WARN", "no handler") })
 	must(t, node.Close())
 
 	node = startAlone(t, raftonce.Config{Service: newScript(), Dir: dir, Addr: node.Addr(), Effects: world.handle})
-	waitfor.True(t, "the handler", func() bool { return len(world.all()) > 0 })
+	harness.WaitFor(t, "the handler", func() bool { return len(world.all()) > 0 })
 	awaitEffectsDone(t, node)
 	wantBodies(t, world.all(), "waits")
 }
@@ -190,7 +190,7 @@ func TestStuckHandlerHoldsNewCommandsWhileSessionsLiveAndQueriesWork(t *testing.
 	// A session that sends no keep-alives shows that more than a TTL has passed.
 	reader := dial(t, node.Addr())
 	rawOpen(t, node.Addr())
-	waitfor.True(t, "a TTL to pass", func() bool { return node.Status().Sessions < 3 })
+	harness.WaitFor(t, "a TTL to pass", func() bool { return node.Status().Sessions < 3 })
 	wantAnswer(t, reader, "count", "3")
 	if isClosed(held.Done()) {
 		t.Fatal("a command did not wait for the backlog")

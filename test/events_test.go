@@ -10,7 +10,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func subscribe(t testing.TB, client *raftonce.Client) *raftonce.Subscription {
@@ -84,7 +84,7 @@ func TestEventsArriveOnceAndInOrderThoughFramesAreLostAndTheLeaderDies(t *testin
 		t.Errorf("only %d frames met the faults", frames.Load())
 	}
 	c.Restart(leader)
-	waitfor.True(t, "collected events to leave the state", func() bool { return c.Node(c.Leader()).Status().Events == 0 })
+	harness.WaitFor(t, "collected events to leave the state", func() bool { return c.Node(c.Leader()).Status().Events == 0 })
 	must(t, c.CheckReplicas())
 }
 
@@ -98,7 +98,7 @@ func TestSubscriberThatSeesAHoleAsksAgain(t *testing.T) {
 		return clustertest.Fate{Drop: f.ToClient && bytes.Contains(f.Content, []byte("dropped")) && !dropped.Swap(true)}
 	})
 	perform(t, subscriber, sends(subscriber, "dropped")...)
-	waitfor.True(t, "the frame to be dropped", dropped.Load)
+	harness.WaitFor(t, "the frame to be dropped", dropped.Load)
 	perform(t, subscriber, sends(subscriber, "next")...)
 	wantEvents(t, subscription, "dropped", "next")
 }
@@ -173,7 +173,7 @@ func TestSubscriberThatFallsBehindGetsWhatWasKeptAndThenAnError(t *testing.T) {
 
 	subscription = subscribe(t, client)
 	for _, event := range numbered("kept-up", 3*kept) {
-		waitfor.True(t, "the floor to reach the log", func() bool {
+		harness.WaitFor(t, "the floor to reach the log", func() bool {
 			wantAnswer(t, client, "repeat 0 x", "")
 			return node.Status().Events == 0
 		})
@@ -205,7 +205,7 @@ func TestSubscriptionEndsWithItsSession(t *testing.T) {
 			wantEnd(t, subscription, cause)
 			_, err := client.Subscribe(bounded(t))
 			wantOutcome(t, err, raftonce.ErrNotApplied, cause)
-			waitfor.True(t, "its events to go", func() bool { return node.Status().Events == 0 })
+			harness.WaitFor(t, "its events to go", func() bool { return node.Status().Events == 0 })
 			submit(t, dial(t, node.Addr()), sends(client, "too late")[0], "false")
 		})
 	}

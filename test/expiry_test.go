@@ -8,7 +8,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -65,12 +65,12 @@ func TestElectionsKeepNoDeadSessionAlive(t *testing.T) {
 	must(t, c.CheckReplicas())
 
 	// Each leader stays only until it has applied an entry.
-	waitfor.True(t, "the session to expire", func() bool {
+	harness.WaitFor(t, "the session to expire", func() bool {
 		next := c.IDs(c.Leader())[0]
 		c.MakeLeader(next)
 		node := c.Node(next)
 		before := node.Status().Applied
-		waitfor.True(t, "an entry", func() bool { return node.Status().Applied > before || node.Status().Sessions == 0 })
+		harness.WaitFor(t, "an entry", func() bool { return node.Status().Applied > before || node.Status().Sessions == 0 })
 		return node.Status().Sessions == 0
 	})
 	wantEverywhere(t, c)
@@ -86,7 +86,7 @@ func TestClusterWithNoSessionWritesNothing(t *testing.T) {
 	}
 
 	rawOpen(t, node.Addr())
-	waitfor.True(t, "the session to expire", func() bool { return node.Status().Sessions == 0 })
+	harness.WaitFor(t, "the session to expire", func() bool { return node.Status().Sessions == 0 })
 	last := node.Raft().LastIndex()
 	elapse(30 * ttl)
 	if written := node.Raft().LastIndex() - last; written > entriesInFlight {
@@ -102,11 +102,11 @@ func TestClientThatMissedTheEndOfItsSessionLearnsOfIt(t *testing.T) {
 	must(t, c.CheckReplicas())
 
 	reconnect := c.OnFrame(func(clustertest.Frame) clustertest.Fate { return clustertest.Fate{Drop: true} })
-	waitfor.True(t, "the session to expire", func() bool { return c.Node("n1").Status().Sessions == 0 })
+	harness.WaitFor(t, "the session to expire", func() bool { return c.Node("n1").Status().Sessions == 0 })
 	must(t, client.Err())
 	reconnect()
 
-	waitfor.Value(t, "the client to end", client.Done())
+	harness.Receive(t, "the client to end", client.Done())
 	if err := client.Err(); !errors.Is(err, raftonce.ErrSessionExpired) || errors.Is(err, raftonce.ErrRestored) {
 		t.Fatalf("Err is %v", err)
 	}
@@ -128,7 +128,7 @@ func TestNextMessageLearnsThatTheLastSessionHasEnded(t *testing.T) {
 			node := startAlone(t, raftonce.Config{Service: service, SessionTTL: 50 * time.Millisecond})
 			// The leader announces an end only on a connection that has been used.
 			raw := rawOpen(t, node.Addr())
-			waitfor.True(t, "the session to expire", func() bool { return node.Status().Sessions == 0 })
+			harness.WaitFor(t, "the session to expire", func() bool { return node.Status().Sessions == 0 })
 			must(t, node.Raft().Barrier(patience).Error())
 
 			raw.send(message)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestNoBidIsLostOrDoubledBetweenTwoLeaders(t *testing.T) {
@@ -99,7 +99,7 @@ func TestNodeThatLosesAndRegainsTheLeadUnnoticedLosesNothing(t *testing.T) {
 	client := c.Dial("client")
 	cmds := []string{"hold"}
 	pendings := acceptAll(t, client, cmds)
-	waitfor.Value(t, "n1's service to block", g.reached)
+	harness.Receive(t, "n1's service to block", g.reached)
 
 	for _, round := range numbered("round", 3) {
 		for _, id := range []string{"n2", "n1"} {
@@ -128,7 +128,7 @@ func TestIdleClientLeavesALeaderThatIsFrozenWithItsSocketsOpen(t *testing.T) {
 		return pass
 	})
 	c.Freeze(frozen)
-	waitfor.True(t, "the client to reach the next leader", moved.Load)
+	harness.WaitFor(t, "the client to reach the next leader", moved.Load)
 
 	submit(t, client, "after", "2")
 	c.Thaw(frozen)

@@ -9,9 +9,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -85,7 +84,7 @@ func TestDirectoryOfAnotherClusterStopsTheNodeAndIsNamed(t *testing.T) {
 	nodes["n3"].stop()
 
 	stranger = w.start("n3", "other", peers)
-	waitfor.Value(t, "the node to stop", stranger.Done())
+	harness.Receive(t, "the node to stop", stranger.Done())
 	wantMention(t, stranger.Err(), stranger.dir, nodes["n1"].Status().Cluster, "empty directory")
 	submit(t, w.dial(peers["n1"]), "x", "1")
 	awaitItems(t, nodes["n1"].list, "x")
@@ -107,7 +106,7 @@ func TestClusterThatTakesOverAnAddressGetsNeitherEntriesNorCommands(t *testing.T
 	nodes["n2"].stop()
 	asked := w.calls("client", stranger.Addr())
 	pending := accept(t, client, "z")
-	waitfor.True(t, "the client to try the stranger", func() bool { return w.calls("client", stranger.Addr()) > asked+1 })
+	harness.WaitFor(t, "the client to try the stranger", func() bool { return w.calls("client", stranger.Addr()) > asked+1 })
 	w.start("n1", "n1", peers)
 	w.start("n2", "n2", peers)
 	wantReply(t, pending, "3")
@@ -163,13 +162,13 @@ func TestClientThatCameBeforeTheFoundingGetsNoSessionOnThatConnection(t *testing
 
 	n2 := w.start("n2", "n2", peers)
 	awaitReady(t, n2.Node)
-	waitfor.True(t, "n1 to lead", func() bool {
+	harness.WaitFor(t, "n1 to lead", func() bool {
 		_ = n2.Raft().LeadershipTransfer().Error() // it fails unless n2 leads
 		return n1.Status().Leader == "n1" && n1.Ready() == nil
 	})
 	// On a slow machine the node may have hung up by now, which is as good.
-	_ = frame.Write(link, &wire.Open{ID: [16]byte{1}})
-	if m, _ := frame.Read(link, wire.MaxFrame); n1.Status().Sessions != 0 {
+	_ = link.WriteMessage(&wire.Open{ID: [16]byte{1}})
+	if m, _ := link.ReadMessage(wire.MaxFrame); n1.Status().Sessions != 0 {
 		t.Fatalf("a client that could not check the cluster got %#v", m)
 	}
 }

@@ -14,9 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -27,7 +26,7 @@ func connectToGoldenNode(t *testing.T) (link *tcp.Conn, cluster string) {
 	cfg.Listener, cfg.Peers = listen(t), map[string]string{"n1": "n1.test:7000"}
 	cfg.Dial = func(context.Context, string) (net.Conn, error) { return nil, errors.New("there are no peers") }
 	node := startAlone(t, cfg)
-	waitfor.True(t, "the node to be ready", func() bool { return node.Ready() == nil })
+	harness.WaitFor(t, "the node to be ready", func() bool { return node.Ready() == nil })
 	link = tcp.NewConn(connectStranger(t, cfg.Listener.Addr().String()))
 	must(t, link.SetReadDeadline(time.Now().Add(patience)))
 	return link, strings.ReplaceAll(node.Status().Cluster, "-", "")
@@ -60,14 +59,14 @@ func recordConversation(t *testing.T, path string) {
 			text += "< " + strings.Replace(heard, cluster, "CLUSTER", 1) + "\n"
 		}
 	}
-	say := func(what string, m wire.Message, answers int) { step(what, frame.Append(nil, m), answers) }
+	say := func(what string, m wire.Message, answers int) { step(what, tcp.AppendMessage(nil, m), answers) }
 	history := goldenHistory(t)
 	late := goldenCommand(t, goldenWrite, "never", "key", "7")
 	late.Deadline, late.Fingerprint = 1, []byte("fingerprint")
 
 	step("handshake", append([]byte("RONC\x01"), framed(append([]byte{0}, wire.Hello{Purpose: wire.ForClient, Format: wire.Protocol}.Encode()...))...), 1)
 	say("Open, Welcome", &wire.Open{ID: goldenSession.ID, Name: "writer"}, 1)
-	step("Confirm and Ping, Pong", frame.Append(frame.Append(nil, &wire.Confirm{Epoch: 1}), new(wire.Ping)), 1)
+	step("Confirm and Ping, Pong", tcp.AppendMessage(tcp.AppendMessage(nil, &wire.Confirm{Epoch: 1}), new(wire.Ping)), 1)
 	say("a subscription, and a command with a key and a cursor", batchOf(1, history[:2]...), 1)
 	say("the same again", batchOf(1, history[:2]...), 1)
 	emit := batchOf(3, history[2])

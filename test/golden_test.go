@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/typed"
 )
@@ -163,7 +163,7 @@ func startGoldenHistory(t *testing.T, dir string) *raftonce.Node {
 	exchange(raw, batchOf(1, history[:4]...), 1)
 	must(t, node.Raft().Snapshot().Error())
 	exchange(raw, batchOf(5, history[4:]...), 1)
-	waitfor.True(t, "the offer to land", func() bool { return node.Status().Offers == 0 })
+	harness.WaitFor(t, "the offer to land", func() bool { return node.Status().Offers == 0 })
 	return node
 }
 
@@ -182,7 +182,7 @@ func startOnGolden(t *testing.T, dir string) *raftonce.Node {
 		return nil
 	}
 	node := startAlone(t, cfg)
-	wantStrings(t, "effects", []string{waitfor.Value(t, "an effect", effects), waitfor.Value(t, "an effect", effects)}, "effect early", "effect late")
+	wantStrings(t, "effects", []string{harness.Receive(t, "an effect", effects), harness.Receive(t, "an effect", effects)}, "effect early", "effect late")
 	return node
 }
 

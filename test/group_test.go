@@ -10,8 +10,8 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 func TestServicesOfAGroupHaveTheirOwnTimerKeys(t *testing.T) {
@@ -119,7 +119,7 @@ func TestTimersOfFormat1ReplayAsTheyDidAndCanBeCancelledLater(t *testing.T) {
 	machine, index := fsm.New(nestedAlarms(rang), quiet), uint64(0)
 	apply := func(wall time.Duration, records ...wire.Record) {
 		index++
-		machine.Apply(&raft.Log{Index: index, Data: wiretest.Entry(&wire.Entry{Wall: int64(wall), Records: records})})
+		machine.Apply(&raft.Log{Index: index, Data: harness.Entry(&wire.Entry{Wall: int64(wall), Records: records})})
 	}
 	say := func(cmd string) wire.Record { return &wire.Direct{Command: wire.Command{Body: []byte(cmd)}} }
 

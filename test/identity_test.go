@@ -10,8 +10,8 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/admin"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // copyRunning copies a member's directory to another name, and starts the member again.
@@ -44,7 +44,7 @@ func TestCopyOfARunningMembersDirectoryIsRefused(t *testing.T) {
 			}
 
 			twin := w.start("n1", "copy", elsewhere)
-			waitfor.Value(t, "the copy to stop", twin.Done())
+			harness.Receive(t, "the copy to stop", twin.Done())
 			wantMention(t, twin.Err(), twin.dir, "a copy of the other's directory", peers["n1"])
 			submit(t, w.dial(peers["n1"]), "x", "1")
 			for _, r := range nodes {
@@ -76,7 +76,7 @@ func TestCopyThatTakesOverTheMembersNameIsRefused(t *testing.T) {
 			awaitItems(t, nodes["n1"].list, "x")
 
 			twin := w.start("n1", "copy", peers)
-			waitfor.Value(t, "the copy to stop", twin.Done())
+			harness.Receive(t, "the copy to stop", twin.Done())
 			wantMention(t, twin.Err(), "a copy of the other's directory", "keep its directory")
 			if got := twin.list.all(); len(got) > 0 || nodes["n1"].Err() != nil {
 				t.Errorf("the copy has been sent %q, and the member's error is %v", got, nodes["n1"].Err())
@@ -108,7 +108,7 @@ func TestWipedFounderWhosePeersNameOnlyItselfRejoinsWhenItIsCalledOn(t *testing.
 	w, _, nodes := growAndLoseTheFounder(t)
 	w.timeout = patience // it then listens for as long as it ever does
 	founder := w.start("n1", "empty", street("a", "n1"))
-	waitfor.True(t, "it to have a cluster", func() bool { return founder.Status().Cluster != "" })
+	harness.WaitFor(t, "it to have a cluster", func() bool { return founder.Status().Cluster != "" })
 	if founder.Status().Cluster != nodes["n2"].Status().Cluster {
 		t.Fatal("it has founded a second cluster")
 	}
@@ -123,7 +123,7 @@ func TestWipedFounderKnowsThatItIsMeantUnderAnotherNameForItsAddress(t *testing.
 	founder := w.start("n1", "empty", alias)
 	awaitReady(t, founder.Node)
 	defer w.alias(peers["n1"], alias["n1"])()
-	waitfor.Value(t, "it to stop", founder.Done())
+	harness.Receive(t, "it to stop", founder.Done())
 	wantMention(t, founder.Err(), "a cluster of its own")
 }
 
@@ -136,7 +136,7 @@ func TestWipedFounderThatIsCalledOnTooLateStops(t *testing.T) {
 	awaitReady(t, founder.Node)
 	w.heal()
 	for range 2 {
-		waitfor.Value(t, "it to stop", founder.Done())
+		harness.Receive(t, "it to stop", founder.Done())
 		wantMention(t, founder.Err(), founder.dir, "a cluster of its own", "Config.Peers", "move the directory aside")
 		founder = w.start("n1", "empty", street("a", "n1"))
 	}
@@ -159,7 +159,7 @@ func TestMemberWhosePeersAreOutOfDateGoesOn(t *testing.T) {
 	stale["n3"] = ours["n3"]
 
 	member := w.start("n3", "n3", stale)
-	waitfor.True(t, "it to ask the strangers again", func() bool { return w.calls(ours["n3"], theirs["n1"]) > 1 || member.Err() != nil })
+	harness.WaitFor(t, "it to ask the strangers again", func() bool { return w.calls(ours["n3"], theirs["n1"]) > 1 || member.Err() != nil })
 	must(t, member.Err())
 	w.start("n2", "n2", ours) // the quorum needs both
 	client := w.dial(ours["n2"])
@@ -180,7 +180,7 @@ func TestReplacementInAnotherClusterUnseatsNobody(t *testing.T) {
 	stale["n3"] = ours["n3"]
 
 	w.start("n1", "other-n1", stale)
-	waitfor.True(t, "the stranger to call", func() bool { return w.calls(theirs["n1"], ours["n3"]) > 0 })
+	harness.WaitFor(t, "the stranger to call", func() bool { return w.calls(theirs["n1"], ours["n3"]) > 0 })
 	nodes["n3"].stop()
 	awaitReady(t, w.start("n3", "n3", ours).Node)
 }
@@ -191,7 +191,7 @@ func TestNewcomerWhosePeersAreOfTwoClustersJoinsNeither(t *testing.T) {
 	w.startAll("", street("a", "n1"))
 	w.startAll("", street("a", "n2"))
 	newcomer := w.start("n3", "n3", street("a", "n1", "n2", "n3"))
-	waitfor.True(t, "it to ask", func() bool {
+	harness.WaitFor(t, "it to ask", func() bool {
 		return newcomer.Status().Cluster != "" || mentions(newcomer.Ready(), "different clusters")
 	})
 	if cluster := newcomer.Status().Cluster; cluster != "" {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestEarlierIncarnationThatComesBackIsRefusedAndStops(t *testing.T) {
@@ -20,7 +20,7 @@ func TestEarlierIncarnationThatComesBackIsRefusedAndStops(t *testing.T) {
 	successor.stop()
 
 	earlier := w.start("n3", "n3", peers)
-	waitfor.Value(t, "the earlier incarnation to stop", earlier.Done())
+	harness.Receive(t, "the earlier incarnation to stop", earlier.Done())
 	wantMention(t, earlier.Err(), earlier.dir, `"n3"`, "empty directory")
 	wantItems(t, earlier.list)
 	submit(t, client, "y", "2")
@@ -33,7 +33,7 @@ func TestMemberThatNeverMetASuccessorStillRefusesTheEarlierIncarnation(t *testin
 	nodes["n3"].stop()
 	w.refuse(peers["n2"], peers["n3"])
 	successor := w.start("n3", "empty", peers)
-	waitfor.True(t, "n1 to admit the successor", func() bool {
+	harness.WaitFor(t, "n1 to admit the successor", func() bool {
 		if nodes["n2"].Status().Leader == "n2" {
 			nodes["n2"].Raft().LeadershipTransferToServer("n1", raft.ServerAddress(peers["n1"]))
 		}
@@ -45,6 +45,6 @@ func TestMemberThatNeverMetASuccessorStillRefusesTheEarlierIncarnation(t *testin
 	// Together, these two would be a quorum that lacks what the other two acked.
 	w.heal()
 	earlier := w.start("n3", "n3", peers)
-	waitfor.Value(t, "the earlier incarnation to stop", earlier.Done())
+	harness.Receive(t, "the earlier incarnation to stop", earlier.Done())
 	wantMention(t, earlier.Err(), earlier.dir)
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func wantKeyedReply(t testing.TB, client *raftonce.Client, cmd, key, want string, opts ...raftonce.SubmitOption) {
@@ -38,7 +38,7 @@ func TestKeyRunsOnceAcrossSessionsFailoverSnapshotAndRestart(t *testing.T) {
 	t.Parallel()
 	c := clustertest.Start(t, clustertest.Config{Service: func(string) raftonce.Service { return newList() }})
 	byNode := func() (result raftonce.Result) {
-		waitfor.True(t, "a leader to answer", func() bool {
+		harness.WaitFor(t, "a leader to answer", func() bool {
 			var err error
 			result, err = c.Node(c.Leader()).Apply(bounded(t), []byte("a"), raftonce.WithKey("k"))
 			return err == nil
@@ -128,7 +128,7 @@ func TestKeyIsKeptForItsRetentionAndThenMakesRoom(t *testing.T) {
 	began := time.Now()
 	applyKeyed(t, node, "a", "k")
 	// No command comes meanwhile, so the leader must write its own ticks.
-	waitfor.True(t, "the key to expire", func() bool { return node.Status().Keys == 0 })
+	harness.WaitFor(t, "the key to expire", func() bool { return node.Status().Keys == 0 })
 	if kept := time.Since(began); kept < retention { // load can only lengthen it
 		t.Fatalf("the key was kept for %v; want at least %v", kept, retention)
 	}

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -150,5 +150,5 @@ func TestNewLimitsTakeEffectOnAClusterThatIsIdle(t *testing.T) {
 
 	cfg.Service, cfg.Limits.MaxSessions = newList(), 2
 	node = startAlone(t, cfg)
-	waitfor.True(t, "an entry with the new limits", func() bool { return node.Status().Applied > before })
+	harness.WaitFor(t, "an entry with the new limits", func() bool { return node.Status().Applied > before })
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestNodeThatLostItsDiskDoesNotVoteAwayAWriteThatItAcked(t *testing.T) {
@@ -32,7 +32,7 @@ func TestNodeThatLostItsDiskDoesNotVoteAwayAWriteThatItAcked(t *testing.T) {
 	c.Partition(leader)
 	allowElections()
 	c.Restart(wiped)
-	waitfor.True(t, "the wiped node to find the cluster", func() bool { return c.Node(wiped).Status().Cluster != "" })
+	harness.WaitFor(t, "the wiped node to find the cluster", func() bool { return c.Node(wiped).Status().Cluster != "" })
 
 	var asked atomic.Int32
 	c.OnRPC(func(rpc clustertest.RPC) clustertest.Fate {
@@ -42,7 +42,7 @@ func TestNodeThatLostItsDiskDoesNotVoteAwayAWriteThatItAcked(t *testing.T) {
 		return pass
 	})
 	leads := func() bool { return c.Node(behind).Raft().State() == raft.Leader }
-	waitfor.True(t, "the node that is behind to stand twice", func() bool { return asked.Load() >= 2 || leads() })
+	harness.WaitFor(t, "the node that is behind to stand twice", func() bool { return asked.Load() >= 2 || leads() })
 	if leads() {
 		t.Fatal("a node without the acked write was elected")
 	}
@@ -79,7 +79,7 @@ func overhear[R any](t *testing.T, c *clustertest.Cluster, from string) clustert
 		return pass
 	})()
 	c.MakeLeader(from)
-	return waitfor.Value(t, "a request from "+from, heard)
+	return harness.Receive(t, "a request from "+from, heard)
 }
 
 func TestNewcomerStaysOutOfElectionsUntilItHoldsItsAdmission(t *testing.T) {
@@ -116,7 +116,7 @@ func TestNewcomerStaysOutOfElectionsUntilItHoldsItsAdmission(t *testing.T) {
 			})
 			for range 2 {
 				c.Restart("n1")
-				waitfor.Value(t, "the newcomer to get the first entries", stalled)
+				harness.Receive(t, "the newcomer to get the first entries", stalled)
 				node := c.Node("n1")
 				term := node.Status().Term
 				if voters := votersOf(node); len(voters) != founders || voters["n1"] == "" {

@@ -20,7 +20,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestMain(m *testing.M) {
@@ -32,7 +32,7 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-const patience = waitfor.Patience
+const patience = harness.Patience
 
 var quiet = slog.New(slog.DiscardHandler)
 
@@ -232,7 +232,7 @@ func startAlone(t testing.TB, cfg raftonce.Config) *raftonce.Node {
 			t.Error(err)
 		}
 	})
-	waitfor.True(t, "the node to lead", func() bool { return node.Raft().State() == raft.Leader || node.Err() != nil })
+	harness.WaitFor(t, "the node to lead", func() bool { return node.Raft().State() == raft.Leader || node.Err() != nil })
 
 	// Clients take their patience from the heartbeat. With a long one they do not
 	// reconnect, which would hide a fault in any other way of making progress.

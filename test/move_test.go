@@ -10,13 +10,13 @@ import (
 	"maps"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func awaitRecorded(t *testing.T, nodes map[string]*resident, peers map[string]string) {
 	t.Helper()
 	for id, r := range nodes {
-		waitfor.True(t, id+" to have the addresses in its log", func() bool { return maps.Equal(votersOf(r.Node), peers) })
+		harness.WaitFor(t, id+" to have the addresses in its log", func() bool { return maps.Equal(votersOf(r.Node), peers) })
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -43,7 +43,7 @@ func TestNewHolderOfANameFencesTheOldOneAndGetsItsCursor(t *testing.T) {
 	if successor.Session() <= old.Session() {
 		t.Errorf("session %d came after %d", successor.Session(), old.Session())
 	}
-	waitfor.Value(t, "the old holder to end", old.Done())
+	harness.Receive(t, "the old holder to end", old.Done())
 	wantCause(t, old.Err(), raftonce.ErrFenced)
 	wantOutcome(t, submitAt(t, old, "fenced", "never"), raftonce.ErrNotApplied, raftonce.ErrFenced)
 
@@ -61,7 +61,7 @@ func TestHolderThatWasAwayLearnsThatItWasFenced(t *testing.T) {
 	lost, reconnect := loseAck(c, "old")
 	pending, err := old.SubmitAsync(bounded(t), []byte("in doubt"), raftonce.WithCursor([]byte("1")))
 	must(t, err)
-	waitfor.Value(t, "the ack to be lost", lost)
+	harness.Receive(t, "the ack to be lost", lost)
 
 	cfg = c.ClientConfig("new")
 	cfg.Name = "producer"

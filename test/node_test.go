@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestPanicInApplyStopsTheNodeAndNamesTheEntry(t *testing.T) {
@@ -32,7 +32,7 @@ func TestPanicInApplyStopsTheNodeAndNamesTheEntry(t *testing.T) {
 
 	raw.send(batch(0, 1, "before", "poison", "after"))
 	raw.wantHangUp()
-	waitfor.Value(t, "the node to stop", node.Done())
+	harness.Receive(t, "the node to stop", node.Done())
 	for _, want := range []string{fmt.Sprintf("entry %d:", index.Load()), "a bug in the service"} {
 		if err := node.Err(); !strings.Contains(err.Error(), want) {
 			t.Errorf("the error %q does not mention %q", err, want)
@@ -51,7 +51,7 @@ func TestNodeStopsWhenItsRaftIsShutDown(t *testing.T) {
 	t.Parallel()
 	node := startAlone(t, raftonce.Config{Service: newList()})
 	must(t, node.Raft().Shutdown().Error())
-	waitfor.Value(t, "the node to stop", node.Done())
+	harness.Receive(t, "the node to stop", node.Done())
 	if err := node.Err(); !errors.Is(err, raft.ErrRaftShutdown) {
 		t.Fatalf("Err is %v", err)
 	}
@@ -98,7 +98,7 @@ func TestRaftsLogsReachTheLogger(t *testing.T) {
 	t.Parallel()
 	logs := new(transcript)
 	startAlone(t, raftonce.Config{ID: "n7", Service: newList(), Logger: slog.New(slog.NewTextHandler(logs, nil))})
-	waitfor.True(t, "raft's line", func() bool {
+	harness.WaitFor(t, "raft's line", func() bool {
 		return logs.hasLine("level=INFO", "entering leader state", "node=n7", "component=raft")
 	})
 }

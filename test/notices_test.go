@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -31,7 +31,7 @@ func TestServiceLearnsOnceThatASessionOpenedAndWhyItEnded(t *testing.T) {
 	closed := dial(t, node.Addr())
 	subscribe(t, closed)
 	must(t, closed.Close())
-	waitfor.True(t, "the session to end", func() bool { return node.Status().Sessions == 0 })
+	harness.WaitFor(t, "the session to end", func() bool { return node.Status().Sessions == 0 })
 
 	subscribe(t, dialAs(t, node, "name"))
 	dialAs(t, node, "name")

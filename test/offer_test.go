@@ -10,7 +10,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // tally is the state of a service that numbers its offers, and checks that
@@ -62,7 +62,7 @@ func (all *tallies) settled(t *testing.T, c *clustertest.Cluster) map[string][]t
 	must(t, c.CheckReplicas())
 	result := map[string][]tally{}
 	for _, id := range c.IDs() {
-		waitfor.True(t, "the last offers", func() bool { return c.Node(id).Status().Offers == 0 })
+		harness.WaitFor(t, "the last offers", func() bool { return c.Node(id).Status().Offers == 0 })
 		states, _ := all.byNode.Load(id)
 		must(t, c.Node(id).ReadStale(func() { result[id] = append(result[id], states.([]tally)...) }))
 	}
@@ -105,7 +105,7 @@ func TestNoAckOfAHeartbeatComesTwiceAfterTwoFailovers(t *testing.T) {
 		}
 		beats.awaitProgress()
 		lost, reconnect := loseAck(c, "client") // so that committed beats are sure to be sent again
-		waitfor.Value(t, "an ack", lost)
+		harness.Receive(t, "an ack", lost)
 		c.Kill("n1")
 		reconnect()
 		beats.awaitProgress()
@@ -162,7 +162,7 @@ func TestOffersThatWaitInASnapshotArriveOnceAfterAllNodesRestart(t *testing.T) {
 			must(t, client.Flush(bounded(t)))
 
 			for _, id := range c.IDs() {
-				waitfor.True(t, "the offers", func() bool {
+				harness.WaitFor(t, "the offers", func() bool {
 					status := c.Node(id).Status()
 					return status.Sessions == 1 && status.Offers == waiting
 				})

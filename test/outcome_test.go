@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestContextThatHasEndedAcceptsNothing(t *testing.T) {
@@ -55,7 +55,7 @@ func TestCallerWhoseContextEndsAfterAcceptanceCanWaitAgain(t *testing.T) {
 	next := accept(t, client, "next")
 	g.open()
 	wantReply(t, next, "2")
-	waitfor.Value(t, "the Pending to be done", unknown.Pending.Done())
+	harness.Receive(t, "the Pending to be done", unknown.Pending.Done())
 	// Once there is a result, it wins over a context that has ended.
 	for range 20 {
 		if reply, err := unknown.Pending.Wait(ended(t)); err != nil || string(reply) != "1" {
@@ -201,15 +201,23 @@ func TestANilPointerAsAnErrorIsNoError(t *testing.T) {
 	}
 }
 
+// The client holds its next batch back for a caller that it takes to be waiting.
 func TestACallerThatPanicsInWaitHoldsUpNobody(t *testing.T) {
 	t.Parallel()
-	client := dial(t, startAlone(t, raftonce.Config{Service: newList()}).Addr())
-	first := accept(t, client, "a")
+	g := newGate(t)
+	client := dial(t, startAlone(t, raftonce.Config{Service: g.list()}).Addr())
+	first := accept(t, client, "hold")
+	harness.Receive(t, "the service to block", g.reached) // so the command has no ack when Wait is called
 	func() {
-		defer func() { _ = recover() }()
+		defer func() {
+			if recover() == nil {
+				t.Error("Wait has not panicked")
+			}
+		}()
 		var none context.Context
 		_, _ = first.Wait(none)
 	}()
-	waitfor.Value(t, "the first ack", first.Done())
+	g.open()
+	harness.Receive(t, "the first ack", first.Done())
 	submit(t, client, "b", "2")
 }

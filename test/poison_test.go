@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // Neither message is in the entry that delivers it, so only the error can show it.
@@ -22,7 +22,7 @@ func TestPanicAtATimerOrAnOfferNamesTheMessageAndItsOrigin(t *testing.T) {
 		}}
 		node := startAlone(t, raftonce.Config{Service: raftonce.Group(fragile, newScript())})
 		_, _ = node.Apply(bounded(t), []byte(cmd)) // the node may stop before it answers
-		waitfor.Value(t, "the node to stop", node.Done())
+		harness.Receive(t, "the node to stop", node.Done())
 		wantMention(t, node.Err(), append(mentions, "stopped at entry", "boom")...)
 	}
 }

@@ -17,7 +17,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -105,7 +105,7 @@ func TestQueriesThatWaitTogetherShareAnEntry(t *testing.T) {
 	node := startAlone(t, raftonce.Config{Service: script{g.list()}, SessionTTL: time.Hour})
 	raw := rawOpen(t, node.Addr())
 	accept(t, dial(t, node.Addr()), "hold")
-	waitfor.Value(t, "the service to block", g.reached)
+	harness.Receive(t, "the service to block", g.reached)
 	before := node.Status().Applied
 	for n := range uint64(queries) {
 		raw.send(&wire.Query{Number: n + 1, Body: []byte("index")})

@@ -8,10 +8,8 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/raftonce/raftonce/internal/frame"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -35,7 +33,7 @@ func rawConnect(t testing.TB, addr string) *rawClient {
 // rawGreet sends first to the leader of addr's cluster, and returns its verdict.
 func rawGreet(t testing.TB, addr string, first wire.Message) (r *rawClient, verdict wire.Message) {
 	t.Helper()
-	waitfor.True(t, "a leader's verdict", func() bool {
+	harness.WaitFor(t, "a leader's verdict", func() bool {
 		r = rawConnect(t, addr)
 		r.send(first)
 		var err error
@@ -99,14 +97,14 @@ func batch(floor, first uint64, cmds ...string) *wire.Batch {
 
 func (r *rawClient) send(m wire.Message) {
 	r.t.Helper()
-	must(r.t, frame.Write(r.link, m))
+	must(r.t, r.link.WriteMessage(m))
 }
 
 func (r *rawClient) read() (wire.Message, error) {
 	if err := r.link.SetReadDeadline(time.Now().Add(patience)); err != nil {
 		return nil, err
 	}
-	return frame.Read(r.link, wire.MaxFrame)
+	return r.link.ReadMessage(wire.MaxFrame)
 }
 
 func (r *rawClient) next() wire.Message {
@@ -134,7 +132,7 @@ func outcomeOf(t testing.TB, encoded []byte) ([]byte, error) {
 	t.Helper()
 	reply, err := wire.DecodeReply(encoded)
 	must(t, err)
-	return outcome.Of(reply)
+	return reply.Result()
 }
 
 // wantHangUp checks that the node closes the connection with nothing more said.

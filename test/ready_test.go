@@ -11,7 +11,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // withoutTimeouts leaves a cluster no way to elect but the quick ones.
@@ -55,7 +55,7 @@ func TestFollowerThatIsFarBehindIsNotReady(t *testing.T) {
 	for range 1000 {
 		barriers = append(barriers, r.Barrier(patience))
 	}
-	waitfor.True(t, "the entries to commit", func() bool { return r.CommitIndex() >= limit+900 })
+	harness.WaitFor(t, "the entries to commit", func() bool { return r.CommitIndex() >= limit+900 })
 	for _, barrier := range barriers {
 		must(t, barrier.Error())
 	}
@@ -70,7 +70,7 @@ func TestFollowerThatIsFarBehindIsNotReady(t *testing.T) {
 	})
 	c.Restart(behind)
 	node := c.Node(behind)
-	waitfor.True(t, "the follower to apply a part", func() bool { return node.Raft().AppliedIndex() >= limit-50 })
+	harness.WaitFor(t, "the follower to apply a part", func() bool { return node.Raft().AppliedIndex() >= limit-50 })
 	wantMention(t, node.Ready(), "catching up")
 	close(release)
 	awaitReady(t, node)
@@ -101,7 +101,7 @@ func TestNodeThatStillReplaysIsNotReadyAndIsNotHandedTheLead(t *testing.T) {
 	slow.Store(&followers[0])
 	c.Restart(followers[0])
 	node := c.Node(followers[0])
-	waitfor.True(t, "raft to queue the log for the service", func() bool { return node.Raft().AppliedIndex() >= last })
+	harness.WaitFor(t, "raft to queue the log for the service", func() bool { return node.Raft().AppliedIndex() >= last })
 	wantMention(t, node.Ready(), "catching up")
 
 	c.Stop(leader)
@@ -140,7 +140,7 @@ func TestLeaderThatCannotAppendIsNotReadyAndStepsAside(t *testing.T) {
 		return pass
 	})
 	node.Raft().LeadershipTransfer()
-	waitfor.Value(t, "the transfer to begin", held)
+	harness.Receive(t, "the transfer to begin", held)
 	pending := accept(t, client, "x")
 	awaitNotReady(t, node, "has not appended")
 

@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // site is three nodes that keep their addresses and their directories when they stop.
@@ -93,7 +93,7 @@ func (s *site) dial() *raftonce.Client {
 
 func (s *site) awaitItems(id string, want ...string) {
 	s.t.Helper()
-	waitfor.True(s.t, id+" to be ready with "+strings.Join(want, ","), func() bool {
+	harness.WaitFor(s.t, id+" to be ready with "+strings.Join(want, ","), func() bool {
 		return s.nodes[id].Ready() == nil && slices.Equal(s.lists[id].all(), want)
 	})
 }
@@ -134,7 +134,7 @@ func TestRecoveredClusterNeverMixesWithOldMembers(t *testing.T) {
 	// Together these are a quorum of the old cluster.
 	s.start("b", "c")
 	for _, id := range []string{"b", "c"} {
-		waitfor.Value(t, "an old member to stop", s.nodes[id].Done())
+		harness.Receive(t, "an old member to stop", s.nodes[id].Done())
 		if err := s.nodes[id].Err(); !strings.Contains(err.Error(), "empty directory") || slices.Contains(s.lists[id].all(), "new") {
 			t.Fatalf("node %s stopped with the error %v, and has %q", id, err, s.lists[id].all())
 		}
@@ -157,7 +157,7 @@ func TestTwoClustersRecoveredFromOneDoNotBothGoOn(t *testing.T) {
 
 	s.start("a", "b")
 	var err error
-	waitfor.True(t, "one of them to stop", func() bool {
+	harness.WaitFor(t, "one of them to stop", func() bool {
 		err = errors.Join(s.nodes["a"].Err(), s.nodes["b"].Err())
 		return err != nil
 	})
@@ -168,10 +168,10 @@ func TestNewcomerLeavesTheOldClusterForTheRecoveredOne(t *testing.T) {
 	t.Parallel()
 	s := startSiteWithACommand(t)
 	s.stop("a", "b")
-	waitfor.True(t, "c to have no leader", func() bool { return s.nodes["c"].Status().Leader == "" })
+	harness.WaitFor(t, "c to have no leader", func() bool { return s.nodes["c"].Status().Leader == "" })
 	must(t, os.RemoveAll(s.config("b").Dir))
 	s.start("b")
-	waitfor.True(t, "b to hear of the old cluster", func() bool { return s.nodes["b"].Status().Cluster != "" })
+	harness.WaitFor(t, "b to hear of the old cluster", func() bool { return s.nodes["b"].Status().Cluster != "" })
 	must(t, raftonce.Recover(s.config("a"), nil))
 	s.start("a")
 	s.awaitItems("b", "kept")

@@ -6,9 +6,8 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 func TestClientThatReopensSendsNothingOfItsOldSessionAgain(t *testing.T) {
@@ -21,7 +20,7 @@ func TestClientThatReopensSendsNothingOfItsOldSessionAgain(t *testing.T) {
 
 	lost, reconnect := loseAck(c, "client")
 	applied := accept(t, client, "applied, with its ack lost")
-	waitfor.Value(t, "the ack to be lost", lost)
+	harness.Receive(t, "the ack to be lost", lost)
 	expireSessions(t, c.Node("n1"))
 	reconnect()
 
@@ -48,12 +47,12 @@ func TestClientThatReopensWaitsForRoomInTheTable(t *testing.T) {
 	logs := new(transcript)
 	client := dialWith(t, raftonce.ClientConfig{Addrs: []string{node.Addr()}, Reopen: true, Logger: slog.New(slog.NewTextHandler(logs, nil))})
 	squat := &wire.Entry{Step: 2 * patience, Records: []wire.Record{new(wire.Tick), &wire.Open{ID: [16]byte{1}}}}
-	must(t, node.Raft().Apply(wiretest.Entry(squat), patience).Error())
+	must(t, node.Raft().Apply(harness.Entry(squat), patience).Error())
 
 	if _, err := client.Submit(bounded(t), []byte("too late")); err == nil {
 		t.Fatal("a command applied in a session that had expired")
 	}
-	waitfor.True(t, "the warning", func() bool { return logs.hasLine("level=WARN", "opening a new one") })
+	harness.WaitFor(t, "the warning", func() bool { return logs.hasLine("level=WARN", "opening a new one") })
 	pending := accept(t, client, "waits")
 	_, err := pending.Wait(brief(t))
 	wantOutcome(t, err, raftonce.ErrUnknownOutcome)

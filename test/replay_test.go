@@ -14,9 +14,8 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -64,7 +63,7 @@ func TestConversationDeliveredAgainAfterItsSessionRunsNothing(t *testing.T) {
 			submit(t, client, "pay", "1")
 			conversation := latest.Load().all()
 			must(t, client.Close())
-			waitfor.True(t, "the session to end", func() bool { return c.node.Status().Sessions == 0 })
+			harness.WaitFor(t, "the session to end", func() bool { return c.node.Status().Sessions == 0 })
 
 			again := &rawClient{t: t, link: tcp.NewConn(connectStranger(t, c.node.Addr()))}
 			must(t, again.link.WriteFrames(conversation))
@@ -153,7 +152,7 @@ func TestNothingCountsBeforeARightConfirmAndARepeatIsHarmless(t *testing.T) {
 		raw.send(open)
 		var frames []byte
 		for _, m := range messages(as[*wire.Welcome](t, raw.next()).Epoch) {
-			frames = frame.Append(frames, m)
+			frames = tcp.AppendMessage(frames, m)
 		}
 		must(t, raw.link.WriteFrames(frames))
 		return raw

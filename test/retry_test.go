@@ -12,8 +12,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/frame"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -30,7 +29,7 @@ func TestLostAckIsOutcomeUnknownWhateverLaterAttemptsHear(t *testing.T) {
 		return pass
 	})
 	pending := accept(t, client, "committed")
-	waitfor.True(t, `several answers of "not leader"`, func() bool { return redirects.Load() >= 4 })
+	harness.WaitFor(t, `several answers of "not leader"`, func() bool { return redirects.Load() >= 4 })
 
 	_, err := pending.Wait(brief(t))
 	wantOutcome(t, err, raftonce.ErrUnknownOutcome, context.DeadlineExceeded)
@@ -63,7 +62,7 @@ func TestRetriedCompareAndSetDoesNotUndoALaterWrite(t *testing.T) {
 	first, second := c.Dial("first"), c.Dial("second")
 	lost, reconnect := loseAck(c, "first")
 	pending := accept(t, first, "a>b")
-	waitfor.Value(t, "the ack", lost)
+	harness.Receive(t, "the ack", lost)
 
 	submit(t, second, "b>a", "b")
 	reconnect()
@@ -84,7 +83,7 @@ func TestNodeThatOnlySawTheSnapshotAnswersARetryWithTheFirstReply(t *testing.T) 
 	})
 	lost, reconnect := loseAck(c, "client")
 	pending := accept(t, client, "compacted")
-	waitfor.Value(t, "the ack", lost)
+	harness.Receive(t, "the ack", lost)
 
 	must(t, c.CheckReplicas())
 	for _, id := range c.IDs(late) {
@@ -127,7 +126,7 @@ func TestFollowerWithAnotherConfigReplaysToTheSameState(t *testing.T) {
 	strict.Store(true)
 	c.Restart(follower)
 	wantEverywhere(t, c, cmds...)
-	waitfor.True(t, "the follower to have seen the copies", func() bool { return c.Node(follower).Status().Duplicates > 0 })
+	harness.WaitFor(t, "the follower to have seen the copies", func() bool { return c.Node(follower).Status().Duplicates > 0 })
 	if sessions := c.Node(follower).Status().Sessions; sessions != 2 {
 		t.Errorf("the follower has %d sessions; want 2", sessions)
 	}
@@ -149,7 +148,7 @@ func TestApplyThatBlocksForThreeTTLsRunsOnce(t *testing.T) {
 		return pass
 	})
 	pending := accept(t, client, "hold")
-	waitfor.Value(t, "the service to block", g.reached)
+	harness.Receive(t, "the service to block", g.reached)
 	elapse(3 * ttl)
 	if isClosed(pending.Done()) {
 		t.Fatal("the command was settled while it was still running")
@@ -177,11 +176,11 @@ func TestCopyOnASecondConnectionGetsNoAckBeforeTheCommit(t *testing.T) {
 	})
 
 	first.send(batch(0, 1, "uncommitted"))
-	waitfor.Value(t, "the leader to replicate the command", held)
+	harness.Receive(t, "the leader to replicate the command", held)
 	second.send(batch(0, 1, "uncommitted"))
 	first.wantHangUp()
 	must(t, second.link.SetReadDeadline(time.Now().Add(200*time.Millisecond)))
-	if m, err := frame.Read(second.link, wire.MaxFrame); !errors.Is(err, os.ErrDeadlineExceeded) {
+	if m, err := second.link.ReadMessage(wire.MaxFrame); !errors.Is(err, os.ErrDeadlineExceeded) {
 		t.Fatalf("before the commit, got %T and the error %v", m, err)
 	}
 

@@ -11,9 +11,8 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // script is a list that emits what its commands tell it to, and answers queries.
@@ -97,7 +96,7 @@ func (s script) arrivals(from fmt.Stringer) (msgs []string) {
 // wantArrivals waits for as many messages as it is given, and compares them.
 func (s script) wantArrivals(t testing.TB, from fmt.Stringer, want ...string) {
 	t.Helper()
-	waitfor.True(t, "messages to come back", func() bool { return len(s.arrivals(from)) >= len(want) })
+	harness.WaitFor(t, "messages to come back", func() bool { return len(s.arrivals(from)) >= len(want) })
 	if got := s.arrivals(from); !slices.Equal(got, want) {
 		t.Fatalf("from a %v came %q; want %q", from, got, want)
 	}
@@ -135,7 +134,7 @@ func wantAnswer(t testing.TB, client *raftonce.Client, query, want string) {
 }
 
 // entryAt is what a leader whose clock says wall would append.
-func entryAt(wall time.Time) []byte { return wiretest.Entry(&wire.Entry{Wall: wall.UnixNano()}) }
+func entryAt(wall time.Time) []byte { return harness.Entry(&wire.Entry{Wall: wall.UnixNano()}) }
 
 func setLogTime(t testing.TB, leader *raftonce.Node, to time.Time) {
 	t.Helper()
@@ -147,7 +146,7 @@ func setLogTime(t testing.TB, leader *raftonce.Node, to time.Time) {
 func expireSessions(t testing.TB, leader *raftonce.Node) {
 	t.Helper()
 	entry := &wire.Entry{Step: 2 * time.Hour, Records: []wire.Record{new(wire.Tick)}}
-	must(t, leader.Raft().Apply(wiretest.Entry(entry), patience).Error())
+	must(t, leader.Raft().Apply(harness.Entry(entry), patience).Error())
 }
 
 func dialAs(t testing.TB, node *raftonce.Node, name string) *raftonce.Client {

@@ -19,8 +19,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -147,7 +147,7 @@ func TestClusterRunsOnMutualTLSAndRotatesCertificatesWithoutARestart(t *testing.
 	peers = map[string]string{"n1": peers["n1"], "n2": peers["n2"], "n3": peers["n3"], "n4": listener.Addr().String()}
 	start("n4", listener, newcomer(raftonce.RolePeer, "n4"))
 	for id, service := range services {
-		waitfor.True(t, id+" to have every command", func() bool { return len(service.all()) == 3 })
+		harness.WaitFor(t, id+" to have every command", func() bool { return len(service.all()) == 3 })
 		must(t, nodes[id].Err())
 	}
 }

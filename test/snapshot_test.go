@@ -15,7 +15,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // heldList is a list whose next snapshot waits at a gate as it is written.
@@ -48,7 +48,7 @@ func holdSnapshot(t *testing.T, node *raftonce.Node, service *heldList) (*gate, 
 	g := newGate(t)
 	service.next.Store(g)
 	taking := node.Raft().Snapshot()
-	waitfor.Value(t, "the snapshot to begin", g.reached)
+	harness.Receive(t, "the snapshot to begin", g.reached)
 	return g, taking
 }
 
@@ -78,7 +78,7 @@ func TestOwnSnapshotThatEndsAfterANewerOneWasInstalledTakesNothingBack(t *testin
 	c.Snapshot(leader)
 	feed()
 	installed := c.Node(leader).Raft().Stats()["last_snapshot_index"]
-	waitfor.True(t, "the snapshot to be installed", func() bool { return node.Raft().Stats()["last_snapshot_index"] == installed })
+	harness.WaitFor(t, "the snapshot to be installed", func() bool { return node.Raft().Stats()["last_snapshot_index"] == installed })
 	g.open()
 	_ = own.Error() // it may fail, as it is of no use
 	if last := node.Raft().Stats()["last_snapshot_index"]; last != installed {
@@ -161,9 +161,9 @@ func TestLeaderThatIsDeposedDuringARestoreDoesNotRunOnWithIt(t *testing.T) {
 			heal()
 			submit(t, client, "d", "4")
 
-			waitfor.True(t, "it to stop", func() bool { return node.Err() != nil || len(service.all()) > 1 || node.Ready() == nil })
+			harness.WaitFor(t, "it to stop", func() bool { return node.Err() != nil || len(service.all()) > 1 || node.Ready() == nil })
 			wantItems(t, service, "a")
-			waitfor.Value(t, "it to stop", node.Done())
+			harness.Receive(t, "it to stop", node.Done())
 			wantMention(t, node.Err(), "Restore", "never committed", "move the directory aside")
 			c.Wipe(old)
 			c.Restart(old)
@@ -182,7 +182,7 @@ func TestBackupObeysItsContextWhileAnotherSnapshotRuns(t *testing.T) {
 	for range 2 {
 		result := make(chan error, 1)
 		go func() { result <- node.Backup(brief(t), io.Discard) }()
-		wantCause(t, waitfor.Value(t, "the backup to give up", result), context.DeadlineExceeded)
+		wantCause(t, harness.Receive(t, "the backup to give up", result), context.DeadlineExceeded)
 	}
 	g.open()
 	must(t, node.Backup(bounded(t), io.Discard))
@@ -199,7 +199,7 @@ func TestFrequentBackupsDoNotKeepTheLogFromBeingCut(t *testing.T) {
 			must(t, node.Backup(bounded(t), io.Discard))
 		}
 	}
-	waitfor.True(t, "the log to be cut", func() bool {
+	harness.WaitFor(t, "the log to be cut", func() bool {
 		first, _ := store.FirstIndex()
 		return (node.Raft().LastIndex()-first)*size < 2*budget
 	})
@@ -252,7 +252,7 @@ func TestAttachedServiceIsCompactedByBytes(t *testing.T) {
 	t.Parallel()
 	node, log := attachService(t, sink{})
 	exceedBudget(t, node)
-	waitfor.True(t, "the log to be cut", func() bool {
+	harness.WaitFor(t, "the log to be cut", func() bool {
 		first, _ := log.FirstIndex()
 		return first > 1 && hasUsualTrailingLogs(node)
 	})
@@ -269,10 +269,10 @@ func TestAttachedNodeClosesWhileItsProgramsOwnSnapshotRuns(t *testing.T) {
 	g, _ := holdSnapshot(t, node, &service.heldList)
 	defer g.open()
 	exceedBudget(t, node)
-	waitfor.True(t, "a snapshot to be due", func() bool { return !hasUsualTrailingLogs(node) })
+	harness.WaitFor(t, "a snapshot to be due", func() bool { return !hasUsualTrailingLogs(node) })
 	closed := make(chan error, 1)
 	go func() { closed <- node.Close() }()
-	if must(t, waitfor.Value(t, "Close", closed)); !hasUsualTrailingLogs(node) {
+	if must(t, harness.Receive(t, "Close", closed)); !hasUsualTrailingLogs(node) {
 		t.Error("the program's TrailingLogs was not put back")
 	}
 }

@@ -19,8 +19,8 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/storage"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -259,7 +259,7 @@ func TestLaterFormatAsksForALaterReleaseAndNotForAnEmptyDirectory(t *testing.T) 
 			node, err := raftonce.Start(raftonce.Config{ID: "a", Addr: "127.0.0.1:0", Dir: dir, Service: newList(), Logger: quiet})
 			if err == nil {
 				defer func() { _ = node.Close() }()
-				waitfor.Value(t, "the node to stop", node.Done())
+				harness.Receive(t, "the node to stop", node.Done())
 				err = node.Err()
 			}
 			wantMention(t, err, "unknown format version 99", "a later one")
@@ -317,7 +317,7 @@ func TestGivenStoresHoldEverythingAndTheDirectoryNothing(t *testing.T) {
 		client := dial(t, node.Addr())
 		submit(t, client, "in the snapshot", fmt.Sprint(2*run+1))
 		// The second run has another port, which raft may be busy recording.
-		waitfor.True(t, "a snapshot", func() bool { return node.Raft().Snapshot().Error() == nil })
+		harness.WaitFor(t, "a snapshot", func() bool { return node.Raft().Snapshot().Error() == nil })
 		submit(t, client, "in the log", fmt.Sprint(2*run+2))
 		must(t, errors.Join(client.Close(), node.Close()))
 	}
@@ -337,7 +337,7 @@ func TestFullLogStopsTheNodeAndLosesNoAckedCommand(t *testing.T) {
 
 	store.logFull.Store(true)
 	pending := accept(t, client, "unlucky")
-	waitfor.Value(t, "the node to stop", node.Done())
+	harness.Receive(t, "the node to stop", node.Done())
 	wantDiskFull(t, node.Err(), dir)
 	if isClosed(pending.Done()) {
 		t.Fatal("a command that is on no disk was settled")
@@ -359,7 +359,7 @@ func TestFullStableStoreIsAnErrorAndNoPanic(t *testing.T) {
 		store.stableFull.Store(true)
 		node, err := raftonce.Start(store.config(dir, newList()))
 		if err == nil {
-			waitfor.Value(t, "the node to stop", node.Done())
+			harness.Receive(t, "the node to stop", node.Done())
 			err = node.Err()
 		}
 		wantDiskFull(t, err, dir)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestTimersFireByTimeAndThenInTheOrderSet(t *testing.T) {
@@ -72,7 +72,7 @@ func TestTimersArePunctualByALogTimeThatIsAheadOfTheWallClock(t *testing.T) {
 	setLogTime(t, node, time.Now().Add(24*time.Hour))
 	_, err := node.Apply(bounded(t), []byte("start"))
 	must(t, err)
-	waitfor.Value(t, "the chain of timers to end", finished)
+	harness.Receive(t, "the chain of timers to end", finished)
 	if early.Load() {
 		t.Error("a timer fired before Now had reached it")
 	}
@@ -94,7 +94,7 @@ func TestTimerThatReschedulesItselfForNowDoesNotStopTheCluster(t *testing.T) {
 	node := startAlone(t, raftonce.Config{Service: service})
 	client := dial(t, node.Addr())
 	perform(t, client, "spin", "set")
-	waitfor.True(t, "both timers to fire", func() bool { return service.applyCalls() > 20 && slices.Contains(service.all(), "other") })
+	harness.WaitFor(t, "both timers to fire", func() bool { return service.applyCalls() > 20 && slices.Contains(service.all(), "other") })
 
 	submit(t, dial(t, node.Addr()), "stop", "true")
 	if timers := node.Status().Timers; timers != 0 {
@@ -150,7 +150,7 @@ func TestNodeThatLearnedOfATimerBySnapshotFiresItOnceWhenItLeads(t *testing.T) {
 // setLogTimeOf is setLogTime for a cluster whose leader may change.
 func setLogTimeOf(t *testing.T, c *clustertest.Cluster, to time.Time) {
 	t.Helper()
-	waitfor.True(t, "a leader to take the entry", func() bool {
+	harness.WaitFor(t, "a leader to take the entry", func() bool {
 		return c.Node(c.Leader()).Raft().Apply(entryAt(to), patience).Error() == nil
 	})
 }
@@ -189,7 +189,7 @@ func TestTimerWhoseEntryFailedFiresOnceWhenTheSameNodeLeadsAgain(t *testing.T) {
 				return clustertest.Fate{Drop: (vote || preVote) && rpc.From != victim && !overwritten}
 			})
 			c.Partition(victim)
-			waitfor.True(t, "the leader to step down", func() bool { return c.Node(victim).Raft().State() != raft.Leader })
+			harness.WaitFor(t, "the leader to step down", func() bool { return c.Node(victim).Raft().State() != raft.Leader })
 			if overwritten {
 				scriptOf(c, c.Leader()).wantArrivals(t, raftonce.FromTimer, "rang")
 			}
@@ -233,7 +233,7 @@ func TestCommandsGetThroughAndTheLeaderStaysWhile100000TimersFallDue(t *testing.
 	term := leader.Status().Term
 
 	perform(t, c.Dial("setter"), "set")
-	waitfor.True(t, "the timers to fire", func() bool { return leader.Status().Timers == 0 })
+	harness.WaitFor(t, "the timers to fire", func() bool { return leader.Status().Timers == 0 })
 	commands.awaitProgress()
 	commands.end()
 
@@ -267,7 +267,7 @@ func TestAnIdleLeaderTicksAgainForATimerInARestoredSnapshot(t *testing.T) {
 	defer func() { _ = snapshot.Close() }()
 
 	idle := startAlone(t, raftonce.Config{Service: newScript()})
-	waitfor.True(t, "the other node to be ready", func() bool { return idle.Ready() == nil })
+	harness.WaitFor(t, "the other node to be ready", func() bool { return idle.Ready() == nil })
 	must(t, idle.Raft().Restore(meta, snapshot, patience))
-	waitfor.True(t, "the leader to go on from the snapshot", func() bool { return idle.Status().Applied > meta.Index })
+	harness.WaitFor(t, "the leader to go on from the snapshot", func() bool { return idle.Status().Applied > meta.Index })
 }

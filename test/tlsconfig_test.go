@@ -13,8 +13,8 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/admin"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // impostor returns a config that shows a certificate of another authority, whatever
@@ -149,7 +149,7 @@ func foundWith(t *testing.T, first, second *tls.Config) *raftonce.Node {
 
 func wantNoClusterWithAStranger(t *testing.T, node *raftonce.Node) {
 	t.Helper()
-	waitfor.True(t, "n1 to ask its peer", func() bool { return node.Status().Cluster != "" || mentions(node.Ready(), "n2") })
+	harness.WaitFor(t, "n1 to ask its peer", func() bool { return node.Status().Cluster != "" || mentions(node.Ready(), "n2") })
 	if cluster := node.Status().Cluster; cluster != "" {
 		t.Fatalf("it has founded cluster %s with a stranger", cluster)
 	}

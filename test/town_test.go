@@ -16,7 +16,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // town runs nodes one by one, for tests of what the kit keeps fixed: who starts
@@ -203,14 +203,14 @@ func (w *town) startAll(prefix string, peers map[string]string) map[string]*resi
 
 func awaitReady(t *testing.T, node *raftonce.Node) {
 	t.Helper()
-	waitfor.True(t, node.Status().ID+" to be ready", func() bool { return node.Ready() == nil || node.Err() != nil })
+	harness.WaitFor(t, node.Status().ID+" to be ready", func() bool { return node.Ready() == nil || node.Err() != nil })
 	must(t, node.Err())
 }
 
 // awaitNotReady waits until Ready gives a reason with all these parts.
 func awaitNotReady(t *testing.T, node *raftonce.Node, parts ...string) {
 	t.Helper()
-	waitfor.True(t, fmt.Sprintf("%s not to be ready, because of %q", node.Status().ID, parts), func() bool {
+	harness.WaitFor(t, fmt.Sprintf("%s not to be ready, because of %q", node.Status().ID, parts), func() bool {
 		err := node.Ready()
 		return err != nil && !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(err.Error(), part) })
 	})
@@ -218,7 +218,7 @@ func awaitNotReady(t *testing.T, node *raftonce.Node, parts ...string) {
 
 func awaitItems(t *testing.T, l *list, want ...string) {
 	t.Helper()
-	waitfor.True(t, "a replica to catch up", func() bool { return len(l.all()) >= len(want) })
+	harness.WaitFor(t, "a replica to catch up", func() bool { return len(l.all()) >= len(want) })
 	wantItems(t, l, want...)
 }
 
@@ -255,5 +255,5 @@ func (l *townLog) String() string {
 
 func (l *townLog) await(t *testing.T, part string) {
 	t.Helper()
-	waitfor.True(t, fmt.Sprintf("the log to say %q", part), func() bool { return strings.Contains(l.String(), part) })
+	harness.WaitFor(t, fmt.Sprintf("the log to say %q", part), func() bool { return strings.Contains(l.String(), part) })
 }

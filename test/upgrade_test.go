@@ -7,7 +7,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // releases says which version each node runs from its next start. The default is 1.
@@ -34,7 +34,7 @@ func (r *releases) deploy(c *clustertest.Cluster, id string, version uint64) {
 
 func awaitVersion(t *testing.T, client *raftonce.Client, want string) {
 	t.Helper()
-	waitfor.True(t, "the service to see "+want, func() bool {
+	harness.WaitFor(t, "the service to see "+want, func() bool {
 		reply, err := client.Submit(bounded(t), []byte("probe"))
 		must(t, err)
 		return string(reply) == want
@@ -82,7 +82,7 @@ func TestNodeThatIsRolledBackPastTheClustersVersionStops(t *testing.T) {
 	r.deploy(c, "n3", 1)
 	old := c.Node("n3")
 	c.Heal()
-	waitfor.Value(t, "the old node to stop", old.Done())
+	harness.Receive(t, "the old node to stop", old.Done())
 	wantMention(t, old.Err(), "service version 2", "Config.ServiceVersion is 1")
 	submit(t, client, "x", "v2")
 

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -96,18 +97,23 @@ func TestCopyOfACommandWhoseReplyWasCollectedIsIgnored(t *testing.T) {
 func TestNumberOutsideTheWindowClosesTheConnectionAndSparesTheSession(t *testing.T) {
 	t.Parallel()
 	service := newList()
-	node := startAlone(t, raftonce.Config{Service: service})
+	// With this TTL, no expiry can pass for the hang-up.
+	node := startAlone(t, raftonce.Config{Service: service, SessionTTL: time.Hour, Limits: raftonce.Limits{WindowCommands: 4}})
 	raw := rawOpen(t, node.Addr())
+	raw.send(batch(0, 1, "a", "b"))
+	raw.wantAcks(1, "1", "2")
 
-	// Cut to 32 bits, the third would be the next number.
-	for _, number := range []uint64{0, 2, 1<<32 + 1, 1 << 62, 1<<64 - 1} {
-		raw.send(batch(0, number, "astray"))
+	// The next number is 3, and the window ends at 5. Cut to 32 bits, 1<<32+3 would be the next.
+	for _, number := range []uint64{0, 4, 6, 1<<32 + 3, 1 << 62, 1<<64 - 1} {
+		raw.send(batch(1, number, "astray"))
 		raw.wantHangUp()
-		raw = raw.resume(node.Addr(), 0)
+		raw = raw.resume(node.Addr(), 1)
+		raw.send(batch(1, 2, "b"))
+		raw.wantAcks(2, "2") // the stored reply is still there
 	}
-	raw.send(batch(0, 1, "a"))
-	raw.wantAcks(1, "1")
-	wantItems(t, service, "a")
+	raw.send(batch(2, 3, "c"))
+	raw.wantAcks(3, "3")
+	wantItems(t, service, "a", "b", "c")
 }
 
 // fastForward closes the node, and moves every session's floor in its snapshot.

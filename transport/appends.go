@@ -3,22 +3,22 @@ package transport
 import (
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 // base is raft's snapshot, as it was when the first request of a term came. Any later
 // one is of what that term's leader has sent.
 type base struct {
 	term     uint64
-	snapshot position.Position
+	snapshot raftapi.Position
 	// refutedBy, if not 0, is an index by which that leader's log has left the snapshot out.
 	// Until that is committed, this node may yet be elected, and commit its own.
 	refutedBy uint64
 }
 
-func (g *Guard) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
-	r, through := g.node.Load(), position.Through(req)
-	heartbeat := through == position.Position{}
+func (g *relay) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
+	r, through := g.node.Load(), raftapi.Through(req)
+	heartbeat := through == raftapi.Position{}
 	own := *req // an in-memory transport hands over the sender's very request
 	defer g.reportRefuted(req.Term, req.LeaderCommitIndex)
 	if r != nil && !heartbeat {
@@ -28,12 +28,12 @@ func (g *Guard) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
 			return
 		}
 		if req.LeaderCommitIndex > 0 && req.Term >= r.CurrentTerm() {
-			g.horizon.Is(req.LeaderCommitIndex)
+			g.commit.Is(req.LeaderCommitIndex)
 		}
 		g.skipCovered(r, &own)
 		through.Index = max(through.Index, r.AppliedIndex())
 	}
-	g.horizon.AtLeast(req.LeaderCommitIndex)
+	g.commit.AtLeast(req.LeaderCommitIndex)
 	// Raft would commit to the end of its own log, whose tail may be an earlier leader's.
 	own.LeaderCommitIndex = min(req.LeaderCommitIndex, through.Index)
 	rpc.Command = &own
@@ -46,12 +46,12 @@ func (g *Guard) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
 //
 // A snapshot holds committed entries, which every leader that raft will listen to has too;
 // unless it is from a Restore, which refutes has looked for.
-func (g *Guard) skipCovered(r *raft.Raft, req *raft.AppendEntriesRequest) {
+func (g *relay) skipCovered(r *raft.Raft, req *raft.AppendEntriesRequest) {
 	// Nearly every request goes on from the end of the log, and the snapshot's place is dear to read.
 	if req.PrevLogEntry >= r.LastIndex() && req.PrevLogEntry > g.base.snapshot.Index {
 		return
 	}
-	snapshot := position.Snapshot(r)
+	snapshot := raftapi.SnapshotPosition(r)
 	if req.PrevLogEntry > snapshot.Index || snapshot.ContradictedBy(req) || g.holdsStale(r, snapshot, heartbeatOf(req)) {
 		return
 	}
@@ -63,7 +63,7 @@ func (g *Guard) skipCovered(r *raft.Raft, req *raft.AppendEntriesRequest) {
 
 // refutes reports whether the leader's log shows that this node's snapshot never
 // committed. Raft's Restore puts its snapshot in place before any other node has it.
-func (g *Guard) refutes(r *raft.Raft, req *raft.AppendEntriesRequest) (bool, error) {
+func (g *relay) refutes(r *raft.Raft, req *raft.AppendEntriesRequest) (bool, error) {
 	if req.Term != g.base.term {
 		term, err := g.fence(heartbeatOf(req))
 		if err != nil || term != req.Term {
@@ -72,21 +72,21 @@ func (g *Guard) refutes(r *raft.Raft, req *raft.AppendEntriesRequest) (bool, err
 		g.rebase(r, term)
 	}
 	if g.base.refutedBy == 0 && g.base.snapshot.ContradictedBy(req) {
-		g.base.refutedBy = position.Through(req).Index
+		g.base.refutedBy = raftapi.Through(req).Index
 	}
 	return g.base.refutedBy != 0, nil
 }
 
 // rebase must follow a fence.
-func (g *Guard) rebase(r *raft.Raft, term uint64) {
-	if snapshot := position.Snapshot(r); term != g.base.term || snapshot != g.base.snapshot {
+func (g *relay) rebase(r *raft.Raft, term uint64) {
+	if snapshot := raftapi.SnapshotPosition(r); term != g.base.term || snapshot != g.base.snapshot {
 		g.base = base{term: term, snapshot: snapshot}
 	}
 }
 
-func (g *Guard) reportRefuted(term, committed uint64) {
+func (g *relay) reportRefuted(term, committed uint64) {
 	if term == g.base.term && g.base.refutedBy != 0 && committed >= g.base.refutedBy {
-		g.horizon.Refute()
+		g.commit.Refute()
 	}
 }
 

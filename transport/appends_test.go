@@ -5,7 +5,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // A new leader sends such a request if it looked at its log before its first
@@ -16,7 +16,7 @@ func TestAFollowerCommitsNoFurtherThanARequestVouchesFor(t *testing.T) {
 	common, term := c.a.LastIndex(), c.a.CurrentTerm()
 	c.set(isolate(c.a.id))
 	c.a.Apply(entry(c.command(1, "never-committed")), patience)
-	waitfor.True(t, "a to have a tail", func() bool { return c.a.LastIndex() > common })
+	harness.WaitFor(t, "a to have a tail", func() bool { return c.a.LastIndex() > common })
 	c.elect(c.b)
 	c.submit(c.b, 1, "elected")
 

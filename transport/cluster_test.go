@@ -18,10 +18,9 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/replica"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 	"github.com/raftonce/raftonce/transport"
 )
 
@@ -166,7 +165,7 @@ func (c *cluster) wait(f raft.Future) error {
 	c.t.Helper()
 	done := make(chan error, 1)
 	go func() { done <- f.Error() }()
-	return waitfor.Value(c.t, "raft", done)
+	return harness.Receive(c.t, "raft", done)
 }
 
 func (n *node) header() raft.RPCHeader {
@@ -176,7 +175,7 @@ func (n *node) header() raft.RPCHeader {
 func (c *cluster) elect(n *node) {
 	c.t.Helper()
 	check(c.t, n.TimeoutNow(n.id, n.LocalAddr(), &raft.TimeoutNowRequest{RPCHeader: n.header()}, new(raft.TimeoutNowResponse)))
-	waitfor.True(c.t, string(n.id)+" to lead", func() bool { return n.State() == raft.Leader })
+	harness.WaitFor(c.t, string(n.id)+" to lead", func() bool { return n.State() == raft.Leader })
 }
 
 // found makes a the leader, and opens a session on every node.
@@ -188,7 +187,7 @@ func (c *cluster) found() {
 }
 
 func entry(records ...wire.Record) []byte {
-	return wiretest.Entry(&wire.Entry{Records: records})
+	return harness.Entry(&wire.Entry{Records: records})
 }
 
 func (c *cluster) commit(leader *node, records ...wire.Record) *replica.Result {
@@ -217,7 +216,7 @@ func (c *cluster) submit(leader *node, seq uint64, cmd string) []byte {
 func (c *cluster) catchUp(leader *node, followers ...*node) {
 	c.t.Helper()
 	for _, n := range followers {
-		waitfor.True(c.t, string(n.id)+" to catch up", func() bool { return n.machine.Progress().Index == leader.machine.Progress().Index })
+		harness.WaitFor(c.t, string(n.id)+" to catch up", func() bool { return n.machine.Progress().Index == leader.machine.Progress().Index })
 	}
 }
 

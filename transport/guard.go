@@ -6,13 +6,11 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/bell"
 	"github.com/raftonce/raftonce/internal/health"
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/queue"
 )
 
 // Guard is a raft.Transport that stands between hashicorp/raft and another
@@ -49,29 +47,25 @@ type Guard struct {
 	*guarded // the outgoing methods are called on a copy of the Guard
 }
 
+// guarded is the state of a Guard.
 type guarded struct {
 	node     atomic.Pointer[raft.Raft]
-	watched  bell.Bell
+	watched  queue.Bell
 	requests chan raft.RPC // unbuffered, so that raft has taken whatever was sent
 	once     sync.Once
 	closed   chan struct{}
 	running  sync.WaitGroup
 
-	horizon health.Horizon
-	taken   taken
-	pause   atomic.Int64 // that a snapshot may make, as a time.Duration
-
-	// These are the relay's own.
-	base  base
-	sound position.Position // a snapshot that is known not to end on a stale entry
+	commit health.KnownCommit
+	taken  taken
 }
 
 // NewGuard guards inner. If inner does not implement raft.WithPreVote, as
 // raft's own transports do, set PreVoteDisabled in raft's Config. Shutting raft
 // down closes the guard, and inner with it.
 func NewGuard(inner raft.Transport) *Guard {
-	g := &Guard{Transport: inner, guarded: &guarded{watched: bell.New(), requests: make(chan raft.RPC), closed: make(chan struct{})}}
-	g.running.Go(g.relay)
+	g := &Guard{Transport: inner, guarded: &guarded{watched: queue.NewBell(), requests: make(chan raft.RPC), closed: make(chan struct{})}}
+	g.running.Go(func() { (&relay{guarded: g.guarded}).run(inner.Consumer()) })
 	return g
 }
 
@@ -80,7 +74,7 @@ func NewGuard(inner raft.Transport) *Guard {
 // answered with an error, and votes and Restores are not checked.
 func (g *Guard) Watch(r *raft.Raft) {
 	g.node.Store(r)
-	g.horizon.Publish(r)
+	g.commit.Publish(r)
 	g.watched.Ring()
 }
 
@@ -106,84 +100,11 @@ func (g *Guard) RequestPreVote(id raft.ServerID, target raft.ServerAddress,
 func (g *Guard) Close() (err error) {
 	g.once.Do(func() {
 		close(g.closed)
-		g.horizon.Withdraw(g.node.Load())
+		g.commit.Withdraw(g.node.Load())
 		if inner, ok := g.Transport.(raft.WithClose); ok {
 			err = inner.Close()
 		}
 	})
 	g.running.Wait()
 	return err
-}
-
-func (g *Guard) relay() {
-	awaitWatch := sync.OnceFunc(g.awaitWatch)
-	for inner := g.Transport.Consumer(); ; {
-		select {
-		case <-g.closed:
-			return
-		case rpc := <-inner:
-			awaitWatch()
-			switch req := rpc.Command.(type) {
-			case *raft.AppendEntriesRequest:
-				g.judgeAppend(rpc, req)
-			case *raft.InstallSnapshotRequest:
-				g.judgeSnapshot(g.detach(rpc, req.Size), req)
-			case *raft.RequestVoteRequest:
-				g.judgeVote(rpc, req)
-			case *raft.RequestPreVoteRequest:
-				g.judgePreVote(rpc, req)
-			default:
-				g.pass(rpc)
-			}
-		}
-	}
-}
-
-// awaitWatch holds back a request that has come while raft starts, which is just when a
-// vote may be torn. A program that never calls Watch must still get its requests.
-func (g *Guard) awaitWatch() {
-	if g.node.Load() != nil {
-		return
-	}
-	// Raft refuses this unread, once NewRaft is all but done.
-	g.ask(&raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax + 1}})
-	select {
-	case <-g.watched:
-	case <-time.After(time.Second):
-	case <-g.closed:
-	}
-}
-
-func (g *Guard) pass(rpc raft.RPC) {
-	select {
-	case g.requests <- rpc:
-	case <-g.closed:
-	}
-}
-
-// ask passes a request on, and waits for raft's answer.
-func (g *Guard) ask(req raft.WithRPCHeader) raft.RPCResponse {
-	return g.await(raft.RPC{Command: req})
-}
-
-func (g *Guard) await(rpc raft.RPC) raft.RPCResponse {
-	answer := make(chan raft.RPCResponse, 1)
-	rpc.RespChan = answer
-	g.pass(rpc)
-	select {
-	case a := <-answer:
-		return a
-	case <-g.closed:
-		return raft.RPCResponse{Error: raft.ErrTransportShutdown}
-	}
-}
-
-// fence waits until raft has finished every earlier request, and returns raft's term. It
-// does so with a heartbeat in a leader's name, which also brings raft up to that one's term.
-func (g *Guard) fence(heartbeat raft.AppendEntriesRequest) (term uint64, err error) {
-	a := g.ask(&heartbeat)
-	if a.Error != nil {
-		return 0, a.Error
-	}
-	return a.Response.(*raft.AppendEntriesResponse).Term, nil
 }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // deposeByHeartbeat has a learn of its successor from a heartbeat, and then
@@ -63,11 +63,11 @@ func shipSnapshot(c *cluster) (shipment, []byte) {
 	reply := c.submit(c.a, 1, "one")
 	c.catchUp(c.a, c.b)
 	check(c.t, c.wait(c.a.Snapshot()))
-	return waitfor.Value(c.t, "the leader to send a snapshot", c.a.shipped), reply
+	return harness.Receive(c.t, "the leader to send a snapshot", c.a.shipped), reply
 }
 
 func awaitInstall(c *cluster, s shipment) {
-	waitfor.True(c.t, "the snapshot to be installed", func() bool { return c.c.AppliedIndex() >= s.request.LastLogIndex })
+	harness.WaitFor(c.t, "the snapshot to be installed", func() bool { return c.c.AppliedIndex() >= s.request.LastLogIndex })
 }
 
 // expectFollowerGoesOn checks that c installed one snapshot, keeps up, and can
@@ -99,13 +99,13 @@ func TestASnapshotSentAgainDuringItsInstallIsInstalledOnce(t *testing.T) {
 	finishInstall := sync.OnceFunc(c.c.service.restoring.Unlock)
 	defer finishInstall()
 	snapshot, reply := shipSnapshot(c)
-	waitfor.True(t, "the install to start", func() bool { _, restores := c.c.service.state(); return restores == 1 })
+	harness.WaitFor(t, "the install to start", func() bool { _, restores := c.c.service.state(); return restores == 1 })
 
 	answered := make(chan error, 1)
 	go func() { answered <- c.a.resend(snapshot, c.c) }()
-	waitfor.True(t, "the guard to have the copy", func() bool { return c.c.snapshots.Load() == 2 })
+	harness.WaitFor(t, "the guard to have the copy", func() bool { return c.c.snapshots.Load() == 2 })
 	finishInstall()
-	check(t, waitfor.Value(t, "the answer to the copy", answered))
+	check(t, harness.Receive(t, "the answer to the copy", answered))
 	c.expectState(c.c, 1, "one")
 	expectFollowerGoesOn(c, c.a, reply)
 }
@@ -197,11 +197,11 @@ func TestACutOffNodeAsksBeforeItRaisesItsTerm(t *testing.T) {
 			return true
 		},
 	})
-	waitfor.True(t, "a to stand three times", func() bool { return preVotes.Load()+votes.Load() >= 6 })
+	harness.WaitFor(t, "a to stand three times", func() bool { return preVotes.Load()+votes.Load() >= 6 })
 	if votes.Load() > 0 || c.a.CurrentTerm() != c.b.CurrentTerm() {
 		t.Fatalf("a asked for %d votes, and is in term %d; b is in %d", votes.Load(), c.a.CurrentTerm(), c.b.CurrentTerm())
 	}
 	term := c.a.CurrentTerm()
 	c.set(dropNone)
-	waitfor.True(t, "a to win a pre-vote", func() bool { return c.a.CurrentTerm() > term })
+	harness.WaitFor(t, "a to win a pre-vote", func() bool { return c.a.CurrentTerm() > term })
 }

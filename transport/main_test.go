@@ -5,10 +5,10 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
-const patience = waitfor.Patience
+const patience = harness.Patience
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func (c *cluster) attach(n *node) *raftonce.Node {
@@ -20,7 +20,7 @@ func (c *cluster) attach(n *node) *raftonce.Node {
 
 func (c *cluster) awaitNotReady(attached *raftonce.Node, reason string) {
 	c.t.Helper()
-	waitfor.True(c.t, "Ready to say: "+reason, func() bool {
+	harness.WaitFor(c.t, "Ready to say: "+reason, func() bool {
 		err := attached.Ready()
 		return err != nil && strings.Contains(err.Error(), reason)
 	})
@@ -50,7 +50,7 @@ func beginRestore(t *testing.T, ahead uint64) (c *cluster, restored <-chan error
 	meta.Index += ahead
 	before, result := c.a.LastIndex(), make(chan error, 1)
 	go func() { result <- c.a.Restore(meta, content, patience) }()
-	waitfor.True(t, "a to restore", func() bool { return c.a.LastIndex() > max(before, meta.Index)+1 })
+	harness.WaitFor(t, "a to restore", func() bool { return c.a.LastIndex() > max(before, meta.Index)+1 })
 	return c, result
 }
 
@@ -67,7 +67,7 @@ func loseRestore(t *testing.T, ahead uint64) (c *cluster, restored <-chan error)
 func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToALaterSnapshot(t *testing.T) {
 	c, restored := loseRestore(t, 0)
 	c.set(dropNone)
-	if waitfor.Value(t, "Restore to return", restored) == nil {
+	if harness.Receive(t, "Restore to return", restored) == nil {
 		t.Fatal("the Restore has committed")
 	}
 	attached := c.attach(c.a)
@@ -76,7 +76,7 @@ func TestARestoreThatNeverCommittedIsNotBuiltOnAndGivesWayToALaterSnapshot(t *te
 	c.expectState(c.a, 1, "one")
 
 	check(t, c.wait(c.b.Snapshot()))
-	waitfor.True(t, "a to be ready", func() bool { return attached.Ready() == nil })
+	harness.WaitFor(t, "a to be ready", func() bool { return attached.Ready() == nil })
 	c.expectState(c.a, 2, "one", "two", "three", "four", "five")
 }
 
@@ -95,11 +95,11 @@ func commitRestoreLate(t *testing.T, cutsLog bool) {
 		return from == c.a.id || (appends && to == c.c.id)
 	})
 	c.elect(c.b)
-	if waitfor.Value(t, "Restore to return", restored) == nil {
+	if harness.Receive(t, "Restore to return", restored) == nil {
 		t.Fatal("the Restore has committed")
 	}
 	if cutsLog {
-		wantNeverCommitted(t, c.b.resend(waitfor.Value(t, "a snapshot", c.b.shipped), c.a))
+		wantNeverCommitted(t, c.b.resend(harness.Receive(t, "a snapshot", c.b.shipped), c.a))
 	}
 	c.set(isolate(c.b.id))
 	attached := c.attach(c.a)
@@ -120,7 +120,7 @@ func TestNoEarlierSnapshotIsPutOverARestoreThatNeverCommitted(t *testing.T) {
 	c, _ := loseRestore(t, 1000)
 	check(t, c.wait(c.b.Snapshot()))
 	c.set(dropNone)
-	snapshot := waitfor.Value(t, "a snapshot", c.b.shipped)
+	snapshot := harness.Receive(t, "a snapshot", c.b.shipped)
 	wantNeverCommitted(t, c.b.resend(snapshot, c.a))
 	c.awaitNotReady(c.attach(c.a), "a Restore that never committed")
 	c.expectState(c.a, 1, "one")
@@ -130,7 +130,7 @@ func TestAnAttachedFollowerIsNotReadyWhileItRestores(t *testing.T) {
 	c := startCluster(t, options{})
 	c.found()
 	attached := c.attach(c.c)
-	waitfor.True(t, "c to be ready", func() bool { return attached.Ready() == nil })
+	harness.WaitFor(t, "c to be ready", func() bool { return attached.Ready() == nil })
 	c.set(isolate(c.c.id))
 	c.submit(c.a, 1, "one")
 	c.submit(c.a, 2, "two")
@@ -142,6 +142,6 @@ func TestAnAttachedFollowerIsNotReadyWhileItRestores(t *testing.T) {
 		c.set(dropNone)
 		c.awaitNotReady(attached, "restores a snapshot")
 	}()
-	waitfor.True(t, "c to be ready again", func() bool { return attached.Ready() == nil })
+	harness.WaitFor(t, "c to be ready again", func() bool { return attached.Ready() == nil })
 	c.expectState(c.c, 1, "one", "two")
 }

@@ -2,12 +2,10 @@ package transport
 
 import (
 	"errors"
-	"io"
-	"time"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 var (
@@ -15,21 +13,9 @@ var (
 	errRefuted   = errors.New("raftonce: this node's state is from a Restore that never committed, and only a snapshot of a later entry can replace it")
 )
 
-// InstallSnapshot sends a snapshot. If that is from a Restore which is still under way on
-// this node, it returns when that ends: until then, raft would only send it again.
-func (g Guard) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
-	req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, content io.Reader,
-) error {
-	err := g.Transport.InstallSnapshot(id, target, req, resp, content)
-	for r := g.node.Load(); err == nil && resp.Success && r != nil && r.State() == raft.Leader && r.AppliedIndex() < req.LastLogIndex; {
-		time.Sleep(10 * time.Millisecond) // raft gives no signal
-	}
-	return err
-}
-
 // judgeSnapshot answers for raft if the node has all that the snapshot holds. Among the
 // requests that the fence waits for may be the first copy of this one.
-func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
+func (g *relay) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 	heartbeat := raft.AppendEntriesRequest{RPCHeader: req.RPCHeader, Term: req.Term, Leader: req.Leader} //nolint:staticcheck // Older senders have no Addr.
 	term, err := g.fence(heartbeat)
 	r := g.node.Load()
@@ -42,12 +28,12 @@ func (g *Guard) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 	}
 	if err == nil {
 		// Raft's store and log would go on from the Restore, if an earlier snapshot were put over it.
-		offered := position.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
+		offered := raftapi.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
 		if g.rebase(r, term); offered.Contradicts(g.base.snapshot) {
 			g.base.refutedBy = offered.Index
 		} else if offered.Index > r.AppliedIndex() {
 			g.base.term = 0 // so that the next request finds what came of it
-			g.horizon.Lost()
+			g.commit.Lost()
 			g.pass(rpc)
 			return
 		} else if offered == g.base.snapshot && g.holdsStale(r, offered, heartbeat) {

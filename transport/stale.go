@@ -3,7 +3,7 @@ package transport
 import (
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 // After installing a snapshot, raft keeps the entries under it, even a deposed leader's
@@ -18,7 +18,7 @@ const probedTerms = 8
 //
 // The guard cannot read the log. But raft tells it, by the answer to a request with no
 // entries, whether it has an entry of a given term.
-func (g *Guard) holdsStale(r *raft.Raft, snapshot position.Position, heartbeat raft.AppendEntriesRequest) bool {
+func (g *relay) holdsStale(r *raft.Raft, snapshot raftapi.Position, heartbeat raft.AppendEntriesRequest) bool {
 	if snapshot == g.sound || r.AppliedIndex() > snapshot.Index {
 		return false
 	}
@@ -30,7 +30,7 @@ func (g *Guard) holdsStale(r *raft.Raft, snapshot position.Position, heartbeat r
 		deposed = deposed || answer == nil || answer.Term != probe.Term
 		return !deposed && answer.Success
 	}
-	if last := position.Last(r); last.Term != snapshot.Term && !has(snapshot.Index, snapshot.Term) {
+	if last := raftapi.LastPosition(r); last.Term != snapshot.Term && !has(snapshot.Index, snapshot.Term) {
 		// Raft answers for its last entry from memory, even if that has been deleted.
 		index := min(snapshot.Index, last.Index-1)
 		for back := range min(last.Term, probedTerms) {
@@ -44,7 +44,7 @@ func (g *Guard) holdsStale(r *raft.Raft, snapshot position.Position, heartbeat r
 }
 
 // reinstall has raft install the snapshot that it has already, and keep no entry under it.
-func (g *Guard) reinstall(r *raft.Raft, rpc raft.RPC) {
+func (g *relay) reinstall(r *raft.Raft, rpc raft.RPC) {
 	keep := func(trailing uint64) (before uint64) {
 		config := r.ReloadableConfig()
 		before, config.TrailingLogs = config.TrailingLogs, trailing

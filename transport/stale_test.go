@@ -5,7 +5,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestANewNodeGetsNoEntryOfADeposedLeaderThatLeadsAgain(t *testing.T) {
@@ -25,7 +25,7 @@ func leadAgain(t *testing.T, tail uint64) {
 	for seq := range tail {
 		c.a.Apply(entry(c.command(seq+1, "never committed")), patience)
 	}
-	waitfor.True(t, "a to have a tail", func() bool { return c.a.LastIndex() == common+tail })
+	harness.WaitFor(t, "a to have a tail", func() bool { return c.a.LastIndex() == common+tail })
 	c.elect(c.b)
 	c.submit(c.b, 1, "one")
 	check(t, c.wait(c.b.Snapshot())) // which has b's no-op and that command

@@ -3,6 +3,7 @@ package transport
 import (
 	"errors"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -17,15 +18,20 @@ const (
 
 var errSilent = errors.New("raftonce: the snapshot has stopped arriving")
 
+// pauses learns how long snapshots pause on their way here.
+type pauses struct {
+	allowed atomic.Int64 // as a time.Duration
+}
+
 // detach returns a request whose Reader fails when the snapshot pauses for too long, and
 // which may be answered without being read.
 //
 // Raft reads a snapshot in its main loop, and its transport sets no deadline there. A leader
 // that froze halfway would make its follower deaf to all others.
-func (g *Guard) detach(rpc raft.RPC, size int64) raft.RPC {
+func (p *pauses) detach(rpc raft.RPC, size int64, closed <-chan struct{}) raft.RPC {
 	reader, writer := io.Pipe()
 	answers, drained := make(chan raft.RPCResponse, 1), make(chan struct{})
-	source := &stream{from: rpc.Reader, patience: max(leastPause, time.Duration(g.pause.Load())), giveUp: func() { writer.CloseWithError(errSilent) }}
+	source := &stream{from: rpc.Reader, patience: max(leastPause, time.Duration(p.allowed.Load())), giveUp: func() { writer.CloseWithError(errSilent) }}
 
 	// Only the inner transport can end a Read, by closing its connection, so Close waits for neither of these.
 	go func() {
@@ -34,14 +40,14 @@ func (g *Guard) detach(rpc raft.RPC, size int64) raft.RPC {
 		writer.CloseWithError(err)
 		_, _ = io.Copy(io.Discard, source) // or the rest would be read as the next request
 		if source.read == size {
-			g.pause.Store(int64(min(2*source.longest, mostPause)))
+			p.allowed.Store(int64(min(2*source.longest, mostPause)))
 		}
 	}()
 	go func() {
 		answer := raft.RPCResponse{Error: raft.ErrTransportShutdown}
 		select {
 		case answer = <-answers:
-		case <-g.closed:
+		case <-closed:
 		}
 		_ = reader.Close()
 		<-drained

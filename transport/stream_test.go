@@ -67,8 +67,8 @@ func TestASnapshotThatStopsArrivingLeavesTheFollowerFreeForAnotherLeader(t *test
 				if waited := time.Since(start); waited > time.Minute {
 					t.Errorf("the next leader was heard after %v of simulated time", waited)
 				}
-				if <-ended; follower.AppliedIndex() != 10 {
-					t.Errorf("the follower is at entry %d", follower.AppliedIndex())
+				if err := <-ended; follower.AppliedIndex() != 10 {
+					t.Errorf("the follower is at entry %d, and the sender has the error %v", follower.AppliedIndex(), err)
 				}
 			})
 		})

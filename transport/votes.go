@@ -5,7 +5,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 // judgeVote withholds a vote from a candidate whose log is behind this node's.
@@ -14,20 +14,20 @@ import (
 // believes that it has voted, in that term, for the candidate of an earlier one, and
 // it repeats a vote without looking at the log: see hashicorp/raft#661. The vote that
 // was torn was never sent, so this one is sound if it passes that test.
-func (g *Guard) judgeVote(rpc raft.RPC, req *raft.RequestVoteRequest) {
-	own, theirs := *req, position.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
+func (g *relay) judgeVote(rpc raft.RPC, req *raft.RequestVoteRequest) {
+	own, theirs := *req, raftapi.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
 	own.ID = g.knownAs(req.ID, theirs)
 	answer := g.ask(&own)
 	if vote, ok := answer.Response.(*raft.RequestVoteResponse); ok && vote.Granted {
 		r := g.node.Load()
-		vote.Granted = r == nil || theirs.Compare(position.Last(r)) >= 0
+		vote.Granted = r == nil || theirs.Compare(raftapi.LastPosition(r)) >= 0
 	}
 	rpc.Respond(answer.Response, answer.Error)
 }
 
-func (g *Guard) judgePreVote(rpc raft.RPC, req *raft.RequestPreVoteRequest) {
+func (g *relay) judgePreVote(rpc raft.RPC, req *raft.RequestPreVoteRequest) {
 	own := *req
-	own.ID = g.knownAs(req.ID, position.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
+	own.ID = g.knownAs(req.ID, raftapi.Position{Term: req.LastLogTerm, Index: req.LastLogIndex})
 	rpc.Command = &own
 	g.pass(rpc)
 }
@@ -41,9 +41,9 @@ func (g *Guard) judgePreVote(rpc raft.RPC, req *raft.RequestPreVoteRequest) {
 //
 // A candidate whose log is not ahead cannot know of a later configuration. It has been
 // removed, and raft's refusal stands.
-func (g *Guard) knownAs(id []byte, last position.Position) []byte {
+func (g *relay) knownAs(id []byte, last raftapi.Position) []byte {
 	r := g.node.Load()
-	if r == nil || last.Compare(position.Last(r)) <= 0 {
+	if r == nil || last.Compare(raftapi.LastPosition(r)) <= 0 {
 		return id
 	}
 	known := id

@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/pack"
+	"github.com/raftonce/raftonce/typed/internal/pack"
 )
 
 // Command describes commands of type C, whose replies are of type R. Declare it

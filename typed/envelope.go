@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/pack"
+	"github.com/raftonce/raftonce/typed/internal/pack"
 )
 
 // envelope puts a T behind its name: a length byte, the name, and the value.

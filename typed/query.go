@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/ack"
 )
 
 // Query describes reads of type Q, whose answers are of type R. It is safe for

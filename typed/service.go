@@ -6,8 +6,8 @@ import (
 	"io"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/outcome"
-	"github.com/raftonce/raftonce/internal/pack"
+	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/typed/internal/pack"
 )
 
 // Handler is one thing that a service with state S does. See [On].
@@ -77,7 +77,7 @@ func serve[S, X, T, R any](e envelope[T], handle func(*S, X, T) (R, error)) func
 			return nil, err
 		}
 		reply, err := handle(state, c, v)
-		if outcome.Real(err) != nil {
+		if wire.RealError(err) != nil {
 			return nil, err
 		}
 		return pack.Append(nil, &reply)

@@ -15,13 +15,13 @@ import (
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
-func (t *tool) backup(ctx context.Context, args []string) error {
+func takeBackup(ctx context.Context, t *tool, args []string) error {
 	var (
 		summary backup.Summary
 		path    = args[0]
 	)
 	fetch := func(w io.Writer) (err error) {
-		summary, err = t.fetch(ctx, w)
+		summary, err = fetchBackup(ctx, t, w)
 		return err
 	}
 	if path == "-" {
@@ -48,8 +48,8 @@ func (t *tool) backup(ctx context.Context, args []string) error {
 	return show(t, summary, summarize(summary))
 }
 
-// fetch copies the leader's backup to w, and checks it on the way.
-func (t *tool) fetch(ctx context.Context, w io.Writer) (backup.Summary, error) {
+// fetchBackup copies the leader's backup to w, and checks it on the way.
+func fetchBackup(ctx context.Context, t *tool, w io.Writer) (backup.Summary, error) {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
 	r, checker := io.Pipe()
@@ -85,8 +85,8 @@ func writeWhole(path string, write func(io.Writer) error) error {
 	return storage.SyncDir(filepath.Dir(path))
 }
 
-// read gives use the backup at path, and shows how far it has come.
-func (t *tool) read(ctx context.Context, path string, use func(io.Reader) error) error {
+// readBackup gives use the backup at path, and shows how far it has come.
+func readBackup(ctx context.Context, t *tool, path string, use func(io.Reader) error) error {
 	source := t.stdin
 	if path != "-" {
 		file, err := os.Open(path)
@@ -99,8 +99,8 @@ func (t *tool) read(ctx context.Context, path string, use func(io.Reader) error)
 	return use(io.TeeReader(backup.Until(ctx, source), &meter{tool: t, verb: "read"}))
 }
 
-func (t *tool) check(ctx context.Context, args []string) error {
-	return t.read(ctx, args[0], func(r io.Reader) error {
+func checkBackup(ctx context.Context, t *tool, args []string) error {
+	return readBackup(ctx, t, args[0], func(r io.Reader) error {
 		summary, err := backup.Check(r)
 		if err != nil {
 			return fmt.Errorf("%q: %w", args[0], err)

@@ -24,34 +24,34 @@ type command struct {
 	flags   string        // beyond those that all have, or all with a timeout
 	summary string
 	detail  string
-	run     func(*tool, context.Context, []string) error
+	run     func(context.Context, *tool, []string) error
 }
 
 var commands = []*command{
 	{"status", "", quick, "", "show every member, and what is wrong",
-		"It needs no leader. The exit code is 3 if it lists a problem.", (*tool).status},
-	{"members list", "", quick, "", "list the members", "It needs no leader.", (*tool).listMembers},
+		"It needs no leader. The exit code is 3 if it lists a problem.", showStatus},
+	{"members list", "", quick, "", "list the members", "It needs no leader.", listMembers},
 	{"members add", "ID ADDR", slow, "", "take back a node that was removed and still has its data",
-		"The node must be running, and gets its vote once it has caught up.\nA node with an empty directory needs no adding: it joins by itself.", (*tool).addMember},
+		"The node must be running, and gets its vote once it has caught up.\nA node with an empty directory needs no adding: it joins by itself.", addMember},
 	{"members remove", "ID", quick, "", "take a member out of the cluster",
-		"A leader hands over first. It is refused if the voters left up would be no quorum.", (*tool).removeMember},
-	{"transfer", "[ID]", quick, "", "make another voter the leader", "With no ID, any that has caught up.", (*tool).transfer},
-	{"sessions list", "", quick, "limit", "list sessions, and names that have no holder", "", (*tool).listSessions},
+		"A leader hands over first. It is refused if the voters left up would be no quorum.", removeMember},
+	{"transfer", "[ID]", quick, "", "make another voter the leader", "With no ID, any that has caught up.", transfer},
+	{"sessions list", "", quick, "limit", "list sessions, and names that have no holder", "", listSessions},
 	{"sessions end", "ID", quick, "yes", "end a session",
-		"Its client is told, and does not learn the outcome of commands in flight. Its name and cursor stay.", (*tool).endSession},
-	{"sessions delete-name", "NAME", quick, "yes", "delete a name and its cursor", "The session that holds it ends.", (*tool).deleteName},
-	{"effects list", "", quick, "limit", "list the effects that wait, oldest first", "", (*tool).listEffects},
-	{"effects skip", "ID", quick, "yes", "give up on the oldest effect", "Only the oldest can be skipped.", (*tool).skipEffect},
-	{"snapshot", "", slow, "", "have a node take a snapshot", "The node is the first of -addr that answers.", (*tool).snapshot},
+		"Its client is told, and does not learn the outcome of commands in flight. Its name and cursor stay.", endSession},
+	{"sessions delete-name", "NAME", quick, "yes", "delete a name and its cursor", "The session that holds it ends.", deleteName},
+	{"effects list", "", quick, "limit", "list the effects that wait, oldest first", "", listEffects},
+	{"effects skip", "ID", quick, "yes", "give up on the oldest effect", "Only the oldest can be skipped.", skipEffect},
+	{"snapshot", "", slow, "", "have a node take a snapshot", "The node is the first of -addr that answers.", takeSnapshot},
 	{"backup", "FILE", slow, "yes", "back up the cluster",
-		"FILE appears only when it is complete and has passed its check. - is standard output.", (*tool).backup},
-	{"check", "FILE", 0, "", "read all of a backup, and say what it holds", "- is standard input.", (*tool).check},
+		"FILE appears only when it is complete and has passed its check. - is standard output.", takeBackup},
+	{"check", "FILE", 0, "", "read all of a backup, and say what it holds", "- is standard input.", checkBackup},
 	{"restore", "FILE", 0, "dir id advertise yes", "make a new cluster of one from a backup",
-		"Stop all old members first. -dir must be empty; -id and -advertise are required.\nThen start this node, and the others with empty directories. - is standard input, and needs -yes.", (*tool).restore},
+		"Stop all old members first. -dir must be empty; -id and -advertise are required.\nThen start this node, and the others with empty directories. - is standard input, and needs -yes.", restoreBackup},
 	{"recover", "", 0, "dir advertise yes", "make a new cluster of one from a survivor",
-		"For a quorum that is gone for good. Stop all members first. Then start this node, and the\nothers with empty directories. If it is interrupted, run it again.", (*tool).recover},
+		"For a quorum that is gone for good. Stop all members first. Then start this node, and the\nothers with empty directories. If it is interrupted, run it again.", recoverCluster},
 	{"inspect", "", 0, "dir from to", "print a stopped node's identity, snapshots and log",
-		"It changes nothing on disk. With -json, each line is an object.", (*tool).inspect},
+		"It changes nothing on disk. With -json, each line is an object.", inspectDirectory},
 }
 
 func (c *command) takes(flagName string) bool {

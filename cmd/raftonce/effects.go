@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-func (t *tool) listEffects(ctx context.Context, _ []string) error {
+func listEffects(ctx context.Context, t *tool, _ []string) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
 	effects, err := t.client.Effects(ctx, t.limit)
@@ -16,14 +16,14 @@ func (t *tool) listEffects(ctx context.Context, _ []string) error {
 	for _, e := range effects {
 		rows = append(rows, []string{e.ID, stamp(e.Emitted), number(e.Service), excerpt(e.Body, e.Bytes)})
 	}
-	defer t.noteLimit(len(rows))
+	defer noteLimit(t, len(rows))
 	return show(t, effects, table("ID EMITTED SERVICE BODY", rows))
 }
 
-func (t *tool) skipEffect(ctx context.Context, args []string) error {
+func skipEffect(ctx context.Context, t *tool, args []string) error {
 	id := args[0]
 	if err := t.confirm(ctx, fmt.Sprintf("Effect %s will never be tried again, and the service will not be told.", word(id))); err != nil {
 		return err
 	}
-	return t.order(ctx, "skipped effect "+word(id), func(ctx context.Context) error { return t.client.Skip(ctx, id) })
+	return order(ctx, t, "skipped effect "+word(id), func(ctx context.Context) error { return t.client.Skip(ctx, id) })
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/address"
 	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/tcp"
 )
@@ -113,7 +112,7 @@ func (t *tool) checkUsage(c *command, args []string) (err error) {
 }
 
 func (t *tool) connect() (*admin.Client, error) {
-	addrs, err := address.List([]string{t.addr})
+	addrs, err := tcp.DialAddresses([]string{t.addr})
 	if err != nil {
 		return nil, usageError("-addr: " + err.Error())
 	}

@@ -7,10 +7,10 @@ import (
 	"errors"
 	"math"
 
-	"github.com/raftonce/raftonce/internal/inspect"
+	"github.com/raftonce/raftonce/cmd/raftonce/internal/inspect"
 )
 
-func (t *tool) inspect(ctx context.Context, _ []string) error {
+func inspectDirectory(ctx context.Context, t *tool, _ []string) error {
 	out := bufio.NewWriter(t.stdout)
 	t.stdout = out
 	scope := inspect.Scope{From: t.from, To: cmp.Or(t.to, math.MaxUint64), Snapshots: t.from == 0 && t.to == 0}

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/ack"
 )
 
 const (
@@ -80,7 +80,7 @@ func (t *tool) execute(ctx context.Context, c *command, args []string) (err erro
 			return err
 		}
 	}
-	return c.run(t, ctx, args)
+	return c.run(ctx, t, args)
 }
 
 // within bounds one piece of work by -timeout. Waiting for a yes is no such piece.

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/raftonce/raftonce/internal/address"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // done is the result of a command that has nothing else to tell.
@@ -14,7 +14,7 @@ type done struct {
 }
 
 // order runs one request, and says what it did.
-func (t *tool) order(ctx context.Context, result string, request func(context.Context) error) error {
+func order(ctx context.Context, t *tool, result string, request func(context.Context) error) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
 	if err := request(ctx); err != nil {
@@ -23,7 +23,7 @@ func (t *tool) order(ctx context.Context, result string, request func(context.Co
 	return show(t, done{result}, result)
 }
 
-func (t *tool) listMembers(ctx context.Context, _ []string) error {
+func listMembers(ctx context.Context, t *tool, _ []string) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
 	members, err := t.client.Members(ctx)
@@ -42,19 +42,19 @@ func (t *tool) listMembers(ctx context.Context, _ []string) error {
 	return show(t, lines, table("ID ADDRESS ROLE", rows))
 }
 
-func (t *tool) addMember(ctx context.Context, args []string) error {
-	addr, err := address.Dial(args[1])
+func addMember(ctx context.Context, t *tool, args []string) error {
+	addr, err := tcp.DialAddress(args[1])
 	if err != nil {
 		return usageError(err.Error())
 	}
-	return t.order(ctx, word(args[0])+" is a voter", func(ctx context.Context) error { return t.client.Add(ctx, args[0], addr) })
+	return order(ctx, t, word(args[0])+" is a voter", func(ctx context.Context) error { return t.client.Add(ctx, args[0], addr) })
 }
 
-func (t *tool) removeMember(ctx context.Context, args []string) error {
-	return t.order(ctx, "removed "+word(args[0]), func(ctx context.Context) error { return t.client.Remove(ctx, args[0]) })
+func removeMember(ctx context.Context, t *tool, args []string) error {
+	return order(ctx, t, "removed "+word(args[0]), func(ctx context.Context) error { return t.client.Remove(ctx, args[0]) })
 }
 
-func (t *tool) transfer(ctx context.Context, args []string) error {
+func transfer(ctx context.Context, t *tool, args []string) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
 	leader, err := t.client.Transfer(ctx, strings.Join(args, ""))
@@ -64,7 +64,7 @@ func (t *tool) transfer(ctx context.Context, args []string) error {
 	return show(t, map[string]string{"leader": leader}, word(leader)+" leads")
 }
 
-func (t *tool) snapshot(ctx context.Context, _ []string) error {
+func takeSnapshot(ctx context.Context, t *tool, _ []string) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
 	s, err := t.client.Snapshot(ctx)

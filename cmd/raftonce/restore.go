@@ -8,26 +8,26 @@ import (
 	"strings"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/address"
+	"github.com/raftonce/raftonce/cmd/raftonce/internal/inspect"
 	"github.com/raftonce/raftonce/internal/backup"
-	"github.com/raftonce/raftonce/internal/inspect"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 const nextSteps = "Start node %s on %q. Then start the other members with empty directories."
 
 // offline returns what Restore and Recover need of a node's config.
-func (t *tool) offline() (cfg raftonce.Config, err error) {
+func offline(t *tool) (cfg raftonce.Config, err error) {
 	cfg = raftonce.Config{ID: t.id, Dir: t.dir, Logger: slog.New(slog.DiscardHandler)}
 	if t.advertise != "" {
-		if cfg.Addr, err = address.Dial(t.advertise); err != nil {
+		if cfg.Addr, err = tcp.DialAddress(t.advertise); err != nil {
 			return cfg, usageError("-advertise: " + err.Error())
 		}
 	}
 	return cfg, nil
 }
 
-func (t *tool) restore(ctx context.Context, args []string) error {
-	cfg, err := t.offline()
+func restoreBackup(ctx context.Context, t *tool, args []string) error {
+	cfg, err := offline(t)
 	switch {
 	case err != nil:
 		return err
@@ -37,7 +37,7 @@ func (t *tool) restore(ctx context.Context, args []string) error {
 		return usageError("with the backup on standard input, nobody can be asked; run `raftonce check`, and pass -yes")
 	}
 	var summary backup.Summary
-	err = t.read(ctx, args[0], func(r io.Reader) error {
+	err = readBackup(ctx, t, args[0], func(r io.Reader) error {
 		return raftonce.Restore(cfg, r, func(s raftonce.BackupSummary) error {
 			summary = backup.Summary(s)
 			return t.confirm(ctx, fmt.Sprintf("This is %s\n\nThe new cluster will lack every command after entry %d, acked or not. Every session will end.\n"+
@@ -50,8 +50,8 @@ func (t *tool) restore(ctx context.Context, args []string) error {
 	return show(t, summary, fmt.Sprintf("Restored. "+nextSteps, word(t.id), t.dir))
 }
 
-func (t *tool) recover(ctx context.Context, _ []string) error {
-	cfg, err := t.offline()
+func recoverCluster(ctx context.Context, t *tool, _ []string) error {
+	cfg, err := offline(t)
 	if err != nil {
 		return err
 	}

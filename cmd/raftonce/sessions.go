@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-func (t *tool) listSessions(ctx context.Context, _ []string) error {
+func listSessions(ctx context.Context, t *tool, _ []string) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
 	sessions, err := t.client.Sessions(ctx, t.limit)
@@ -30,17 +30,17 @@ func (t *tool) listSessions(ctx context.Context, _ []string) error {
 			rows = append(rows, []string{number(s.Epoch), name, "ended", "-", "-", "-", "-", cursor})
 		}
 	}
-	defer t.noteLimit(len(rows))
+	defer noteLimit(t, len(rows))
 	return show(t, sessions, table("ID NAME STATE IDLE COMMANDS UNACKED EVENTS CURSOR", rows))
 }
 
-func (t *tool) noteLimit(listed int) {
+func noteLimit(t *tool, listed int) {
 	if listed == t.limit {
 		fmt.Fprintf(t.stderr, "There may be more than these %d; raise -limit.\n", listed)
 	}
 }
 
-func (t *tool) endSession(ctx context.Context, args []string) error {
+func endSession(ctx context.Context, t *tool, args []string) error {
 	epoch, err := strconv.ParseUint(args[0], 10, 64)
 	if err != nil {
 		return usageError(fmt.Sprintf("%q is no session ID; `raftonce sessions list` shows them", args[0]))
@@ -49,14 +49,14 @@ func (t *tool) endSession(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	return t.order(ctx, "ended session "+number(epoch), func(ctx context.Context) error { return t.client.End(ctx, epoch) })
+	return order(ctx, t, "ended session "+number(epoch), func(ctx context.Context) error { return t.client.End(ctx, epoch) })
 }
 
-func (t *tool) deleteName(ctx context.Context, args []string) error {
+func deleteName(ctx context.Context, t *tool, args []string) error {
 	name := args[0]
 	err := t.confirm(ctx, fmt.Sprintf("The name %q will lose its cursor, and its holder will be ended. A client that takes it again starts with no cursor, and may repeat its input.", name))
 	if err != nil {
 		return err
 	}
-	return t.order(ctx, "deleted the name "+word(name), func(ctx context.Context) error { return t.client.DeleteName(ctx, name) })
+	return order(ctx, t, "deleted the name "+word(name), func(ctx context.Context) error { return t.client.DeleteName(ctx, name) })
 }

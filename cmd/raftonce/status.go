@@ -9,7 +9,7 @@ import (
 	"github.com/raftonce/raftonce/internal/admin"
 )
 
-func (t *tool) status(ctx context.Context, _ []string) error {
+func showStatus(ctx context.Context, t *tool, _ []string) error {
 	ctx, cancel := t.within(ctx)
 	defer cancel()
 	r, err := t.client.Survey(ctx)

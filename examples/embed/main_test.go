@@ -15,7 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/ack"
 )
 
 func bounded(t *testing.T) context.Context {

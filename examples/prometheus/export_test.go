@@ -18,8 +18,8 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // awkwardID would forge a label and a sample if it were not escaped.
@@ -137,7 +137,7 @@ func TestPrometheusReadsWhatTheNodeHasDone(t *testing.T) {
 func diverge(t *testing.T, node *raftonce.Node) {
 	status := node.Status()
 	entry := &wire.Entry{Mark: wire.Mark{Index: status.Applied, Hash: status.Hash + 1}}
-	must(t, node.Raft().Apply(wiretest.Entry(entry), time.Minute).Error())
+	must(t, node.Raft().Apply(harness.Entry(entry), time.Minute).Error())
 }
 
 // cable connects a client until it is cut.

@@ -10,8 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/control"
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -46,9 +45,9 @@ func (e writeError) Unwrap() error { return e.error }
 func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, progress func(string)) (a answer, err error) {
 	defer func() { _ = link.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = link.Close() })()
-	for err = control.Send(link, req); err == nil && !a.Final; {
+	for err = tcp.SendJSON(link, req); err == nil && !a.Final; {
 		if err = link.SetReadDeadline(time.Now().Add(silence)); err == nil {
-			a, err = control.Receive[answer](link, control.MaxAnswer)
+			a, err = tcp.ReceiveJSON[answer](link, tcp.MaxAnswer)
 		}
 		if err == nil && a.Chunk {
 			var chunk []byte
@@ -71,7 +70,7 @@ func exchange(ctx context.Context, link *tcp.Conn, req request, w io.Writer, pro
 // call has req carried out. If it is an order, an error either matches
 // ack.ErrUnknownOutcome or means that the order was not carried out.
 func (c *Client) call(ctx context.Context, req request, w io.Writer) (answer, error) {
-	if err := control.Fits(req); err != nil {
+	if err := tcp.CheckRequest(req); err != nil {
 		return answer{}, err
 	}
 	if err := c.identify(ctx); err != nil {

@@ -11,8 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/control"
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -48,7 +47,7 @@ func greet(link *tcp.Conn) error {
 		err = link.WriteFrames(tcp.AppendFrame(start, func(b []byte) []byte { return append(b, hello...) }))
 	}
 	if err == nil {
-		_, err = control.Accept[request](link)
+		_, err = tcp.AcceptRequest[request](link)
 	}
 	return err
 }
@@ -99,7 +98,7 @@ func TestBackupThatCannotBeWrittenDoesNotBlameTheNode(t *testing.T) {
 
 func TestRequestThatNoNodeWouldReadIsNotSent(t *testing.T) {
 	c := clientOf(t, map[string]func(*line){"a": func(*line) {}})
-	err := c.DeleteName(t.Context(), strings.Repeat("n", control.MaxRequest))
+	err := c.DeleteName(t.Context(), strings.Repeat("n", tcp.MaxRequest))
 	if err == nil || errors.Is(err, ack.ErrUnknownOutcome) || !strings.Contains(err.Error(), "too long") {
 		t.Fatalf("got the error %v; want one that names the length, and leaves no doubt", err)
 	}

@@ -7,11 +7,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/address"
-	"github.com/raftonce/raftonce/internal/control"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // FuzzRequest shows that a request which passes its check is fit for the log.
@@ -35,12 +33,12 @@ func FuzzRequest(f *testing.F) {
 			return
 		}
 		if req.Op == opAdd {
-			if again, err := address.Dial(req.Addr); err != nil || again != req.Addr {
+			if again, err := tcp.DialAddress(req.Addr); err != nil || again != req.Addr {
 				t.Errorf("the address %q is read back as %q, %v", req.Addr, again, err)
 			}
 		}
 		records := []wire.Record{&wire.Evict{Epoch: req.Epoch, Name: string(req.Name)}}
-		entry, err := wire.DecodeEntry(wiretest.Entry(&wire.Entry{Records: records}))
+		entry, err := wire.DecodeEntry(harness.Entry(&wire.Entry{Records: records}))
 		if err != nil || !reflect.DeepEqual(entry.Records, records) {
 			t.Errorf("%+v is read back as %+v, %v", req, entry, err)
 		}
@@ -55,7 +53,7 @@ func accept(content []byte) (request, error) {
 		defer close(sent)
 		_, _ = operator.Write(tcp.AppendFrame(nil, func(b []byte) []byte { return append(b, content...) }))
 	}()
-	req, err := control.Accept[request](tcp.NewConn(node))
+	req, err := tcp.AcceptRequest[request](tcp.NewConn(node))
 	_ = node.SetReadDeadline(time.Time{}) // or its timer would keep the pipe for seconds
 	_ = node.Close()
 	<-sent

@@ -9,18 +9,18 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/ack"
 )
 
 // isMember goes by the latest configuration, which holds before it has committed.
 func (s *Server) isMember(id string) bool {
-	return slices.ContainsFunc(s.member.Members(), func(m raft.Server) bool { return string(m.ID) == id })
+	return slices.ContainsFunc(s.member.Roster.Members(), func(m raft.Server) bool { return string(m.ID) == id })
 }
 
 // add takes two steps, and the first stays if the second fails.
 func (s *Server) add(ctx context.Context, req request, out *line) error {
 	wasStranger := s.member.Raft.State() == raft.Leader && !s.isMember(req.ID)
-	err := s.member.Add(ctx, req.ID, req.Addr, func(behind error) { out.note(behind.Error()) })
+	err := s.member.Membership.Add(ctx, req.ID, req.Addr, func(behind error) { out.note(behind.Error()) })
 	if err != nil && wasStranger && s.isMember(req.ID) {
 		return ack.Unknown(fmt.Errorf("node %q was being added, and may be a member with no vote yet: %w", req.ID, err))
 	}
@@ -28,7 +28,7 @@ func (s *Server) add(ctx context.Context, req request, out *line) error {
 }
 
 func (s *Server) remove(ctx context.Context, id string) error {
-	return s.unknownIfDiskFailed(s.member.Remove(ctx, id))
+	return s.unknownIfDiskFailed(s.member.Membership.Remove(ctx, id))
 }
 
 // A write that failed may still have reached the disk, and commit after a restart.
@@ -43,7 +43,7 @@ func (s *Server) unknownIfDiskFailed(err error) error {
 // node, even if it is not the one that this node picked.
 func (s *Server) transfer(ctx context.Context, id string) (leader string, err error) {
 	led := s.member.Raft.State() == raft.Leader
-	err = s.member.Transfer(ctx, id)
+	err = s.member.Succession.Transfer(ctx, id)
 	leader = s.member.Profile().Leader
 	switch moved := led && leader != "" && leader != s.member.ID; {
 	case err == nil:

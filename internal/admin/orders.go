@@ -9,9 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/ack"
 	"github.com/raftonce/raftonce/internal/backup"
-	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -51,27 +49,9 @@ func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, er
 	return a, err
 }
 
-// barrier returns when this node has proved that it leads, and has applied all
-// that was acked before. raft's own could wait for its queue whatever ctx says.
-func (s *Server) barrier(ctx context.Context) error {
-	_, err := s.leader.Order(ctx, &wire.Finished{})
-	return err
-}
-
-// commit appends an order's record. Whatever goes wrong, the record may be in the
-// log, and the next leader may commit it. So call barrier first: a node that does not
-// lead then says so while it is certain that nothing was done.
-func (s *Server) commit(ctx context.Context, record wire.Record) (*replica.Verdict, error) {
-	verdict, err := s.leader.Order(ctx, record)
-	if err != nil {
-		return nil, ack.Unknown(err)
-	}
-	return verdict, nil
-}
-
 func (s *Server) snapshot(ctx context.Context) (none Snapshot, _ error) {
 	// Raft takes no snapshot while the last entry is a configuration.
-	if err := s.barrier(ctx); err != nil && !errors.Is(err, raft.ErrNotLeader) {
+	if err := s.leader.Barrier(ctx); err != nil && !errors.Is(err, raft.ErrNotLeader) {
 		return none, err
 	}
 	if _, err := s.member.Snapshot(ctx); err != nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
@@ -82,7 +62,7 @@ func (s *Server) snapshot(ctx context.Context) (none Snapshot, _ error) {
 }
 
 func (s *Server) sessions(ctx context.Context, after uint64) (page []Session, err error) {
-	if err := s.barrier(ctx); err != nil {
+	if err := s.leader.Barrier(ctx); err != nil {
 		return nil, err
 	}
 	all, err := s.member.Machine.Sessions(after, maxPage)
@@ -104,11 +84,13 @@ func unlessText(name string) []byte {
 
 func start(b []byte) []byte { return b[:min(len(b), maxBody)] }
 
+// evict has a barrier first, so that a node which no longer leads says so while it is
+// certain that nothing was done.
 func (s *Server) evict(ctx context.Context, record *wire.Evict, unknown string) error {
-	if err := s.barrier(ctx); err != nil {
+	if err := s.leader.Barrier(ctx); err != nil {
 		return err
 	}
-	verdict, err := s.commit(ctx, record)
+	verdict, err := s.leader.Order(ctx, record)
 	if err == nil && verdict.Unknown {
 		err = errors.New(unknown)
 	}
@@ -116,7 +98,7 @@ func (s *Server) evict(ctx context.Context, record *wire.Evict, unknown string) 
 }
 
 func (s *Server) effects(ctx context.Context, after uint64) (page []Effect, err error) {
-	if err := s.barrier(ctx); err != nil {
+	if err := s.leader.Barrier(ctx); err != nil {
 		return nil, err
 	}
 	for _, e := range s.member.Machine.Effects(after, maxPage) {
@@ -129,7 +111,7 @@ func (s *Server) effects(ctx context.Context, after uint64) (page []Effect, err 
 
 // skip takes only the oldest effect, because the record finishes all before it too.
 func (s *Server) skip(ctx context.Context, id string) error {
-	if err := s.barrier(ctx); err != nil {
+	if err := s.leader.Barrier(ctx); err != nil {
 		return err
 	}
 	oldest := s.member.Machine.Effects(0, 1)
@@ -139,7 +121,7 @@ func (s *Server) skip(ctx context.Context, id string) error {
 	if oldest[0].ID() != id {
 		return fmt.Errorf("only the oldest waiting effect can be skipped, and that is %s", oldest[0].ID())
 	}
-	_, err := s.commit(ctx, &wire.Finished{Through: oldest[0].Number})
+	_, err := s.leader.Order(ctx, &wire.Finished{Through: oldest[0].Number})
 	return err
 }
 
@@ -168,8 +150,8 @@ func (s *Server) status() *Status {
 	if err := s.ready(); err != nil {
 		status.NotReady = err.Error()
 	}
-	for _, one := range m.Members() {
-		status.Members = append(status.Members, Member{ID: string(one.ID), Addr: m.Address(one), Voter: one.Suffrage == raft.Voter})
+	for _, one := range m.Roster.Members() {
+		status.Members = append(status.Members, Member{ID: string(one.ID), Addr: m.Roster.Address(one), Voter: one.Suffrage == raft.Voter})
 	}
 	return status
 }

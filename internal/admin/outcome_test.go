@@ -7,7 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/ack"
+	"github.com/raftonce/raftonce/ack"
 )
 
 // answering is the script of a node that always gives one answer.

@@ -1,4 +1,7 @@
-// Package admin is the operator's protocol, both ends. A connection carries one
+// Package admin is what an operator sees of a node: its metrics, and both ends of
+// the operator's protocol.
+//
+// A connection carries one
 // request, and then answers in JSON until one is final. While a node works it
 // sends one each second, so that silence means a node that has frozen.
 package admin
@@ -7,9 +10,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/address"
-	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
+	"github.com/raftonce/raftonce/internal/outbox"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -18,7 +21,7 @@ const (
 	// silence is how long the tool waits for any answer.
 	silence = 10 * time.Second
 	// maxPage bounds a list in one answer, and maxBody what it shows of an effect
-	// or a cursor. Together they keep it under control.MaxAnswer.
+	// or a cursor. Together they keep it under tcp.MaxAnswer.
 	maxPage = 1000
 	maxBody = 256
 	// maxChunk bounds a frame of a backup.
@@ -56,7 +59,7 @@ func (r *request) check() (err error) {
 		return fmt.Errorf("a name has at most %d bytes", wire.MaxLabel)
 	}
 	if r.Op == opAdd {
-		r.Addr, err = address.Dial(r.Addr)
+		r.Addr, err = tcp.DialAddress(r.Addr)
 	}
 	return err
 }
@@ -98,7 +101,7 @@ type Status struct {
 	Effects       int       `json:"effects"`
 	Tables        []Table   `json:"tables"`
 	// EffectTurn comes only from a leader, and not from one of the first release.
-	EffectTurn *leader.EffectTurn `json:"effect_turn,omitempty"`
+	EffectTurn *outbox.Turn `json:"effect_turn,omitempty"`
 }
 
 // Table is how full one of the library's tables is. Limit is 0 until the first entry.

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
 	"github.com/raftonce/raftonce/internal/tcp"
@@ -33,7 +32,7 @@ func NewServer(m *member.Member, l *leader.Server, ready func() error, log *slog
 
 // Serve answers the request on link, and closes it. The work stops if link closes first.
 func (s *Server) Serve(link *tcp.Conn) {
-	req, err := control.Accept[request](link)
+	req, err := tcp.AcceptRequest[request](link)
 	if err != nil || link.SetReadDeadline(time.Time{}) != nil {
 		return
 	}
@@ -85,7 +84,7 @@ func (l *line) send(a answer, chunk []byte) error {
 	if !a.Final && !a.Chunk {
 		a.Progress = l.progress
 	}
-	if err := control.Send(l.link, a); err != nil || !a.Chunk {
+	if err := tcp.SendJSON(l.link, a); err != nil || !a.Chunk {
 		return err
 	}
 	return l.link.WriteFrames(tcp.AppendFrame(nil, func(b []byte) []byte { return append(b, chunk...) }))

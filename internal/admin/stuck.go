@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/outbox"
 )
 
 // The oldest effect is stuck once it reaches any of these.
@@ -19,7 +19,7 @@ const (
 
 // stuck describes what holds up the effects, or is empty if they are moving. The
 // handler's error is quoted, as it may hold anything that the other side sent.
-func stuck(e *leader.EffectTurn, now time.Time) string {
+func stuck(e *outbox.Turn, now time.Time) string {
 	if e == nil {
 		return ""
 	}

@@ -5,23 +5,23 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/outbox"
 )
 
 func TestEffectIsStuckOnlyPastABound(t *testing.T) {
 	now := time.Unix(1e9, 0)
 	for _, c := range []struct {
-		turn leader.EffectTurn
+		turn outbox.Turn
 		age  time.Duration
 		want string
 	}{
-		{leader.EffectTurn{Attempts: stuckFailures, Failures: stuckFailures - 1, Lasted: stuckTurn - 1}, stuckAge - 1, ""},
-		{leader.EffectTurn{Attempts: 8, Failures: stuckFailures, LastError: "500\n"}, time.Minute, `(age 1m0s, attempts 8, last error "500\n"): it keeps failing`},
-		{leader.EffectTurn{Attempts: 3, Failures: 2, Lasted: stuckTurn}, time.Minute, "it keeps failing"},
-		{leader.EffectTurn{NoHandler: true}, 0, "set Config.Effects"},
-		{leader.EffectTurn{Attempts: 1, Lasted: stuckTurn}, -time.Hour, "(age 30s, attempts 1): it has been in its handler for 30s"},
-		{leader.EffectTurn{Lasted: stuckTurn}, time.Minute, "earlier term"},
-		{leader.EffectTurn{Attempts: 1}, stuckAge, "make the handler faster"},
+		{outbox.Turn{Attempts: stuckFailures, Failures: stuckFailures - 1, Lasted: stuckTurn - 1}, stuckAge - 1, ""},
+		{outbox.Turn{Attempts: 8, Failures: stuckFailures, LastError: "500\n"}, time.Minute, `(age 1m0s, attempts 8, last error "500\n"): it keeps failing`},
+		{outbox.Turn{Attempts: 3, Failures: 2, Lasted: stuckTurn}, time.Minute, "it keeps failing"},
+		{outbox.Turn{NoHandler: true}, 0, "set Config.Effects"},
+		{outbox.Turn{Attempts: 1, Lasted: stuckTurn}, -time.Hour, "(age 30s, attempts 1): it has been in its handler for 30s"},
+		{outbox.Turn{Lasted: stuckTurn}, time.Minute, "earlier term"},
+		{outbox.Turn{Attempts: 1}, stuckAge, "make the handler faster"},
 	} {
 		c.turn.Emitted = now.Add(-c.age)
 		if got := stuck(&c.turn, now); !strings.Contains(got, c.want) || (got == "") != (c.want == "") {

@@ -49,7 +49,7 @@ func Recover(t Target, confirm func(Recovery) error) (err error) {
 	if t.Addr == "" {
 		return disk.Blame(fmt.Errorf("node %q is not among the members that it knows of; give its address", t.ID))
 	}
-	identity, err := t.heir(s.identity.Cluster, s.identity.Ancestors)
+	identity, err := t.descendant(s.identity.Cluster, s.identity.Ancestors)
 	if err != nil {
 		return err
 	}
@@ -68,7 +68,7 @@ func Recover(t Target, confirm func(Recovery) error) (err error) {
 	// After one write has failed all do, and disk.Err reports it.
 	term := max(s.currentTerm, s.term) + 1
 	_ = disk.SaveIdentity(identity)
-	_ = disk.Stable.SetUint64([]byte(termKey), term)
+	_ = disk.Stable.SetUint64([]byte(storage.TermKey), term)
 	_ = disk.Log.StoreLogs([]*raft.Log{
 		{Index: s.index + 1, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(t.alone())},
 		{Index: s.index + 2, Term: term, Type: raft.LogCommand, Data: restored},
@@ -103,7 +103,7 @@ func examine(disk *storage.Disk, id string) (*survivor, error) {
 		return nil, fmt.Errorf("it belongs to node %q, not %q", identity.ID, id)
 	}
 	s := &survivor{identity: *identity, term: newest.Term, index: newest.Index, members: newest.Configuration.Servers}
-	if s.currentTerm, err = disk.Stable.GetUint64([]byte(termKey)); err != nil {
+	if s.currentTerm, err = disk.Stable.GetUint64([]byte(storage.TermKey)); err != nil {
 		return nil, fmt.Errorf("cannot read its term: %w", err)
 	}
 	if newest.Index > 0 {

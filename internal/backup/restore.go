@@ -43,7 +43,7 @@ func Restore(t Target, r io.Reader, confirm func(Summary) error) (err error) {
 	if err := checkEmpty(disk); err != nil {
 		return disk.Blame(err)
 	}
-	identity, err := t.heir(h.Cluster, h.Ancestors)
+	identity, err := t.descendant(h.Cluster, h.Ancestors)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func Restore(t Target, r io.Reader, confirm func(Summary) error) (err error) {
 	if err := sink.Close(); err != nil {
 		return disk.Blame(err)
 	}
-	_ = disk.Stable.SetUint64([]byte(termKey), h.Term) // a failure blows the fuse
+	_ = disk.Stable.SetUint64([]byte(storage.TermKey), h.Term) // disk.Err reports a failure
 	_ = disk.SaveIdentity(identity)
 	return disk.Err()
 }

@@ -8,16 +8,14 @@ import (
 
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
-	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // Take writes a backup that has every command acked before the call. On a node
 // that does not lead it writes nothing, and the error matches raft.ErrNotLeader.
 func Take(ctx context.Context, m *member.Member, server *leader.Server, w io.Writer) error {
 	began := time.Now().UTC()
-	// A record that changes nothing. Unlike raft's own barrier it puts the cluster's
-	// id into a state that is still empty, and by that id a restore is noticed.
-	if _, err := server.Order(ctx, &wire.Finished{}); err != nil {
+	// This puts the cluster's ID into a state that is still empty, and by that ID a restore is noticed.
+	if err := server.Barrier(ctx); err != nil {
 		return err
 	}
 	taking, err := m.Snapshot(ctx)
@@ -29,7 +27,7 @@ func Take(ctx context.Context, m *member.Member, server *leader.Server, w io.Wri
 		return fmt.Errorf("cannot open the snapshot: %w", err)
 	}
 	defer func() { _ = snapshot.Close() }()
-	lineage := m.Identity().Lineage
+	lineage := m.Self.Identity().Lineage
 	h := header{Cluster: lineage.Cluster, Ancestors: lineage.Ancestors, Index: meta.Index, Term: meta.Term, Time: began}
 	return write(w, h, Until(ctx, snapshot))
 }

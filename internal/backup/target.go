@@ -9,15 +9,12 @@ import (
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/raftlog"
+	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // maxAncestors bounds the earlier clusters whose clients are told of a restore.
 const maxAncestors = 16
-
-// termKey is raft's own.
-const termKey = "CurrentTerm"
 
 // Target is a stopped node that is to be the only member of a new cluster.
 type Target struct {
@@ -29,15 +26,15 @@ type Target struct {
 }
 
 func (t Target) open() (*storage.Disk, error) {
-	return storage.Open(t.Dir, t.Stores, raftlog.New(t.Log))
+	return storage.Open(t.Dir, t.Stores, raftapi.Logger(t.Log))
 }
 
 func (t Target) alone() raft.Configuration {
 	return raft.Configuration{Servers: []raft.Server{{ID: raft.ServerID(t.ID), Address: raft.ServerAddress(t.Addr)}}}
 }
 
-// heir returns the identity of the founder of a cluster that descends from parent.
-func (t Target) heir(parent uuid.UUID, earlier []uuid.UUID) (storage.Identity, error) {
+// descendant returns the identity of the founder of a cluster that descends from parent.
+func (t Target) descendant(parent uuid.UUID, earlier []uuid.UUID) (storage.Identity, error) {
 	identity, err := storage.NewIdentity(t.ID)
 	ancestors := append([]uuid.UUID{parent}, earlier...)
 	identity.Stage = storage.Member

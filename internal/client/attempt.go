@@ -6,7 +6,6 @@ import (
 	"net"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -49,8 +48,8 @@ func (a *attempt) greet(ctx context.Context, dialer tcp.Dialer, hello wire.Hello
 // exchange sends the first message, and returns the node's answer.
 func (a *attempt) exchange(ctx context.Context, first wire.Message) (answer wire.Message, err error) {
 	stop := context.AfterFunc(ctx, a.close)
-	if err = frame.Write(a.link, first); err == nil {
-		answer, err = frame.Read(a.link, wire.MaxFrame)
+	if err = a.link.WriteMessage(first); err == nil {
+		answer, err = a.link.ReadMessage(wire.MaxFrame)
 	}
 	if !stop() {
 		return nil, errNoAnswer

@@ -1,6 +1,11 @@
 // Package client is one session, seen from its owner. It finds the leader,
 // keeps the session alive, and sends every command until it has an ack or the
 // session has ended.
+//
+// [Client.Submit] numbers a command, and puts it in an ack.Queue. The keeper finds the leader,
+// and holds a conversation with it: the writer sends what is in the queue, and the reader
+// settles each command as its ack comes. When a conversation ends, the keeper rewinds the
+// queue, and starts the next.
 package client
 
 import (
@@ -12,9 +17,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -36,18 +40,17 @@ type Config struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	Config
-	cursor []byte
-	finder *finder
-	stop   context.CancelFunc
-	done   chan struct{}
-	closed chan struct{} // closed by Close
-	once   sync.Once
-	pumps  sync.WaitGroup               // of subscriptions
-	wake   bell.Bell                    // tells the writer that there may be work
-	rouse  bell.Bell                    // tells a dozing watchdog that an answer is awaited
-	grant  atomic.Pointer[wire.Welcome] // the latest
-	waking atomic.Int64                 // callers that have been woken, and have not run yet
+	cfg     Config
+	cursor  []byte
+	stop    context.CancelFunc
+	done    chan struct{}
+	closed  chan struct{} // closed by Close
+	once    sync.Once
+	pumps   sync.WaitGroup               // of subscriptions
+	wake    queue.Bell                   // tells the writer that there may be work
+	expect  queue.Bell                   // tells an idle watchdog that an answer is awaited
+	grant   atomic.Pointer[wire.Welcome] // the latest
+	callers callers
 
 	mu           sync.Mutex
 	session      wire.Session
@@ -57,29 +60,30 @@ type Client struct {
 	lost         error         // why commands were abandoned that no Flush has reported
 	last         *Pending      // the latest accepted
 	room         chan struct{} // not nil while someone waits for the window; closed to wake them
-	dozing       bool
-	goodbye      bool  // the writer should end the session
-	refusal      error // why nothing more is accepted
-	err          error // why the client has ended
+	idle         bool          // the watchdog sleeps until the next keep-alive
+	goodbye      bool          // the writer should end the session
+	refusal      error         // why nothing more is accepted
+	err          error         // why the client has ended
 }
 
 // Dial opens a session. It tries until ctx ends.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	c := &Client{
-		Config: cfg,
-		finder: newFinder(cfg.Dialer, cfg.Addrs),
+		cfg:    cfg,
 		done:   make(chan struct{}),
 		closed: make(chan struct{}),
-		wake:   bell.New(),
-		rouse:  bell.New(),
+		wake:   queue.NewBell(),
+		expect: queue.NewBell(),
 	}
-	link, err := c.open(ctx)
+	c.callers.writer = c.wake
+	k := &keeper{client: c, finder: newFinder(cfg.Dialer, cfg.Addrs)}
+	link, err := k.open(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("raftonce: cannot open a session: %w", err)
 	}
 	c.cursor = c.grant.Load().Cursor
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
-	go c.run(ctx, link)
+	go k.run(ctx, link)
 	return c, nil
 }
 
@@ -106,7 +110,7 @@ func (c *Client) Err() error {
 func (c *Client) Close() {
 	c.mu.Lock()
 	if c.refusal == nil {
-		c.refusal = outcome.ErrClosed
+		c.refusal = wire.ErrClosed
 	}
 	c.makeRoom()
 	last := c.last
@@ -116,7 +120,7 @@ func (c *Client) Close() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeAckTimeout)
 	defer cancel()
 	if last != nil && !last.Await(ctx) {
-		c.Log.Debug("closing with commands in flight")
+		c.cfg.Log.Debug("closing with commands in flight")
 	}
 
 	c.mu.Lock()
@@ -131,4 +135,18 @@ func (c *Client) Close() {
 	}
 	c.once.Do(func() { close(c.closed) })
 	c.pumps.Wait()
+}
+
+// abandon settles all that belonged to a session that has ended. It needs c.mu.
+func (c *Client) abandon(cause error) {
+	if s := c.subscription; s != nil {
+		c.subscription = nil
+		s.finish(cause)
+	}
+	if c.last != nil && c.last.state.Load() != settled {
+		c.lost = cause
+	}
+	c.queue.Abandon(cause, (*Pending).abandon)
+	c.queries.Abandon(cause, func(p *Pending, _ error) { p.abandon(ack.NotApplied(cause)) })
+	c.makeRoom()
 }

@@ -7,23 +7,22 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/frame"
-	"github.com/raftonce/raftonce/internal/outcome"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 func TestReconnectingResumesTheSessionAndResendsFromTheFloor(t *testing.T) {
 	n := newNode(t, welcomeAll)
 	pendings := accept(t, dial(t, n.addr), 3)
-	first := waitfor.Value(t, "a connection", n.calls)
+	first := harness.Receive(t, "a connection", n.calls)
 	first.wantCommands(1, 3)
 	first.send(acks(1, "a"))
 	wantReplies(t, pendings[:1], "a")
 	must(t, first.link.Close())
 
-	second := waitfor.Value(t, "a connection", n.calls)
+	second := harness.Receive(t, "a connection", n.calls)
 	want := wire.Resume{Session: wire.Session{ID: first.first.(*wire.Open).ID, Epoch: 7}, Floor: 1}
 	if got, ok := second.first.(*wire.Resume); !ok || got.Session != want.Session || got.Floor != want.Floor {
 		t.Fatalf("the client came back with %+v; want %+v", second.first, want)
@@ -43,11 +42,11 @@ func TestAckThatCannotBeRightSettlesNothing(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			n := newNode(t, welcomeAll)
 			pendings := accept(t, dial(t, n.addr), 2)
-			first := waitfor.Value(t, "a connection", n.calls)
+			first := harness.Receive(t, "a connection", n.calls)
 			first.wantCommands(1, 2)
 			first.send(m)
 
-			second := waitfor.Value(t, "a connection", n.calls)
+			second := harness.Receive(t, "a connection", n.calls)
 			second.wantCommands(1, 2)
 			second.send(acks(1, "a", "b"))
 			wantReplies(t, pendings, "a", "b")
@@ -68,13 +67,13 @@ func TestEndOfASessionTellsWhatWasSentFromWhatWasNot(t *testing.T) {
 	})
 	c := dial(t, n.addr)
 	sent := accept(t, c, 1)[0]
-	first := waitfor.Value(t, "a connection", n.calls)
+	first := harness.Receive(t, "a connection", n.calls)
 	first.wantCommands(1, 1)
 	must(t, first.link.Close())
-	waitfor.Value(t, "a connection", resuming)
+	harness.Receive(t, "a connection", resuming)
 	unsent := accept(t, c, 1)[0]
 	close(verdict)
-	waitfor.Value(t, "the client to end", c.Done())
+	harness.Receive(t, "the client to end", c.Done())
 
 	_, sentErr := sent.Result()
 	_, unsentErr := unsent.Result()
@@ -86,7 +85,7 @@ func TestEndOfASessionTellsWhatWasSentFromWhatWasNot(t *testing.T) {
 		"Flush":  {c.Flush(bounded(t)), ack.ErrUnknownOutcome},
 	} {
 		both := errors.Is(got.err, ack.ErrUnknownOutcome) && errors.Is(got.err, ack.ErrNotApplied)
-		if both || !errors.Is(got.err, got.class) || !errors.Is(got.err, outcome.ErrSessionExpired) {
+		if both || !errors.Is(got.err, got.class) || !errors.Is(got.err, wire.ErrSessionExpired) {
 			t.Errorf("%s: got %v; want %v", what, got.err, got.class)
 		}
 	}
@@ -99,8 +98,8 @@ func TestLeaderThatFallsSilentIsLeft(t *testing.T) {
 		return w
 	})
 	accept(t, dial(t, n.addr), 1)
-	waitfor.Value(t, "a connection", n.calls)
-	if next := waitfor.Value(t, "a connection", n.calls); !isResume(next.first) {
+	harness.Receive(t, "a connection", n.calls)
+	if next := harness.Receive(t, "a connection", n.calls); !isResume(next.first) {
 		t.Fatalf("the client came back with %T", next.first)
 	}
 }
@@ -113,10 +112,10 @@ func TestFrameThatTakesLongerThanThePatienceIsWaitedFor(t *testing.T) {
 		return w
 	})
 	pendings := accept(t, dial(t, n.addr), 1)
-	leader := waitfor.Value(t, "a connection", n.calls)
+	leader := harness.Receive(t, "a connection", n.calls)
 	leader.wantCommands(1, 1)
 	reply := strings.Repeat("slow", 25)
-	whole := frame.Append(nil, acks(1, reply))
+	whole := tcp.AppendMessage(nil, acks(1, reply))
 	drip := time.Tick(2 * patience / time.Duration(len(whole)))
 	for b := range slices.Chunk(whole, 1) {
 		<-drip
@@ -133,13 +132,13 @@ func isResume(m wire.Message) bool {
 func TestCloseIsNoExpiryWhenTheAnswerToGoodbyeIsLost(t *testing.T) {
 	n := newNode(t, welcomeOnce)
 	c := dial(t, n.addr)
-	first := waitfor.Value(t, "a connection", n.calls)
+	first := harness.Receive(t, "a connection", n.calls)
 	go c.Close()
 	expect[*wire.Goodbye](first)
 	must(t, first.link.Close())
 
-	waitfor.Value(t, "the client to end", c.Done())
-	if err := c.Err(); !errors.Is(err, outcome.ErrClosed) {
+	harness.Receive(t, "the client to end", c.Done())
+	if err := c.Err(); !errors.Is(err, wire.ErrClosed) {
 		t.Fatalf("Err is %v", err)
 	}
 }

@@ -5,9 +5,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/outcome"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -15,16 +14,16 @@ func TestFlushAfterCloseReportsWhatAnEarlierSessionLost(t *testing.T) {
 	n := newNode(t, welcomeAll)
 	c := dialWith(t, Config{Addrs: []string{n.addr}, Reopen: true})
 	accept(t, c, 1)
-	first := waitfor.Value(t, "a connection", n.calls)
+	first := harness.Receive(t, "a connection", n.calls)
 	first.wantCommands(1, 1)
 	first.send(&wire.Ended{Reason: wire.Expired})
 
-	second := waitfor.Value(t, "a connection", n.calls)
+	second := harness.Receive(t, "a connection", n.calls)
 	go c.Close()
 	expect[*wire.Goodbye](second)
 	second.send(&wire.Ended{Reason: wire.Closed})
-	waitfor.Value(t, "the client to end", c.Done())
-	if err := c.Flush(bounded(t)); !errors.Is(err, ack.ErrUnknownOutcome) || !errors.Is(err, outcome.ErrSessionExpired) {
+	harness.Receive(t, "the client to end", c.Done())
+	if err := c.Flush(bounded(t)); !errors.Is(err, ack.ErrUnknownOutcome) || !errors.Is(err, wire.ErrSessionExpired) {
 		t.Fatalf("Flush gave %v", err)
 	}
 }

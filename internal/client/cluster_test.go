@@ -5,8 +5,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/outcome"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -69,7 +68,7 @@ func TestOutsiderAtAMembersAddressGivesNoVerdictOnASession(t *testing.T) {
 			return welcome()
 		})
 		c := dial(t, far.addr)
-		must(t, waitfor.Value(t, "a connection", far.calls).link.Close())
+		must(t, harness.Receive(t, "a connection", far.calls).link.Close())
 		select {
 		case <-far.calls:
 		case <-c.Done():
@@ -87,7 +86,7 @@ func TestNodeWithNoClusterYetIsWaitedFor(t *testing.T) {
 		return ours
 	}, welcomeAll)
 	c := dial(t, n.addr)
-	must(t, waitfor.Value(t, "a connection", n.calls).link.Close())
+	must(t, harness.Receive(t, "a connection", n.calls).link.Close())
 	select {
 	case <-n.calls:
 	case <-c.Done():
@@ -104,7 +103,7 @@ func TestClientDoesNotReopenInAClusterThatWasRestoredMeanwhile(t *testing.T) {
 		return ours
 	}, welcomeAll)
 	c := dialWith(t, Config{Addrs: []string{n.addr}, Reopen: true})
-	leader := waitfor.Value(t, "a connection", n.calls)
+	leader := harness.Receive(t, "a connection", n.calls)
 	restored.Store(true)
 	leader.send(&wire.Ended{Reason: wire.Expired})
 	select {
@@ -112,7 +111,7 @@ func TestClientDoesNotReopenInAClusterThatWasRestoredMeanwhile(t *testing.T) {
 		t.Fatal("the client went on in the restored cluster")
 	case <-c.Done():
 	}
-	if err := c.Err(); !errors.Is(err, outcome.ErrRestored) {
+	if err := c.Err(); !errors.Is(err, wire.ErrRestored) {
 		t.Fatalf("Err is %v", err)
 	}
 }

@@ -4,7 +4,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -20,7 +20,7 @@ func TestClientConfirmsOnEachConnectionWhoseNodeSpeaksProtocol2(t *testing.T) {
 
 	// The leader is by turns of this release and of the first.
 	for _, next := range []uint64{0, 2, 0} {
-		leader := waitfor.Value(t, "a connection", n.calls)
+		leader := harness.Receive(t, "a connection", n.calls)
 		confirm, confirms := leader.second.(*wire.Confirm)
 		if confirms != (protocol.Load() == 2) || confirms && confirm.Epoch != welcome().Epoch {
 			t.Fatalf("in protocol %d, the client began with %T %[2]v", protocol.Load(), leader.second)

@@ -22,8 +22,9 @@ type connection struct {
 // conversation is the life of one connection to a leader: a reader, a writer,
 // and a watchdog that ends both.
 type conversation struct {
-	*Client
-	link *connection
+	client *Client
+	finder *finder
+	link   *connection
 
 	progressed atomic.Bool // something has got through, beyond the first pong
 	ping       atomic.Bool // the writer should send one
@@ -33,8 +34,8 @@ type conversation struct {
 	toldEvents  wire.EventFloor
 
 	// These may be read when run has returned.
-	doubts int  // connections in a row that fell silent with no ack; each doubles the patience
-	ended  bool // the leader said that the session is over
+	silences int  // connections in a row that fell silent with no ack; each doubles the patience
+	ended    bool // the leader said that the session is over
 }
 
 // run returns why the connection has ended.
@@ -44,7 +45,7 @@ func (v *conversation) run(ctx context.Context) error {
 		running sync.WaitGroup
 		readErr error
 	)
-	v.link.Stirred()   // by the verdict, which answers no ping
+	v.link.Received()  // by the verdict, which answers no ping
 	v.ping.Store(true) // tells the leader that this is the connection we chose
 	running.Go(func() {
 		readErr = v.read()
@@ -60,32 +61,30 @@ func (v *conversation) run(ctx context.Context) error {
 	case v.ended:
 		return readErr
 	case v.progressed.Load():
-		v.doubts = 0
+		v.silences = 0
 	case errors.Is(err, errSilent) && v.waiting():
 		// On a slow link, a ping waits behind a large command for longer than
 		// our patience. Without this, that command would never get through.
-		v.doubts = min(v.doubts+1, 5)
+		v.silences = min(v.silences+1, 5)
 	}
 	return err
 }
 
 func (v *conversation) waiting() bool {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.awaitsAnswer()
-}
-
-func (c *Client) awaitsAnswer() bool {
-	return c.queue.Len() > 0 || c.queries.Len() > 0 || c.subscription != nil
+	c := v.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.awaitsAnswer()
 }
 
 // watch keeps the session alive, and returns if the leader does not answer. A
 // frozen process keeps its sockets open, so nothing else would tell.
 func (v *conversation) watch(ctx context.Context) error {
+	c := v.client
 	// Silence is counted in looks, not in time, so that a pause of this process
 	// is not held against the leader.
 	const looks = 4
-	grant := v.grant.Load()
+	grant := c.grant.Load()
 	look, keepAlive := grant.Patience/looks, grant.TTL/4
 	timer := time.NewTimer(look)
 	defer timer.Stop()
@@ -94,37 +93,37 @@ func (v *conversation) watch(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-v.rouse:
+		case <-c.expect:
 			timer.Reset(look)
 			continue
 		case <-timer.C:
 		}
 		if v.progressed.Load() {
-			v.doubts = 0
+			v.silences = 0
 		}
-		heard := v.link.Stirred()
+		heard := v.link.Received()
 		if heard {
 			unanswered = 0
-		} else if unanswered >= looks<<v.doubts {
+		} else if unanswered >= looks<<v.silences {
 			return errSilent
 		}
 
-		v.mu.Lock()
-		waiting := v.awaitsAnswer()
+		c.mu.Lock()
+		waiting := c.awaitsAnswer()
 		ask := time.Since(pinged) >= keepAlive || (waiting && !heard && unanswered == 0)
 		if ask || unanswered > 0 {
 			unanswered++
 		}
-		dozing := !waiting && unanswered == 0
-		v.dozing = dozing
-		v.mu.Unlock()
+		idle := !waiting && unanswered == 0
+		c.idle = idle
+		c.mu.Unlock()
 
 		if ask {
 			pinged = time.Now()
 			v.ping.Store(true)
-			v.wake.Ring()
+			c.wake.Ring()
 		}
-		if dozing {
+		if idle {
 			timer.Reset(keepAlive - time.Since(pinged)) // thousands of idle clients must cost little
 		} else {
 			timer.Reset(look)

@@ -7,9 +7,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -33,7 +32,7 @@ func TestFollowersDenialEndsNoClientThatHasHadASession(t *testing.T) {
 				return welcome()
 			})
 			c := dialWith(t, Config{Addrs: []string{sound.addr}, Reopen: true})
-			interrupt(waitfor.Value(t, "a connection", sound.calls))
+			interrupt(harness.Receive(t, "a connection", sound.calls))
 			select {
 			case <-sound.calls:
 			case <-c.Done():
@@ -63,9 +62,9 @@ func TestDenialEndsAClientWhenItComesFromTheLeaderOrFromAllWhoAnswer(t *testing.
 				return w
 			})
 			c := dial(t, first.addr)
-			must(t, waitfor.Value(t, "a connection", first.calls).link.Close())
-			waitfor.Value(t, "the client to end", c.Done())
-			if err := c.Err(); !errors.Is(err, outcome.ErrDenied) {
+			must(t, harness.Receive(t, "a connection", first.calls).link.Close())
+			harness.Receive(t, "the client to end", c.Done())
+			if err := c.Err(); !errors.Is(err, wire.ErrDenied) {
 				t.Fatalf("Err is %v", err)
 			}
 		})

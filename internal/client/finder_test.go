@@ -18,9 +18,12 @@ func TestFinderGetsPastAFrozenNodeToAMemberItWasNeverGiven(t *testing.T) {
 	follower := newNode(t, func(wire.Message) wire.Message {
 		return &wire.Redirect{Leader: frozen.addr, Members: []string{frozen.addr, leader.addr}}
 	})
-	if c := dial(t, frozen.addr, follower.addr); c.finder.leader != leader.addr {
-		t.Fatalf("the client chose %s; want %s", c.finder.leader, leader.addr)
+	f := newFinder(tcp.Dialer{}, []string{frozen.addr, follower.addr})
+	link, _, err := f.find(bounded(t), new(wire.Open), nil)
+	if err != nil || f.leader != leader.addr {
+		t.Fatalf("the finder chose %s, with the error %v; want %s", f.leader, err, leader.addr)
 	}
+	_ = link.Close()
 }
 
 func TestFinderAsksAgainUntilThereIsALeader(t *testing.T) {

@@ -9,15 +9,14 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const patience = waitfor.Patience
+const patience = harness.Patience
 
 var quiet = slog.New(slog.DiscardHandler)
 
@@ -65,11 +64,11 @@ func newNodeAs(t *testing.T, greet func(wire.Hello) wire.Hello, verdict func(fir
 	n.addr = serve(t, func(link *tcp.Conn, greeting []byte) ([]byte, func(), error) {
 		hello, err := wire.DecodeHello(greeting)
 		return greet(hello).Encode(), func() {
-			first, err := frame.Read(link, wire.MaxFrame)
-			if err != nil || frame.Write(link, verdict(first)) != nil {
+			first, err := link.ReadMessage(wire.MaxFrame)
+			if err != nil || link.WriteMessage(verdict(first)) != nil {
 				return
 			}
-			if second, err := frame.Read(link, wire.MaxFrame); err == nil {
+			if second, err := link.ReadMessage(wire.MaxFrame); err == nil {
 				n.calls <- &call{t, link, first, second}
 				<-t.Context().Done()
 			}
@@ -94,7 +93,7 @@ func welcomeOnce(first wire.Message) wire.Message {
 
 func (c *call) send(m wire.Message) {
 	c.t.Helper()
-	must(c.t, frame.Write(c.link, m))
+	must(c.t, c.link.WriteMessage(m))
 }
 
 // expect returns the next message but for pings, which must be an M.
@@ -102,7 +101,7 @@ func expect[M wire.Message](c *call) M {
 	c.t.Helper()
 	must(c.t, c.link.SetReadDeadline(time.Now().Add(patience)))
 	for {
-		m, err := frame.Read(c.link, wire.MaxFrame)
+		m, err := c.link.ReadMessage(wire.MaxFrame)
 		must(c.t, err)
 		if typed, ok := m.(M); ok {
 			return typed
@@ -166,7 +165,7 @@ func accept(t *testing.T, c *Client, n int) (pendings []*Pending) {
 func wantReplies(t *testing.T, pendings []*Pending, want ...string) {
 	t.Helper()
 	for i, p := range pendings {
-		waitfor.Value(t, "an ack", p.Done())
+		harness.Receive(t, "an ack", p.Done())
 		if reply, err := p.Result(); err != nil || string(reply) != want[i] {
 			t.Fatalf("got %q and %v; want %q", reply, err, want[i])
 		}

@@ -4,9 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/frame"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -21,8 +20,8 @@ func (c *Client) Query(ctx context.Context, query []byte) ([]byte, error) {
 	if err := c.lockWithRoom(ctx, hasRoom); err != nil {
 		return nil, ack.NotApplied(err)
 	}
-	p := c.newPending()
-	c.queries.Push(frame.Append(nil, &wire.Query{Number: c.queries.Last() + 1, After: c.queue.Last(), Body: query}), p)
+	p := c.callers.newPending()
+	c.queries.Push(tcp.AppendMessage(nil, &wire.Query{Number: c.queries.Last() + 1, After: c.queue.Last(), Body: query}), p)
 	c.unlockAndSend()
 
 	if !p.Await(ctx) {
@@ -32,22 +31,23 @@ func (c *Client) Query(ctx context.Context, query []byte) ([]byte, error) {
 }
 
 func (v *conversation) answer(m *wire.Answer) error {
+	c := v.client
 	reply, err := wire.DecodeReply(m.Reply)
 	if err != nil {
 		return err
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if m.Number <= v.queries.Floor() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if m.Number <= c.queries.Floor() {
 		return nil
 	}
-	p, ok := v.queries.Ack(m.Number)
+	p, ok := c.queries.Ack(m.Number)
 	if !ok {
-		return fmt.Errorf("the answer to query %d came after that to %d", m.Number, v.queries.Floor())
+		return fmt.Errorf("the answer to query %d came after that to %d", m.Number, c.queries.Floor())
 	}
-	p.reply, p.err = outcome.Of(reply)
-	v.wakeCallers(p)
+	p.reply, p.err = reply.Result()
+	c.callers.wake(p)
 	v.progressed.Store(true)
-	v.makeRoom()
+	c.makeRoom()
 	return nil
 }

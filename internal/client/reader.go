@@ -3,15 +3,14 @@ package client
 import (
 	"fmt"
 
-	"github.com/raftonce/raftonce/internal/frame"
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 func (v *conversation) read() error {
+	c := v.client
 	var acked []*Pending
 	for pongs := 0; ; {
-		m, err := frame.Read(v.link.Conn, wire.MaxFrame)
+		m, err := v.link.ReadMessage(wire.MaxFrame)
 		if err != nil {
 			return err
 		}
@@ -19,12 +18,12 @@ func (v *conversation) read() error {
 		case *wire.Acks:
 			acked, err = v.settle(m, acked[:0])
 			// Callers are woken outside the lock that they will want next.
-			v.wakeCallers(acked...)
+			c.callers.wake(acked...)
 			clear(acked)
 		case *wire.Rewind:
-			v.mu.Lock()
-			v.queue.Rewind()
-			v.unlockAndSend()
+			c.mu.Lock()
+			c.queue.Rewind()
+			c.unlockAndSend()
 		case *wire.Answer:
 			err = v.answer(m)
 		case *wire.Events:
@@ -39,7 +38,7 @@ func (v *conversation) read() error {
 			v.finder.learn(v.finder.cluster, m.Members)
 		case *wire.Ended:
 			v.ended = true
-			err = outcome.Ended(m.Reason)
+			err = m.Reason.Err()
 		default:
 			err = fmt.Errorf("%w: %T within a session", wire.ErrMalformed, m)
 		}
@@ -51,25 +50,26 @@ func (v *conversation) read() error {
 
 // settle gives commands their replies, and appends them to acked.
 func (v *conversation) settle(acks *wire.Acks, acked []*Pending) ([]*Pending, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
+	c := v.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	for i, encoded := range acks.Replies {
 		seq := acks.First + uint64(i)
-		if seq <= v.queue.Floor() {
+		if seq <= c.queue.Floor() {
 			continue
 		}
 		reply, err := wire.DecodeReply(encoded)
 		if err != nil {
 			return acked, err
 		}
-		p, ok := v.queue.Ack(seq)
+		p, ok := c.queue.Ack(seq)
 		if !ok {
-			return acked, fmt.Errorf("an ack for number %d came after that for %d", seq, v.queue.Floor())
+			return acked, fmt.Errorf("an ack for number %d came after that for %d", seq, c.queue.Floor())
 		}
-		p.reply, p.err = outcome.Of(reply)
+		p.reply, p.err = reply.Result()
 		acked = append(acked, p)
 	}
 	v.progressed.Store(true)
-	v.makeRoom()
+	c.makeRoom()
 	return acked, nil
 }

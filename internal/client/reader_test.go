@@ -4,7 +4,6 @@ import (
 	"net"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -14,10 +13,10 @@ func TestNewsOfMembersIsNoProofThatAnythingGotThrough(t *testing.T) {
 	for second, want := range map[*wire.Pong]bool{{}: true, {Members: []string{"b"}}: false} {
 		near, far := net.Pipe()
 		go func() {
-			_, _ = far.Write(frame.Append(frame.Append(nil, new(wire.Pong)), second))
+			_, _ = far.Write(tcp.AppendMessage(tcp.AppendMessage(nil, new(wire.Pong)), second))
 			_ = far.Close()
 		}()
-		v := &conversation{Client: &Client{finder: newFinder(tcp.Dialer{}, nil)}, link: &connection{Conn: tcp.NewConn(near)}}
+		v := &conversation{finder: newFinder(tcp.Dialer{}, nil), link: &connection{Conn: tcp.NewConn(near)}}
 		if err := v.read(); v.progressed.Load() != want {
 			t.Errorf("after %+v and then %v, progress is %t", second, err, !want)
 		}

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -157,7 +156,7 @@ func (s *search) judge(a *attempt) error {
 		if m.Reason != wire.Denied || s.grant == nil || a.addr == s.named || (resumes && a.confirms) {
 			return nil
 		}
-		return outcome.ErrDenied
+		return wire.ErrDenied
 	case *wire.Redirect:
 		s.learn(a.cluster, m.Members)
 		// Only news ends a pause, or followers would send a crowd straight back to a busy leader.
@@ -180,7 +179,7 @@ func (s *search) fail(a *attempt, failure error) {
 	c := s.contact(a.addr)
 	c.fail(time.Now(), a.spare, a.handshake)
 	c.failure, c.failed, s.held = failure, time.Now(), time.Time{}
-	if !errors.Is(failure, outcome.ErrDenied) {
+	if !errors.Is(failure, wire.ErrDenied) {
 		c.denied = time.Time{}
 	} else if c.denied.IsZero() {
 		c.denied = c.failed
@@ -217,9 +216,9 @@ func (s *search) hopeless() error {
 		return fmt.Errorf("%w (%s)", refusal, s.report())
 	case s.denialLasts() && !some(is(errNotLeader)) && !some(is(errNoAnswer)):
 		// No node is left that could lead the client to a leader, or be one that is slow.
-		return outcome.ErrDenied
+		return wire.ErrDenied
 	case all(is(errOtherCluster)):
-		return fmt.Errorf("%w: its cluster is gone (%s)", outcome.Ended(wire.Restored), s.report())
+		return fmt.Errorf("%w: its cluster is gone (%s)", wire.Restored.Err(), s.report())
 	}
 	return nil
 }

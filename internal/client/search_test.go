@@ -13,7 +13,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -104,7 +103,7 @@ func (a *actor) greet() {
 	_, _ = a.ReadFrame(wire.MaxFrame)
 }
 
-func (a *actor) say(m wire.Message) { _ = frame.Write(a.Conn, m) }
+func (a *actor) say(m wire.Message) { _ = a.WriteMessage(m) }
 
 func TestNodeThatIsDownOrBusyGetsFewDialsAndOneAtATime(t *testing.T) {
 	for name, c := range map[string]struct {

@@ -3,8 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -13,13 +12,13 @@ import (
 // leave a hole.
 func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error) {
 	err := c.admit(ctx, "a command", cmd.Body)
-	if err == nil && c.Name == "" && (cmd.Cursor != nil || cmd.Op == wire.DeleteName) {
-		err = outcome.ErrNoName
+	if err == nil && c.cfg.Name == "" && (cmd.Cursor != nil || cmd.Op == wire.DeleteName) {
+		err = wire.ErrNoName
 	}
 	if err != nil {
 		return nil, ack.NotApplied(err)
 	}
-	p, encoded := c.newPending(), cmd.Encode()
+	p, encoded := c.callers.newPending(), cmd.Encode()
 	if err := c.lockWithRoom(ctx, c.windowOpen); err != nil {
 		return nil, ack.NotApplied(err)
 	}
@@ -30,7 +29,7 @@ func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error
 
 func (c *Client) admit(ctx context.Context, what string, body []byte) error {
 	if limit := c.grant.Load().MaxMessageBytes; len(body) > limit {
-		return outcome.TooLarge(what, len(body), limit)
+		return wire.TooLarge(what, len(body), limit)
 	}
 	return ctx.Err()
 }
@@ -79,12 +78,12 @@ func (c *Client) makeRoom() {
 }
 
 func (c *Client) unlockAndSend() {
-	if c.dozing {
-		c.dozing = false
-		c.rouse.Ring()
+	if c.idle {
+		c.idle = false
+		c.expect.Ring()
 	}
 	c.mu.Unlock()
-	if c.waking.Load() == 0 { // or else the last caller to wake will
+	if !c.callers.anyWaking() { // or else the last caller to wake will
 		c.wake.Ring()
 	}
 }
@@ -102,7 +101,7 @@ func (c *Client) Flush(ctx context.Context) error {
 	defer c.mu.Unlock()
 	cause := c.lost
 	if cause == nil && last != nil && last.abandoned {
-		cause = outcome.ErrSessionExpired // another Flush has reported it meanwhile
+		cause = wire.ErrSessionExpired // another Flush has reported it meanwhile
 	}
 	if cause == nil {
 		return nil
@@ -113,4 +112,8 @@ func (c *Client) Flush(ctx context.Context) error {
 		}
 	}
 	return ack.Unknown(cause)
+}
+
+func (c *Client) awaitsAnswer() bool {
+	return c.queue.Len() > 0 || c.queries.Len() > 0 || c.subscription != nil
 }

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/fifo"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -17,7 +15,7 @@ type Subscription struct {
 	client *Client
 	number uint64 // of the command that made it
 	events chan []byte
-	more   bell.Bell
+	more   queue.Bell
 	closed chan struct{}
 
 	// Guarded by client.mu.
@@ -41,12 +39,12 @@ func (c *Client) Subscribe(ctx context.Context) (*Subscription, error) {
 		c.mu.Unlock()
 		return nil, ack.NotApplied(errors.New("this client has a subscription already; close that first"))
 	}
-	p := c.push(c.newPending(), (&wire.Command{Op: wire.Subscribe}).Encode())
+	p := c.push(c.callers.newPending(), (&wire.Command{Op: wire.Subscribe}).Encode())
 	s := &Subscription{
 		client: c,
 		number: c.queue.Last(),
 		events: make(chan []byte),
-		more:   bell.New(),
+		more:   queue.NewBell(),
 		closed: make(chan struct{}),
 	}
 	c.subscription = s
@@ -84,7 +82,7 @@ func (s *Subscription) Close() {
 		s.cancelled = true
 		close(s.closed)
 	}
-	s.finish(outcome.ErrClosed)
+	s.finish(wire.ErrClosed)
 	c.unlockAndSend()
 	for range s.events { // the pump may have one more on offer before it ends
 	}
@@ -101,7 +99,7 @@ func (s *Subscription) finish(cause error) {
 		if c.refusal == nil {
 			// This may pass the window, by one command for each that Subscribe put in it.
 			// It is not the user's, so Flush does not wait for it.
-			c.queue.Push((&wire.Command{Op: wire.Unsubscribe}).Encode(), c.newPending())
+			c.queue.Push((&wire.Command{Op: wire.Unsubscribe}).Encode(), c.callers.newPending())
 		}
 	}
 }
@@ -110,7 +108,7 @@ func (s *Subscription) finish(cause error) {
 // slow reader's backlog stays where it is bounded.
 func (s *Subscription) pump() {
 	c := s.client
-	cause := outcome.ErrClosed
+	cause := wire.ErrClosed
 	defer func() {
 		c.mu.Lock()
 		s.err, s.buffer = fmt.Errorf("raftonce: the subscription has ended: %w", cause), nil
@@ -136,7 +134,7 @@ func (s *Subscription) pump() {
 		select {
 		case out <- next:
 			c.mu.Lock()
-			fifo.Pop(&s.buffer)
+			queue.Pop(&s.buffer)
 			s.floor++
 			c.unlockAndSend()
 		case <-s.more:
@@ -157,9 +155,10 @@ func (c *Client) eventFloor() wire.EventFloor {
 }
 
 func (v *conversation) receive(m *wire.Events) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	s := v.subscription
+	c := v.client
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.subscription
 	if s == nil || s.number != m.Subscription {
 		return nil
 	}
@@ -173,8 +172,8 @@ func (v *conversation) receive(m *wire.Events) error {
 		s.more.Ring()
 	}
 	if m.Overflowed {
-		s.finish(outcome.ErrFellBehind)
-		v.wake.Ring()
+		s.finish(wire.ErrFellBehind)
+		c.wake.Ring()
 	}
 	return nil
 }

@@ -3,7 +3,7 @@ package client
 import (
 	"context"
 
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -13,7 +13,7 @@ func (v *conversation) write(ctx context.Context) error {
 		frames []byte
 	)
 	if v.link.confirms {
-		frames = frame.Append(frames, &wire.Confirm{Epoch: v.grant.Load().Epoch})
+		frames = tcp.AppendMessage(frames, &wire.Confirm{Epoch: v.client.grant.Load().Epoch})
 	}
 	for {
 		frames = v.nextFrames(frames, &batch)
@@ -28,7 +28,7 @@ func (v *conversation) write(ctx context.Context) error {
 			batch, frames = wire.Batch{}, nil
 		}
 		select {
-		case <-v.wake:
+		case <-v.client.wake:
 		case <-ctx.Done():
 			return nil
 		}
@@ -37,38 +37,42 @@ func (v *conversation) write(ctx context.Context) error {
 
 // nextFrames appends what there is to send. batch is scratch space.
 func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
-	hold := v.waking.Load() > 0 // see wakeCallers; a ping must not wait for them
-	grant := v.grant.Load()
-	v.mu.Lock()
-	batch.Floor, batch.Events, batch.First = v.queue.Floor(), v.eventFloor(), v.queue.Sent()+1
+	c := v.client
+	hold := c.callers.anyWaking() // a ping must not wait for them
+	grant := c.grant.Load()
+	c.mu.Lock()
+	batch.Floor, batch.Events, batch.First = c.queue.Floor(), c.eventFloor(), c.queue.Floor()+1
 	batch.Commands.Reset()
-	for !hold && !v.goodbye && batch.Commands.Size() < wire.FrameTarget {
-		cmd, ok := v.queue.Next(grant.WindowCommands, grant.WindowBytes)
+	for !hold && !c.goodbye && batch.Commands.Size() < wire.FrameTarget {
+		seq, cmd, ok := c.queue.Next(grant.WindowCommands, grant.WindowBytes)
 		if !ok {
 			break
+		}
+		if batch.Commands.Len() == 0 {
+			batch.First = seq
 		}
 		batch.Commands.Add(cmd)
 	}
 	for !hold && len(frames) < wire.FrameTarget {
-		query, ok := v.queries.Next(wire.MaxQueries, grant.WindowBytes)
+		_, query, ok := c.queries.Next(wire.MaxQueries, grant.WindowBytes)
 		if !ok {
 			break
 		}
 		frames = append(frames, query...)
 	}
-	goodbye := v.goodbye && !v.saidGoodbye
-	v.mu.Unlock()
+	goodbye := c.goodbye && !v.saidGoodbye
+	c.mu.Unlock()
 
 	if v.ping.Swap(false) {
-		frames = frame.Append(frames, &wire.Ping{Floor: batch.Floor, Events: batch.Events})
+		frames = tcp.AppendMessage(frames, &wire.Ping{Floor: batch.Floor, Events: batch.Events})
 	}
 	if batch.Commands.Len() > 0 || batch.Events != v.toldEvents {
 		v.toldEvents = batch.Events
-		frames = frame.Append(frames, batch)
+		frames = tcp.AppendMessage(frames, batch)
 	}
 	if goodbye {
 		v.saidGoodbye = true
-		frames = frame.Append(frames, &wire.Goodbye{})
+		frames = tcp.AppendMessage(frames, &wire.Goodbye{})
 	}
 	return frames
 }

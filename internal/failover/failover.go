@@ -20,8 +20,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/queue"
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 const (
@@ -36,15 +36,12 @@ const (
 	failedProbes = 2
 )
 
-// Position is the end of a log.
-type Position = position.Position
-
 // Peers is how the watcher reaches other members.
 type Peers interface {
 	// Probe asks a member for its term, and whether it leads.
 	Probe(ctx context.Context, member raft.Server) (term uint64, leads bool, err error)
 	// Canvass calls Witness on a member.
-	Canvass(ctx context.Context, member raft.Server, term uint64, own Position) (*Position, error)
+	Canvass(ctx context.Context, member raft.Server, term uint64, own raftapi.Position) (*raftapi.Position, error)
 	// Stand starts an election on this node.
 	Stand()
 }
@@ -55,7 +52,7 @@ type Watcher struct {
 	raft  *raft.Raft
 	peers Peers
 	log   *slog.Logger
-	alarm bell.Bell
+	alarm queue.Bell
 	stood uint64 // the last term that this node stood to end; belongs to Run
 
 	looking chan struct{} // holds a token while the leader is probed, which guards seen
@@ -70,7 +67,7 @@ type Watcher struct {
 type sighting struct {
 	term     uint64
 	leader   raft.ServerID
-	position Position
+	position raftapi.Position
 	at       time.Time
 }
 
@@ -78,7 +75,7 @@ type sighting struct {
 func New(self raft.ServerID, r *raft.Raft, peers Peers, log *slog.Logger) *Watcher {
 	return &Watcher{
 		self: self, raft: r, peers: peers, log: log,
-		alarm: bell.New(), looking: make(chan struct{}, 1), streams: map[raft.ServerID]int{}, broken: make(chan struct{}),
+		alarm: queue.NewBell(), looking: make(chan struct{}, 1), streams: map[raft.ServerID]int{}, broken: make(chan struct{}),
 	}
 }
 
@@ -119,7 +116,7 @@ func (w *Watcher) Run(ctx context.Context) {
 }
 
 // Witness returns this node's position, if it too finds that term's leader gone.
-func (w *Watcher) Witness(ctx context.Context, term uint64, asker raft.ServerID, theirs Position) *Position {
+func (w *Watcher) Witness(ctx context.Context, term uint64, asker raft.ServerID, theirs raftapi.Position) *raftapi.Position {
 	s := w.look(ctx, term)
 	if s == nil {
 		return nil
@@ -150,7 +147,7 @@ func (w *Watcher) look(ctx context.Context, term uint64) *sighting {
 	if moved || !known || id == w.self || !w.awaitBreak(ctx, id) || !w.isGone(ctx, leader, term) {
 		return nil
 	}
-	w.seen = sighting{term: term, leader: id, position: position.Last(w.raft), at: time.Now()}
+	w.seen = sighting{term: term, leader: id, position: raftapi.LastPosition(w.raft), at: time.Now()}
 	s := w.seen
 	return &s
 }
@@ -202,7 +199,7 @@ func (w *Watcher) voters() map[raft.ServerID]raft.Server {
 // testimony is a voter's answer. A nil position means that it saw no crash.
 type testimony struct {
 	from     raft.ServerID
-	position *Position
+	position *raftapi.Position
 }
 
 func (t testimony) beats(other testimony) bool {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 const term = 2
@@ -23,8 +25,8 @@ type scene struct {
 	t         *testing.T
 	network   *raft.InmemTransport
 	probe     error
-	meanwhile func()                      // happens during a probe
-	positions map[raft.ServerID]*Position // of those that have seen the crash
+	meanwhile func()                              // happens during a probe
+	positions map[raft.ServerID]*raftapi.Position // of those that have seen the crash
 	stands    int
 }
 
@@ -35,12 +37,12 @@ func (s *scene) Probe(context.Context, raft.Server) (uint64, bool, error) {
 
 func (s *scene) Stand() { s.stands++ }
 
-func (s *scene) Canvass(_ context.Context, member raft.Server, _ uint64, _ Position) (*Position, error) {
+func (s *scene) Canvass(_ context.Context, member raft.Server, _ uint64, _ raftapi.Position) (*raftapi.Position, error) {
 	return s.positions[member.ID], nil
 }
 
 // own is the end of b's log: the first configuration.
-var own = Position{Term: 1, Index: 1}
+var own = raftapi.Position{Term: 1, Index: 1}
 
 func newScene(t *testing.T) *scene {
 	s := &scene{t: t, probe: errRefused, meanwhile: func() {}}
@@ -96,8 +98,8 @@ func (s *scene) wantStands(want int) {
 }
 
 func TestOnlyTheBestOfAQuorumOfWitnessesStands(t *testing.T) {
-	type seen = map[raft.ServerID]*Position
-	behind := &Position{}
+	type seen = map[raft.ServerID]*raftapi.Position
+	behind := &raftapi.Position{}
 	for name, c := range map[string]struct {
 		probe     error
 		positions seen
@@ -123,7 +125,7 @@ func TestOnlyTheBestOfAQuorumOfWitnessesStands(t *testing.T) {
 
 func TestLeaderThatConnectsAgainDuringAProbeIsNotGone(t *testing.T) {
 	s := newScene(t)
-	s.probe, s.positions = os.ErrDeadlineExceeded, map[raft.ServerID]*Position{"a": {}, "c": {}}
+	s.probe, s.positions = os.ErrDeadlineExceeded, map[raft.ServerID]*raftapi.Position{"a": {}, "c": {}}
 	s.meanwhile = func() { s.Track("leader") }
 	s.loseConnection()
 	s.wantStands(0)
@@ -134,9 +136,9 @@ func TestBestNodeThatAskedTooEarlyAsksAgainAndStandsOnce(t *testing.T) {
 	s.loseConnection()
 	s.wantStands(0)
 
-	s.positions = map[raft.ServerID]*Position{"a": {}, "c": {}}
+	s.positions = map[raft.ServerID]*raftapi.Position{"a": {}, "c": {}}
 	for _, asker := range []raft.ServerID{"a", "c"} {
-		s.Witness(t.Context(), term, asker, Position{})
+		s.Witness(t.Context(), term, asker, raftapi.Position{})
 		s.answerAlarm()
 		s.wantStands(1)
 	}

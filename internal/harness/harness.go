@@ -1,5 +1,5 @@
-// Package harness is the door through which the test kit reaches inside a node,
-// without any of it being part of the public API.
+// Package harness is what tests need and the public API does not offer: the hooks through
+// which the test kit reaches inside a node, bounded waits, and entries written by hand.
 package harness
 
 import (

@@ -193,7 +193,7 @@ func (m *Monitor) stuckAfter() time.Duration { return min(max(m.Patience(), time
 
 // Refuted reports whether the node's state is from a Restore that never committed.
 func (m *Monitor) Refuted() bool {
-	_, _, refuted := horizonOf(m.cfg.Raft)
+	_, _, refuted := knownCommitOf(m.cfg.Raft)
 	return refuted
 }
 
@@ -216,7 +216,7 @@ func (m *Monitor) keepsUp() error {
 		}
 		return nil
 	}
-	committed, heard, refuted := horizonOf(r)
+	committed, heard, refuted := knownCommitOf(r)
 	inTouch := m.contact.holds(heard, now, max(maxDelay, 3*m.cfg.CommitTimeout))
 	keepsUp := m.pace.keepsUp(reached, committed, now)
 	if !inTouch {

@@ -6,12 +6,12 @@ import (
 	"github.com/raftonce/raftonce/internal/replica"
 )
 
-// clock stamps entries with time, and says when time alone calls for one.
+// clock stamps entries with time, and says when time noneInFlight calls for one.
 type clock struct {
 	wall     func() time.Time
 	interval time.Duration // between ticks
-	stamped  time.Time     // the previous entry, or the start of the term
-	ticked   time.Time     // zero at first: a term ticks at once, or short ones would expire nobody
+	stamped  time.Time     // the previous entry, or the start of the leadership
+	ticked   time.Time     // zero at first: a leadership ticks at once, or short ones would expire nobody
 }
 
 // newClock returns a clock fine enough for things that live for ttl.
@@ -49,8 +49,8 @@ func (c *clock) untilDue(p replica.Progress) time.Duration {
 
 // rest is how long the committer may sleep if nothing wakes it. An entry in
 // flight will, so then deliveries need no alarm.
-func (c *clock) rest(p replica.Progress, alone bool) time.Duration {
-	if !alone {
+func (c *clock) rest(p replica.Progress, noneInFlight bool) time.Duration {
+	if !noneInFlight {
 		return c.untilTick(p)
 	}
 	return min(c.untilTick(p), c.untilDue(p))

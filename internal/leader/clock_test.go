@@ -25,8 +25,8 @@ func TestStepsFollowTimeButNotAStall(t *testing.T) {
 	})
 }
 
-// Were the first tick an interval away, a run of short terms would have none.
-func TestTermTicksAtOnceIfASessionCanExpire(t *testing.T) {
+// Were the first tick an interval away, a run of short leaderships would have none.
+func TestALeadershipTicksAtOnceIfASessionCanExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newClock(time.Minute, time.Now)
 		if wait := c.untilTick(replica.Progress{Sessions: 1}); wait > 0 {

@@ -1,153 +1,215 @@
 package leader
 
 import (
+	"context"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// entriesInFlight bounds the entries that raft has and that have not applied.
-// While they are out, work piles up for the next: that is all the batching there
-// is, so an idle leader appends at once.
+// entriesInFlight bounds the committer's entries that have not applied. While they are out,
+// work piles up for the next: that is all the batching there is, so an idle leader appends at once.
 const entriesInFlight = 4
 
-// committer is the one goroutine of a term that builds entries. It appends them
-// too, but for a wrapped FSM's calls, which maxCalls bounds: see launch.
+// committer is the one goroutine of a leadership that builds entries.
 type committer struct {
-	*term
-	clock   clock
-	slots   chan struct{} // holds a token for each entry in flight
-	flights chan flight
+	leadership *leadership
+	term       *ledTerm
+	cfg        *Config
+	inbox      *inbox
+	appender   *appender
 
-	callsNext bool // calls and connections take turns
+	settings wire.Settings // the server's, with the cluster's incarnation
+	clock    clock
+	slots    chan struct{} // holds a token for each entry in flight, and for the one being built
 }
 
-func newCommitter(t *term) *committer {
-	return &committer{
-		term:    t,
-		clock:   newClock(min(t.Settings.SessionTTL, t.Settings.KeyRetention), t.WallClock),
-		slots:   make(chan struct{}, entriesInFlight),
-		flights: make(chan flight, entriesInFlight),
+func newCommitter(l *leadership, term *ledTerm) *committer {
+	cfg := &l.server.cfg
+	c := &committer{
+		leadership: l, term: term, cfg: cfg, inbox: l.inbox, appender: l.server.appender,
+		settings: cfg.Settings,
+		clock:    newClock(min(cfg.Settings.SessionTTL, cfg.Settings.KeyRetention), cfg.WallClock),
+		slots:    make(chan struct{}, entriesInFlight),
 	}
+	c.settings.Cluster = cfg.Cluster.Incarnation()
+	return c
 }
 
-func (c *committer) run() {
-	// The machine may lag behind the log that this node was elected with.
-	if err := c.errorOf(c.Raft.Barrier(0)); err != nil {
-		c.end(err)
-		return
+// catchUp waits for the machine, which may lag behind the log that this node was elected
+// with. Then it puts any restore in the log, so that every session is told of it.
+func (c *committer) catchUp() error {
+	if err := c.appender.wait(c.cfg.Raft.Barrier(0)); err != nil {
+		return err
 	}
-	c.landed.Store(true)
-	if !c.ownUpToRestore() {
-		return
+	c.leadership.appended.Store(true)
+	restores := c.cfg.Machine.Restores()
+	if c.wasRestored() && c.cfg.Machine.Kind().Enabled() {
+		d := c.newDraft(c.cfg.Machine.Progress())
+		d.add(&request{record: &wire.Restore{}})
+		c.leadership.complete(c.appender.append(c.encode(d)))
 	}
-	close(c.ready)
+	if err := context.Cause(c.leadership.ctx); err != nil {
+		return err
+	}
+	c.term.restores.Store(restores)
 	c.warnOfSkew()
-	c.running.Go(c.land)
-	c.running.Go(c.runOutbox)
-	defer close(c.flights)
-	defer c.lastWord()
-
-	alarm := time.NewTimer(0)
-	defer alarm.Stop()
-	for c.takeSlot() {
-		d := c.gather()
-		for ; d == nil; d = c.gather() {
-			if c.wasRestored() {
-				c.end(errTermOver) // what this term knows is of the state before
-				return
-			}
-			alarm.Reset(c.clock.rest(c.Machine.Progress(), c.alone()))
-			select {
-			case <-c.wake:
-			case <-alarm.C:
-			case <-c.Machine.Restoring():
-			case <-c.ctx.Done():
-				return
-			case <-c.closing.Done():
-				return
-			}
-		}
-		c.flights <- c.takeOff(c.entry(d))
-	}
+	return nil
 }
 
 // wasRestored reports whether an operator has called raft's Restore. Nothing else
 // restores the machine of a node while it leads.
-func (c *committer) wasRestored() bool { return c.Machine.Restores() != c.spell.restores.Load() }
-
-// ownUpToRestore puts a restore in the log, so that every session is told of it.
-func (c *committer) ownUpToRestore() bool {
-	restores := c.Machine.Restores()
-	if c.wasRestored() && c.Machine.Enabled() {
-		d := c.newDraft(c.Machine.Progress())
-		d.add(request{record: &wire.Restore{}})
-		c.appendNow(d)
-	}
-	if c.ctx.Err() != nil {
-		return false
-	}
-	c.spell.restores.Store(restores)
-	return true
-}
-
-// appendNow appends an entry, and waits for it to land.
-func (c *committer) appendNow(d *draft) { c.takeOff(c.entry(d)).land(c.term) }
-
-// alone reports whether the committer's own slot is the only one taken.
-func (c *committer) alone() bool { return len(c.slots) == 1 }
-
-// lastWord records the effects that have succeeded, so that an orderly shutdown
-// does not make the next leader run them again.
-func (c *committer) lastWord() {
-	d := c.newDraft(c.Machine.Progress())
-	c.mu.Lock()
-	said := c.addFinished(d)
-	c.mu.Unlock()
-	if said && c.ctx.Err() == nil {
-		c.appendNow(d)
-	}
-}
-
-// takeSlot returns false if the term should append no more.
-func (c *committer) takeSlot() bool {
-	select {
-	case c.slots <- struct{}{}:
-	case <-c.ctx.Done():
-	case <-c.closing.Done():
-	}
-	return c.ctx.Err() == nil && c.closing.Err() == nil
-}
-
-// entry stamps and encodes a draft.
-func (c *committer) entry(d *draft) encoded {
-	entry := wire.Entry{Format: d.format, Table: d.table, Mark: d.mark, Records: make([]wire.Record, len(d.requests))}
-	entry.Wall, entry.Step = c.clock.stamp()
-	for i, r := range d.requests {
-		entry.Records[i] = r.record
-	}
-	e := encoded{requests: d.requests}
-	if c.Machine.Wraps() {
-		e.log, e.err = embed(&entry)
-	} else {
-		// Raft keeps this buffer, and hands it to the machine: it is never reused.
-		e.log.Data, e.err = wire.AppendEntry(make([]byte, 0, d.size+64), &entry)
-	}
-	return e
-}
-
-func (c *committer) land() {
-	defer c.end(errTermOver)
-	for f := range c.flights {
-		f.land(c.term)
-		<-c.slots
-		c.wake.Ring() // the entry may have left offers to deliver
-	}
-}
+func (c *committer) wasRestored() bool { return c.cfg.Machine.Restores() != c.term.restores.Load() }
 
 func (c *committer) warnOfSkew() {
 	const tolerated = 5 * time.Second
-	if ahead := time.Unix(0, c.Machine.Progress().Now).Sub(c.WallClock()); ahead > tolerated {
-		c.Log.Warn("the log's time is ahead of this node's clock; one of the leaders had a wrong clock", "by", ahead)
+	if ahead := time.Unix(0, c.cfg.Machine.Progress().Now).Sub(c.cfg.WallClock()); ahead > tolerated {
+		c.cfg.Log.Warn("the log's time is ahead of this node's clock; one of the leaders had a wrong clock", "by", ahead)
+	}
+}
+
+// run appends entries until the leadership ends or the server closes.
+func (c *committer) run() {
+	inFlight := make(chan appended, entriesInFlight)
+	c.leadership.server.running.Go(func() { c.completeInOrder(inFlight) })
+	defer close(inFlight)
+	defer c.recordFinishedEffects()
+
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	for c.takeSlot() {
+		d := c.awaitDraft(alarm)
+		if d == nil {
+			return
+		}
+		inFlight <- c.appender.append(c.encode(d))
+	}
+}
+
+func (c *committer) completeInOrder(inFlight <-chan appended) {
+	defer c.leadership.end(errLeadershipOver)
+	for e := range inFlight {
+		c.leadership.complete(e)
+		<-c.slots
+		c.inbox.wake.Ring() // the entry may have left offers to deliver
+	}
+}
+
+// takeSlot returns false if no more should be appended.
+func (c *committer) takeSlot() bool {
+	leading, closing := c.leadership.ctx, c.appender.closing
+	select {
+	case c.slots <- struct{}{}:
+	case <-leading.Done():
+	case <-closing.Done():
+	}
+	return leading.Err() == nil && closing.Err() == nil
+}
+
+// noneInFlight reports whether the committer's own slot is the only one taken.
+func (c *committer) noneInFlight() bool { return len(c.slots) == 1 }
+
+// awaitDraft returns the next entry, or nil if no more should be appended.
+func (c *committer) awaitDraft(alarm *time.Timer) *draft {
+	for !c.wasRestored() {
+		if d := c.gather(); d != nil {
+			return d
+		}
+		alarm.Reset(c.clock.rest(c.cfg.Machine.Progress(), c.noneInFlight()))
+		select {
+		case <-c.inbox.wake:
+		case <-alarm.C:
+		case <-c.cfg.Machine.Restoring():
+		case <-c.leadership.ctx.Done():
+			return nil
+		case <-c.appender.closing.Done():
+			return nil
+		}
+	}
+	c.leadership.end(errLeadershipOver) // what it knows is of the state before the restore
+	return nil
+}
+
+// gather returns the next entry, or nil if nothing calls for one.
+func (c *committer) gather() *draft {
+	idle := c.noneInFlight() // asked first, so that progress includes all that has completed
+	progress := c.cfg.Machine.Progress()
+	admit := progress.Backlog < c.settings.MaxBacklogBytes
+	tick := c.clock.untilTick(progress) <= 0
+	// An entry in flight delivers offers and timers too; only the last one out needs a successor.
+	due := idle && (c.clock.untilDue(progress) == 0 || c.hasOthersSettings(progress))
+	if !tick && !due && !c.inbox.hasWork(admit) {
+		return nil
+	}
+
+	d := c.newDraft(progress)
+	preamble := len(d.requests)
+	c.inbox.takeFinished(d)
+	renewedAll := c.inbox.takeControl(d)
+	if admit { // commands go last, so that no load of them keeps a session from being renewed
+		c.inbox.takeCommands(d, func(call *request) { c.place(call, d) })
+	}
+	if tick && renewedAll {
+		c.clock.ticked = time.Now()
+		d.add(&request{record: &wire.Tick{}})
+	}
+	if len(d.requests) == preamble && !due {
+		return nil // all that waited was withdrawn, or has an entry of its own
+	}
+	return d
+}
+
+// hasOthersSettings reports whether the log has another leader's settings. They are replaced
+// at once, or an idle cluster would go on reporting them.
+func (c *committer) hasOthersSettings(progress replica.Progress) bool {
+	return progress.Settings != c.settings && progress.Settings != wire.Settings{}
+}
+
+// newDraft starts an entry. Our settings and versions go in each until they have applied.
+func (c *committer) newDraft(progress replica.Progress) *draft {
+	d := &draft{
+		head: wire.Entry{Format: progress.Versions.Format, Table: progress.Table, Mark: wire.Mark{Index: progress.Index, Hash: progress.Hash}},
+		room: c.cfg.Machine.Kind().Traits().EntryCommands,
+	}
+	if progress.Settings != c.settings {
+		d.add(&request{record: &c.settings})
+	}
+	if versions := c.cfg.Cluster.Versions(); versions.Raises(progress.Versions) {
+		d.add(&request{record: &versions})
+	}
+	return d
+}
+
+func (c *committer) encode(d *draft) encoded { return d.encode(&c.clock, c.cfg.Machine.Kind()) }
+
+// place puts a call of the command lane into d, if commands can share an entry. If not, the
+// call gets an entry and a goroutine of its own: calls have no order, and raft shares
+// an fsync only among entries that wait at the same time.
+func (c *committer) place(call *request, d *draft) {
+	kind, running := c.cfg.Machine.Kind(), &c.leadership.server.running
+	if kind.Traits().EntryCommands > 1 {
+		d.add(call)
+		return
+	}
+	if plain, ok := kind.Plain(call.record); ok {
+		running.Go(func() { c.appender.applyPlain(plain, call) })
+		return
+	}
+	own := c.newDraft(c.cfg.Machine.Progress())
+	own.add(call)
+	entry := c.encode(own)
+	running.Go(func() {
+		c.leadership.complete(c.appender.append(entry))
+		c.inbox.wake.Ring() // there may now be a key, and so a need for ticks
+	})
+}
+
+// recordFinishedEffects appends a last entry, so that an orderly shutdown does not make the
+// next leader run effects again that have succeeded.
+func (c *committer) recordFinishedEffects() {
+	d := c.newDraft(c.cfg.Machine.Progress())
+	if c.inbox.takeFinished(d) && c.leadership.ctx.Err() == nil {
+		c.leadership.complete(c.appender.append(c.encode(d)))
 	}
 }

@@ -2,63 +2,57 @@ package leader
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-var errOverCredit = errors.New("the client sent more than its credit")
-
 // conn is a connection that has a session. It is always read, so that floors
 // and keep-alives get through while commands wait.
 type conn struct {
-	term     *term
+	machine   *replica.Machine
+	validator validator
+	inbox     *inbox
+	clients   *clients
+
 	link     *tcp.Conn
 	session  wire.Session
-	welcome  *wire.Welcome
-	out      *sender
+	confirms bool // it speaks protocol 2
+	intake   intake
 	feed     feed
-	confirms bool           // it speaks protocol 2
-	leaving  bool           // it has said goodbye
-	running  sync.WaitGroup // the writer, and screenBatches
+	out      *sender
+	running  sync.WaitGroup // the sender, and validateBatches
 
-	// Guarded by term.mu.
-	members        []string        // as the client last heard them
-	floor          uint64          // the highest that the client has reported
-	events         wire.EventFloor // likewise
-	batches        []*wire.Batch   // not yet in an entry
-	screened       int             // this many of them may go into one
-	screening      bool            // screenBatches is running
-	queuedCommands int
-	queuedBytes    int
-	hasTurn        bool   // it is in term.turns
-	hasRenewal     bool   // it is in term.renewals
-	round          int    // counts rewinds
-	rewoundTo      uint64 // if not 0, batches past this number were sent before the client knew
+	saidGoodbye bool     // belongs to the reader
+	toldMembers []string // belongs to clients, and is guarded by its lock
 }
 
-func newConn(t *term, link *tcp.Conn, session wire.Session, welcome *wire.Welcome, confirms bool) *conn {
+func newConn(l *leadership, link *tcp.Conn, id [16]byte, welcome *wire.Welcome, confirms bool) *conn {
+	machine := l.server.cfg.Machine
 	// A client that reads is owed one window of replies at the most.
 	out := newSender(link, 2*(welcome.WindowBytes+wire.MaxFrame))
-	return &conn{term: t, link: link, session: session, welcome: welcome, out: out, confirms: confirms, members: welcome.Members}
+	out.send(welcome)
+	return &conn{
+		machine: machine, validator: l.server.validator, inbox: l.inbox, clients: l.clients,
+		link: link, session: wire.Session{ID: id, Epoch: welcome.Epoch}, confirms: confirms,
+		intake:      intake{maxCommands: welcome.WindowCommands, maxBytes: welcome.WindowBytes},
+		feed:        feed{machine: machine, out: out, epoch: welcome.Epoch, maxBytes: welcome.WindowBytes},
+		out:         out,
+		toldMembers: welcome.Members,
+	}
 }
 
 func (c *conn) hangUp() { c.out.finish(nil) }
 
-// serve reads once awaiting, which ends with the first byte, is done.
-func (c *conn) serve(awaiting *sync.WaitGroup) error {
-	defer c.running.Wait()
-	defer c.stopFeed()
-	defer c.out.abort()
-	defer context.AfterFunc(c.term.ctx, c.hangUp)()
-	defer c.term.forget(c)
-	c.out.send(c.welcome)
+// serve reads the connection until it ends, or leading does. It starts once firstByte,
+// which has been reading meanwhile, is done.
+func (c *conn) serve(leading context.Context, firstByte *sync.WaitGroup) error {
+	defer c.close()
+	defer context.AfterFunc(leading, c.hangUp)()
 	c.running.Go(c.out.run)
 
 	// A client looks for the leader on several connections at once. Only the one
@@ -66,29 +60,39 @@ func (c *conn) serve(awaiting *sync.WaitGroup) error {
 	if err := c.link.SetReadDeadline(time.Now().Add(greetTimeout)); err != nil {
 		return err
 	}
-	awaiting.Wait()
+	firstByte.Wait()
 	if c.confirms {
 		if err := c.awaitConfirm(); err != nil {
 			return err
 		}
 	}
-	m, err := frame.Read(c.link, wire.MaxFrame)
+	m, err := c.link.ReadMessage(wire.MaxFrame)
 	if err != nil {
 		return err
 	}
-	c.term.adopt(c)
+	c.clients.adopt(c)
 	// From here on, silence ends the session, and that ends the connection.
 	for err = c.link.SetReadDeadline(time.Time{}); err == nil; {
 		if err = c.handle(m); err == nil {
-			m, err = frame.Read(c.link, wire.MaxFrame)
+			m, err = c.link.ReadMessage(wire.MaxFrame)
 		}
 	}
 	return err
 }
 
+// close drops what the connection has queued. Its client will send that again.
+func (c *conn) close() {
+	c.clients.forget(c)
+	c.intake.rewind(0) // which ends validateBatches
+	c.out.abort()
+	c.feed.stop()
+	c.running.Wait()
+	c.inbox.forget(c)
+}
+
 // awaitConfirm returns an error unless the next message is the right Confirm.
 func (c *conn) awaitConfirm() error {
-	m, err := frame.Read(c.link, maxFirstFrame)
+	m, err := c.link.ReadMessage(maxFirstFrame)
 	if err != nil {
 		return err
 	}
@@ -112,22 +116,23 @@ func (c *conn) handle(m wire.Message) error {
 	case *wire.Confirm:
 		return c.checkConfirm(m)
 	case *wire.Batch:
-		return c.queue(m)
+		return c.receive(m)
 	case *wire.Ping:
-		if c.term.Machine.Progress().Sessions == 0 {
+		if c.machine.Progress().Sessions == 0 {
 			c.hangUp() // no tick will take this renewal to the log; a Resume will say why
 		}
-		c.term.mu.Lock()
 		c.raise(m.Floor, m.Events)
-		c.wantRenewal()
-		c.pong()
-		c.term.mu.Unlock()
+		c.inbox.wantRenewal(c)
+		c.clients.answerPing(c)
 	case *wire.Query:
-		return c.ask(m)
+		if err := c.feed.ask(m); err != nil {
+			return err
+		}
+		c.inbox.wantRenewalNow(c)
 	case *wire.Goodbye:
-		if !c.leaving {
-			c.leaving = true
-			c.term.enqueue(request{record: &wire.Close{Session: c.session}, done: func(v *replica.Verdict) { c.checkSession(v) }})
+		if !c.saidGoodbye {
+			c.saidGoodbye = true
+			c.inbox.addCall(controlLane, &request{record: &wire.Close{Session: c.session}, done: func(v *replica.Verdict) { c.checkSession(v) }})
 		}
 	default:
 		return fmt.Errorf("%w: %T within a session", wire.ErrMalformed, m)

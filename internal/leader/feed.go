@@ -3,114 +3,157 @@ package leader
 import (
 	"sync"
 
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/fifo"
+	"github.com/raftonce/raftonce/internal/queue"
+	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // feed sends a client what is read from the state: answers and events. It reads
 // only as fast as the client does, so neither piles up in memory. Its goroutine
-// starts when first needed.
+// starts when first needed. It is safe for concurrent use.
 type feed struct {
-	wake    bell.Bell
-	running sync.WaitGroup
+	machine  *replica.Machine
+	out      *sender
+	epoch    uint64
+	maxBytes int // of queries
+	wake     queue.Bell
+	running  sync.WaitGroup
 
-	// Guarded by term.mu.
+	mu         sync.Mutex
 	started    bool
 	stopped    bool
 	queries    []*wire.Query // oldest first
 	queryBytes int
-	arrived    uint64 // counts queries
-	cleared    uint64 // this many arrived before an entry that has since applied
-	answered   uint64
-	acked      uint64 // the highest command known to have applied
-	mail       bool   // there may be events to send
+	arrived    uint64          // counts queries
+	cleared    uint64          // this many arrived before an entry that has since applied
+	answered   uint64          // counts answers
+	acked      uint64          // the highest command known to have applied
+	collected  wire.EventFloor // what the client says that it has
+	mail       bool            // there may be events to send
 
 	// The goroutine's own.
 	sent       wire.EventFloor
 	overflowed uint64 // the subscription whose overflow has been told
 }
 
-// rouseFeed needs term.mu.
-func (c *conn) rouseFeed() {
-	if !c.feed.started && !c.feed.stopped {
-		c.feed.started, c.feed.wake = true, bell.New()
-		c.feed.running.Go(c.runFeed)
+// ring wakes the goroutine, which it may have to start. It needs f.mu.
+func (f *feed) ring() {
+	if !f.started && !f.stopped {
+		f.started, f.wake = true, queue.NewBell()
+		f.running.Go(f.run)
 	}
-	c.feed.wake.Ring()
+	f.wake.Ring()
 }
 
-func (c *conn) stopFeed() {
-	c.term.mu.Lock()
-	c.feed.stopped = true
-	c.term.mu.Unlock()
-	c.feed.running.Wait()
-}
-
-func (c *conn) runFeed() {
-	for c.out.awaitRoom() {
-		if answered, sent := c.answerOne(), c.sendEvents(); answered || sent {
-			continue
-		}
-		select {
-		case <-c.feed.wake:
-		case <-c.out.done:
-		}
-	}
+// stop must follow the end of the sender.
+func (f *feed) stop() {
+	f.mu.Lock()
+	f.stopped = true
+	f.mu.Unlock()
+	f.running.Wait()
 }
 
 // ask queues a query. It is answered after an entry that is appended from now
 // on has applied: that proves that no other node had acked anything newer.
 // VerifyLeader would prove less. The entry is shared with whatever else waits.
-func (c *conn) ask(query *wire.Query) error {
-	t, f := c.term, &c.feed
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(f.queries) >= wire.MaxQueries || f.queryBytes >= c.welcome.WindowBytes {
+func (f *feed) ask(query *wire.Query) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if len(f.queries) >= wire.MaxQueries || f.queryBytes >= f.maxBytes {
 		return errOverCredit
 	}
 	f.queries = append(f.queries, query)
 	f.queryBytes += len(query.Body)
 	f.arrived++
-	c.wantRenewal()
-	t.urgent = true
-	t.wake.Ring()
 	return nil
 }
 
-func (c *conn) answerOne() bool {
-	t, f := c.term, &c.feed
-	t.mu.Lock()
-	if f.answered == f.cleared || f.queries[0].After > max(f.acked, c.floor) {
-		t.mu.Unlock()
-		return false
+func (f *feed) queriesArrived() uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.arrived
+}
+
+// applied notes that commands through seq have applied, and so has an entry that was
+// built after that many queries had arrived.
+func (f *feed) applied(seq, queries uint64) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.acked, f.cleared = max(f.acked, seq), max(f.cleared, queries)
+	if len(f.queries) > 0 {
+		f.ring()
 	}
-	query := fifo.Pop(&f.queries)
+}
+
+// raise notes the client's floors.
+func (f *feed) raise(floor uint64, events wire.EventFloor) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	subscribed := events.Subscription > f.collected.Subscription
+	if subscribed || (floor > f.acked && len(f.queries) > 0) {
+		f.ring()
+	}
+	f.acked, f.collected, f.mail = max(f.acked, floor), f.collected.Max(events), f.mail || subscribed
+}
+
+// noteMail says that the session may have events to send.
+func (f *feed) noteMail() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.mail = true
+	f.ring()
+}
+
+func (f *feed) run() {
+	for f.out.awaitRoom() {
+		if answered, sent := f.answerOne(), f.sendEvents(); answered || sent {
+			continue
+		}
+		select {
+		case <-f.wake:
+		case <-f.out.done:
+		}
+	}
+}
+
+// nextQuery removes the oldest query, if it may be answered now.
+func (f *feed) nextQuery() *wire.Query {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.answered == f.cleared || f.queries[0].After > f.acked {
+		return nil
+	}
+	query := queue.Pop(&f.queries)
 	f.queryBytes -= len(query.Body)
 	f.answered++
-	t.mu.Unlock()
+	return query
+}
 
-	reply, err := t.Machine.Query(c.session.Epoch, query.Body)
-	if err != nil {
-		c.hangUp()
+func (f *feed) answerOne() bool {
+	query := f.nextQuery()
+	if query == nil {
 		return false
 	}
-	c.out.send(&wire.Answer{Number: query.Number, Reply: reply})
+	reply, err := f.machine.Query(f.epoch, query.Body)
+	if err != nil {
+		f.out.finish(nil)
+		return false
+	}
+	f.out.send(&wire.Answer{Number: query.Number, Reply: reply})
 	return true
 }
 
 // sendEvents needs no credit: all that the client has not collected is in its
 // mailbox, and that is bounded.
-func (c *conn) sendEvents() bool {
-	t, f := c.term, &c.feed
-	t.mu.Lock()
+func (f *feed) sendEvents() bool {
+	f.mu.Lock()
 	mail := f.mail
-	f.mail, f.sent = false, f.sent.Max(c.events)
-	t.mu.Unlock()
+	f.mail, f.sent = false, f.sent.Max(f.collected)
+	f.mu.Unlock()
 	if !mail {
 		return false
 	}
-	events := t.Machine.Events(c.session.Epoch, f.sent)
+	events := f.machine.Events(f.epoch, f.sent)
 	if events == nil || events.Subscription < f.sent.Subscription {
 		return false // the client has moved on to a subscription that is not in the log yet
 	}
@@ -120,11 +163,8 @@ func (c *conn) sendEvents() bool {
 	if events.Overflowed {
 		f.overflowed = events.Subscription
 	}
-	c.out.send(events)
+	f.out.send(events)
 	f.sent = wire.EventFloor{Subscription: events.Subscription, Floor: events.First + uint64(len(events.Events)) - 1}
-
-	t.mu.Lock()
-	f.mail = true // there may be more than one frame's worth
-	t.mu.Unlock()
+	f.noteMail() // there may be more than one frame's worth
 	return true
 }

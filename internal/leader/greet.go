@@ -9,8 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/frame"
-	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -27,13 +25,13 @@ type Greeting struct {
 	Confirms bool // the client must answer a Welcome with a Confirm
 }
 
-// Serve talks to one client until the connection or the term ends.
+// Serve talks to one client until the connection or the leadership ends.
 func (s *Server) Serve(link *tcp.Conn, greeting Greeting) {
 	err := s.serve(link, greeting)
 	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, tcp.ErrFrameTooLarge) {
-		s.Log.Warn("closed a client's connection", "from", link.RemoteAddr().String(), "error", err)
+		s.cfg.Log.Warn("closed a client's connection", "from", link.RemoteAddr().String(), "error", err)
 	} else if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
-		s.Log.Debug("a client's connection ended", "from", link.RemoteAddr().String(), "error", err)
+		s.cfg.Log.Debug("a client's connection ended", "from", link.RemoteAddr().String(), "error", err)
 	}
 }
 
@@ -41,32 +39,33 @@ func (s *Server) serve(link *tcp.Conn, greeting Greeting) error {
 	if err := link.SetReadDeadline(time.Now().Add(greetTimeout)); err != nil {
 		return err
 	}
-	first, err := frame.Read(link, maxFirstFrame)
+	first, err := link.ReadMessage(maxFirstFrame)
 	if err != nil {
 		return err
 	}
 	var (
-		session wire.Session
-		name    string
+		record wire.Record
+		id     [16]byte
+		name   string
 	)
 	switch m := first.(type) {
 	case *wire.Open:
-		session.ID, name = m.ID, m.Name
+		record, id, name = m, m.ID, m.Name
 	case *wire.Resume:
-		session.ID, name = m.ID, m.Name
+		record, id, name = m, m.ID, m.Name
 	default:
 		return fmt.Errorf("%w: %T before a session", wire.ErrMalformed, m)
 	}
 
-	if s.Authorize(link, name) != nil {
-		return frame.Write(link, s.denial(first, greeting.MayLead))
+	if s.cfg.Authorize(link, name) != nil {
+		return link.WriteMessage(s.denial(first, greeting.MayLead))
 	}
-	t := s.awaitLeader()
-	if t == nil || !greeting.MayLead {
-		leader, members := s.addresses()
-		return frame.Write(link, &wire.Redirect{Leader: leader, Members: members})
+	l := s.awaitLeader()
+	if l == nil || !greeting.MayLead {
+		leader, members := addresses(s.cfg.Cluster)
+		return link.WriteMessage(&wire.Redirect{Leader: leader, Members: members})
 	}
-	return t.admit(link, first, session, greeting.Confirms)
+	return l.admit(link, record, id, greeting.Confirms)
 }
 
 // denial returns the answer to a client that is not authorized. A follower's rules may
@@ -79,54 +78,54 @@ func (s *Server) denial(first wire.Message, mayLead bool) wire.Message {
 }
 
 // admit asks the log for its verdict on an Open or a Resume, and serves the session.
-func (t *term) admit(link *tcp.Conn, first wire.Message, session wire.Session, confirms bool) error {
+func (l *leadership) admit(link *tcp.Conn, first wire.Record, id [16]byte, confirms bool) error {
 	// No timeout would do: the entries ahead of this record take as long as the service
 	// does. So the next read starts now, and tells if the client hangs up.
-	ctx, cancel := context.WithCancel(t.ctx)
+	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
-	var awaiting sync.WaitGroup
-	defer awaiting.Wait()
+	var firstByte sync.WaitGroup
+	defer firstByte.Wait()
 	defer func() { _ = link.Close() }()
 	if err := link.SetReadDeadline(time.Time{}); err != nil {
 		return err
 	}
-	awaiting.Go(func() {
+	firstByte.Go(func() {
 		if link.Await() != nil {
 			cancel()
 		}
 	})
-	verdict, err := t.propose(ctx, first)
-	if err != nil {
-		return err
+	select {
+	case <-l.ready:
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	if verdict.Grant == nil {
-		return frame.Write(link, refusal(verdict))
+	o := l.call(ctx, controlLane, first)
+	switch {
+	case errors.Is(o.cause, wire.ErrNotEnabled):
+		return link.WriteMessage(&wire.Ended{Reason: wire.NotEnabled})
+	case o.cause != nil:
+		return o.cause
+	case o.verdict.Taken != nil:
+		return link.WriteMessage(o.verdict.Taken)
+	case o.verdict.Grant == nil:
+		return link.WriteMessage(&wire.Ended{Reason: o.verdict.Ended})
 	}
-
-	welcome := verdict.Grant
-	session.Epoch = welcome.Epoch
+	welcome := o.verdict.Grant
 	// An idle client must have time to notice silence, and find the next leader.
-	welcome.Patience = min(t.heartbeat(), welcome.TTL/3)
-	welcome.Members = t.refreshMembers()
-	return newConn(t, link, session, welcome, confirms).serve(&awaiting)
+	welcome.Patience = min(l.server.heartbeat(), welcome.TTL/3)
+	welcome.Members = l.clients.refreshMembers()
+	return newConn(l, link, id, welcome, confirms).serve(l.ctx, &firstByte)
 }
 
-func refusal(v *replica.Verdict) wire.Message {
-	if v.Taken != nil {
-		return v.Taken
-	}
-	return &wire.Ended{Reason: v.Ended}
-}
-
-// awaitLeader returns the term if this node leads, and otherwise nil. During an
+// awaitLeader returns the leadership if this node leads, and otherwise nil. During an
 // election it waits a little, so that clients learn the result without polling.
-func (s *Server) awaitLeader() *term {
+func (s *Server) awaitLeader() *leadership {
 	patience := time.NewTimer(min(s.heartbeat()/4, 250*time.Millisecond))
 	defer patience.Stop()
 	for {
-		t, changed := s.current()
-		if t != nil || s.followsLeader() {
-			return t
+		l, changed := s.leadership()
+		if l != nil || followsLeader(s.cfg.Cluster) {
+			return l
 		}
 		select {
 		case <-changed:
@@ -137,3 +136,6 @@ func (s *Server) awaitLeader() *term {
 		}
 	}
 }
+
+// heartbeat is raft's heartbeat timeout.
+func (s *Server) heartbeat() time.Duration { return s.cfg.Raft.ReloadableConfig().HeartbeatTimeout }

@@ -4,8 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/frame"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -23,8 +22,8 @@ const (
 type sender struct {
 	link  *tcp.Conn
 	limit int
-	wake  bell.Bell
-	taken bell.Bell     // the writer has taken what was queued
+	wake  queue.Bell
+	taken queue.Bell    // the writer has taken what was queued
 	done  chan struct{} // closed with finished
 
 	mu       sync.Mutex
@@ -35,14 +34,14 @@ type sender struct {
 }
 
 func newSender(link *tcp.Conn, limit int) *sender {
-	return &sender{link: link, limit: limit, wake: bell.New(), taken: bell.New(), done: make(chan struct{})}
+	return &sender{link: link, limit: limit, wake: queue.NewBell(), taken: queue.NewBell(), done: make(chan struct{})}
 }
 
 func (s *sender) send(m wire.Message) {
 	s.mu.Lock()
 	full := len(s.frames) > s.limit
 	if !s.finished && !full {
-		s.frames = frame.Append(s.frames, m)
+		s.frames = tcp.AppendMessage(s.frames, m)
 	}
 	s.mu.Unlock()
 	if full {
@@ -94,7 +93,7 @@ func (s *sender) finish(last wire.Message) {
 	s.finished = true
 	close(s.done)
 	if last != nil {
-		s.frames, s.farewell = frame.Append(s.frames, last), true
+		s.frames, s.farewell = tcp.AppendMessage(s.frames, last), true
 	}
 	s.linger = time.AfterFunc(lingerTimeout, func() { _ = s.link.Close() })
 	s.wake.Ring()

@@ -9,7 +9,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/frame"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -38,7 +37,7 @@ func TestClientThatDoesNotReadCostsBoundedMemoryAndLosesItsConnection(t *testing
 		}
 
 		time.Sleep(2 * lingerTimeout) // on the bubble's clock
-		if _, err := frame.Read(client, wire.MaxFrame); !errors.Is(err, io.EOF) {
+		if _, err := client.ReadMessage(wire.MaxFrame); !errors.Is(err, io.EOF) {
 			t.Errorf("reading gave %v; want the connection closed", err)
 		}
 	})
@@ -55,7 +54,7 @@ func TestLargeAcksArriveInBoundedFramesBeforeTheFarewell(t *testing.T) {
 		s.finish(&wire.Ended{Reason: wire.Closed})
 
 		for got := 0; ; {
-			m, err := frame.Read(client, 2*wire.FrameTarget)
+			m, err := client.ReadMessage(2 * wire.FrameTarget)
 			if err != nil {
 				t.Fatal(err)
 			}

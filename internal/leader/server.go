@@ -1,22 +1,16 @@
-// Package leader is what a node does while it leads: it gathers what clients
-// send into raft entries, and acks after they have applied.
-//
-// All that it knows lives in a term, which is born and dropped with one spell
-// of leadership. It decides nothing: every verdict comes from the log.
 package leader
 
 import (
 	"context"
-	"fmt"
-	"log/slog"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/health"
-	"github.com/raftonce/raftonce/internal/replica"
-	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/outbox"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -27,130 +21,151 @@ const (
 	retryPause = 5 * time.Millisecond
 )
 
-var errTermOver = fmt.Errorf("the term is over: %w", raft.ErrNotLeader)
-
-// Config is what a Server needs.
-type Config struct {
-	ID       string // labels metrics
-	Raft     *raft.Raft
-	Machine  *replica.Machine
-	Settings wire.Settings
-	// Effects and Check are the user's, and may be nil.
-	Effects func(context.Context, wire.EffectItem) error
-	Check   func(cmd []byte) error
-	// Authorize judges a client that wants a session with that name, or none.
-	Authorize func(link *tcp.Conn, name string) error
-	Cluster   Cluster
-	WallClock func() time.Time
-	Log       *slog.Logger
-}
-
-// Server runs a term whenever its node leads, and sends clients to the leader
+// Server runs a leadership whenever its node leads, and sends clients to the leader
 // when it does not. It is safe for concurrent use.
 type Server struct {
-	Config
-	// Appending is active while raft has entries of ours that have not landed.
-	Appending health.Pulse
+	cfg       Config
+	appender  *appender
+	validator validator
+	handler   *outbox.Handler
+	callSlots chan struct{} // holds a token for each call in the command lane
 
-	closing   context.Context
-	close     context.CancelFunc
-	running   sync.WaitGroup
-	raftGone  chan struct{}
-	abandoned chan struct{} // closed when Close has stopped waiting for futures
-	callSlots chan struct{} // holds a token for each call
-	handling  chan struct{} // holds a token while a term may call Effects
+	closing  context.Context
+	close    context.CancelFunc
+	running  sync.WaitGroup
+	raftGone chan struct{}
 
 	mu      sync.Mutex
-	term    *term         // nil unless this node leads
-	changed chan struct{} // closed and replaced when term or the known leader changes
+	current *leadership   // nil unless this node leads
+	changed chan struct{} // closed and replaced when that or the known leader changes
 }
 
 // Start starts following raft's leadership.
 func Start(cfg Config) *Server {
 	s := &Server{
-		Config:    cfg,
-		changed:   make(chan struct{}),
-		raftGone:  make(chan struct{}),
-		abandoned: make(chan struct{}),
-		handling:  make(chan struct{}, 1),
+		cfg:       cfg,
+		validator: validator{maxBytes: cfg.Settings.MaxMessageBytes, check: cfg.Check},
+		handler:   outbox.NewHandler(cfg.Effects),
 		callSlots: make(chan struct{}, maxCalls),
+		raftGone:  make(chan struct{}),
+		changed:   make(chan struct{}),
 	}
 	s.closing, s.close = context.WithCancel(context.Background())
+	s.appender = &appender{cfg: &s.cfg, closing: s.closing, abandoned: make(chan struct{})}
 	s.running.Go(s.follow)
 	return s
 }
 
-// follow keeps s.term in step with raft. An observation only wakes it: it then
+// ledTerm is what the server remembers of a raft term in which it leads. A failed append
+// ends a leadership, so one term can have several.
+type ledTerm struct {
+	number       uint64
+	restores     atomic.Uint64 // the machine's count of them, as of the last Restore record
+	failingSince time.Time     // since when no append has worked; zero before the first failure
+}
+
+// follow keeps s.current in step with raft. A change only wakes it: it then
 // looks at raft's state and term, so it may miss any number of them.
 func (s *Server) follow() {
-	// LeaderCh and NotifyCh have one reader, and belong to the user.
-	woken := make(chan raft.Observation, 1)
-	observer := raft.NewObserver(woken, false, func(o *raft.Observation) bool {
-		switch o.Data.(type) {
-		case raft.RaftState, raft.LeaderObservation, raft.PeerObservation:
-			return true
-		}
-		return false
-	})
-	s.Raft.RegisterObserver(observer)
-	defer s.Raft.DeregisterObserver(observer)
-	defer s.setTerm(nil)
-
-	for sp := new(spell); s.closing.Err() == nil; {
+	defer s.setLeadership(nil)
+	for term := new(ledTerm); s.closing.Err() == nil; {
 		switch {
-		case s.Raft.State() == raft.Shutdown:
+		case s.cfg.Raft.State() == raft.Shutdown:
 			close(s.raftGone)
 			return
-		case s.Cluster.Leads():
-			if number := s.Raft.CurrentTerm(); number != sp.number {
-				sp = &spell{number: number}
-				sp.restores.Store(s.Machine.Restores())
+		case s.cfg.Cluster.Leads():
+			if number := s.cfg.Raft.CurrentTerm(); number != term.number {
+				term = &ledTerm{number: number}
+				term.restores.Store(s.cfg.Machine.Restores())
 			}
-			s.lead(sp, woken)
+			s.lead(term)
 		default:
-			s.setTerm(nil)
+			s.setLeadership(nil)
 			select {
-			case <-woken:
-			case <-s.Cluster.News():
+			case <-s.cfg.Changes:
+			case <-s.cfg.Cluster.News():
 			case <-s.closing.Done():
 			}
 		}
 	}
 }
 
-// lead runs one term, until raft's ends or an append fails.
-func (s *Server) lead(sp *spell, woken <-chan raft.Observation) {
-	t := startTerm(s, sp)
-	s.setTerm(t)
-	for ; s.Cluster.Leads() && s.Raft.CurrentTerm() == sp.number; t.members.changed.Ring() {
+// lead runs one leadership, until the term ends or an append fails.
+func (s *Server) lead(term *ledTerm) {
+	l := startLeadership(s, term)
+	s.setLeadership(l)
+	for s.cfg.Cluster.Leads() && s.cfg.Raft.CurrentTerm() == term.number {
 		select {
-		case <-woken:
-		case <-s.Cluster.News():
+		case <-s.cfg.Changes:
+		case <-s.cfg.Cluster.News():
 		case <-s.closing.Done():
-			return // the term drains, and ends by itself
-		case <-t.ctx.Done():
-			s.setTerm(nil)
-			s.refused(sp, t)
+			return // the leadership drains, and ends by itself
+		case <-l.ctx.Done():
+			s.setLeadership(nil)
+			s.noteFailure(term, l)
 			time.Sleep(retryPause)
 			return
 		}
+		l.clients.membersChanged.Ring()
 	}
-	t.end(errTermOver)
+	l.end(errLeadershipOver)
 }
 
-func (s *Server) setTerm(t *term) {
+// noteFailure is for a leadership that has ended while raft still leads. If appends have
+// failed for longer than a transfer can last, the node steps aside.
+func (s *Server) noteFailure(term *ledTerm, l *leadership) {
+	cause := context.Cause(l.ctx)
+	s.cfg.Log.Debug("an append failed", "error", cause)
+	if term.failingSince.IsZero() || l.appended.Load() {
+		term.failingSince = time.Now()
+	}
+	if time.Since(term.failingSince) < 3*s.cfg.Raft.ReloadableConfig().ElectionTimeout {
+		return
+	}
+	term.failingSince = time.Now()
+	ctx, cancel := context.WithTimeout(s.closing, drainTimeout)
+	defer cancel()
+	s.cfg.Log.Error("this node leads but cannot append; stepping aside if that lasts", "error", errors.Join(cause, s.cfg.Cluster.StepAside(ctx)))
+}
+
+func (s *Server) setLeadership(l *leadership) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.term = t
+	s.current = l
 	close(s.changed)
 	s.changed = make(chan struct{})
 }
 
-func (s *Server) current() (*term, <-chan struct{}) {
+func (s *Server) leadership() (_ *leadership, changed <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.term, s.changed
+	return s.current, s.changed
 }
+
+// Ready says why the node can neither serve clients nor send them to one that
+// can, or is nil.
+func (s *Server) Ready() error {
+	if s.cfg.Cluster.Leads() {
+		if l, _ := s.leadership(); l == nil || !l.isServing() {
+			return errors.New("it leads, but has not appended an entry yet")
+		}
+	} else if !followsLeader(s.cfg.Cluster) {
+		return errors.New("it knows of no leader")
+	}
+	return nil
+}
+
+// EffectTurn describes the effect whose turn it is. It is nil if none waits, or if this
+// node does not lead.
+func (s *Server) EffectTurn() *outbox.Turn {
+	if l, _ := s.leadership(); l != nil {
+		return l.outbox.Turn()
+	}
+	return nil
+}
+
+// Appending is active while raft has entries of ours that have not applied.
+func (s *Server) Appending() *health.Pulse { return &s.appender.pulse }
 
 // RaftGone is closed if raft is shut down before the server is closed.
 func (s *Server) RaftGone() <-chan struct{} { return s.raftGone }
@@ -159,8 +174,8 @@ func (s *Server) RaftGone() <-chan struct{} { return s.raftGone }
 // shutting raft down, which leaves the futures of committed entries hanging
 // for good. It reports whether everything has ended.
 func (s *Server) Close() (drained bool) {
-	defer close(s.abandoned)
-	t, _ := s.current()
+	defer close(s.appender.abandoned)
+	l, _ := s.leadership()
 	s.close()
 	done := make(chan struct{})
 	go func() {
@@ -171,15 +186,17 @@ func (s *Server) Close() (drained bool) {
 	case <-done:
 		return true
 	case <-time.After(drainTimeout):
-		if t != nil {
-			t.end(errTermOver)
+		if l != nil {
+			l.end(errLeadershipOver)
 		}
 		return false
 	}
 }
 
-// heartbeat is raft's heartbeat timeout.
-func (s *Server) heartbeat() time.Duration { return s.Raft.ReloadableConfig().HeartbeatTimeout }
-
-// followsLeader reports whether another node is known to lead.
-func (s *Server) followsLeader() bool { return s.Cluster.Leader().ID != "" && !s.Cluster.Leads() }
+// errClosed matches raft's own error too, if raft has been shut down.
+func (s *Server) errClosed() error {
+	if s.cfg.Raft.State() == raft.Shutdown {
+		return errShutDown
+	}
+	return wire.ErrClosed
+}

@@ -3,36 +3,27 @@ package member
 import (
 	"fmt"
 	"maps"
-	"sync/atomic"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// A node that has lost its disk, and whose Peers name only itself, cannot ask anyone
-// about its past. But if its cluster has grown, the other members keep calling on it.
-
-// callers is what other nodes have told this one unasked. It is safe for concurrent use.
+// callers is what other nodes have told this one unasked. A node that has lost its disk, and
+// whose Peers name only itself, cannot ask anyone about its past. But if its cluster has
+// grown, the other members keep calling on it.
+//
+// Any goroutine may call note. The rest is for the one that runs the joiner, and then upkeep.
 type callers struct {
-	strangers chan wire.Hello        // a member of another cluster that has called
-	twin      atomic.Pointer[string] // where a member says that this node runs already
-	claimant  wire.Hello             // the last stranger whose cluster lists this node; live's own
+	*node
+	strangers chan wire.Hello // a member of another cluster that has called
+	claimant  wire.Hello      // the last stranger whose cluster lists this node
 }
 
-func (c *callers) noteTwin(addr string) { c.twin.Store(&addr) }
-
-func (c *callers) takeTwin() string {
-	if addr := c.twin.Swap(nil); addr != nil {
-		return *addr
-	}
-	return ""
-}
-
-func (m *Member) noteStranger(theirs wire.Hello) {
-	if ours := m.Identity(); theirs.Addr != "" && theirs.ID != m.ID && (theirs.Cluster != ours.Cluster || ours.Stage == storage.Joining) {
+func (c *callers) note(theirs wire.Hello) {
+	if ours := c.Self.Identity(); theirs.Addr != "" && theirs.ID != c.ID && (theirs.Cluster != ours.Cluster || ours.Stage == storage.Joining) {
 		select {
-		case m.callers.strangers <- theirs:
+		case c.strangers <- theirs:
 		default: // it will call again
 		}
 	}
@@ -40,51 +31,51 @@ func (m *Member) noteStranger(theirs wire.Hello) {
 
 // claims reports whether a caller's cluster lists this node, by ID and address. It may
 // only have meant an earlier holder of the address.
-func (m *Member) claims(caller wire.Hello) bool {
-	a, err := m.ask(m.ctx, caller.ID, caller.Addr, request{Op: opProfile})
+func (c *callers) claims(caller wire.Hello) bool {
+	a, err := c.others.ask(c.ctx, caller.ID, caller.Addr, request{Op: opProfile})
 	if err != nil || a.Listed == "" || a.Profile.Cluster != caller.Cluster {
 		return false
 	}
-	if a.Listed == m.Addr() {
+	if a.Listed == c.Self.Addr() {
 		return true
 	}
-	there, err := m.ProfileOf(m.ctx, m.ID, a.Listed) // which may be another name for this address
-	return err == nil && there.Process == m.process
+	there, err := c.others.profileOf(c.ctx, c.ID, a.Listed) // which may be another name for this address
+	return err == nil && there.Process == c.Self.process
 }
 
-// listenForCallers waits, before a node founds a cluster alone, for as long as a leader
+// listen waits, before a node founds a cluster alone, for as long as a leader
 // takes to call on a member that is down.
-func (m *Member) listenForCallers() {
-	if len(m.Peers) > 1 || m.Unlisted {
+func (c *callers) listen() {
+	if len(c.Peers) > 1 || c.Unlisted {
 		return
 	}
-	for timeout := time.After(m.round()); m.callers.claimant.ID == ""; {
+	for timeout := time.After(c.round()); c.claimant.ID == ""; {
 		select {
-		case caller := <-m.callers.strangers:
-			m.noteClaim(caller)
+		case caller := <-c.strangers:
+			c.noteClaim(caller)
 		case <-timeout:
 			return
-		case <-m.ctx.Done():
+		case <-c.ctx.Done():
 			return
 		}
 	}
 }
 
-func (m *Member) noteClaim(caller wire.Hello) {
-	if _, listed := m.Peers[caller.ID]; !listed && m.claims(caller) {
-		m.callers.claimant = caller
+func (c *callers) noteClaim(caller wire.Hello) {
+	if _, listed := c.Peers[caller.ID]; !listed && c.claims(caller) {
+		c.claimant = caller
 	}
 }
 
 // contacts is Peers, and a member that has called on this node as one of its own.
-func (m *Member) contacts() map[string]string {
+func (c *callers) contacts() map[string]string {
 	select {
-	case caller := <-m.callers.strangers:
-		m.noteClaim(caller)
+	case caller := <-c.strangers:
+		c.noteClaim(caller)
 	default:
 	}
-	contacts := maps.Clone(m.Peers)
-	if claimant := m.callers.claimant; claimant.ID != "" {
+	contacts := maps.Clone(c.Peers)
+	if claimant := c.claimant; claimant.ID != "" {
 		contacts[claimant.ID] = claimant.Addr
 	}
 	return contacts
@@ -92,15 +83,15 @@ func (m *Member) contacts() map[string]string {
 
 // checkNotCalledBack returns an error if this node has founded a cluster alone, while
 // another has it as a member. One that has grown, or was restored, is there on purpose.
-func (m *Member) checkNotCalledBack(caller wire.Hello) error {
-	ours := m.Identity()
-	if len(ours.Founders) != 1 || len(ours.Ancestors) > 0 || len(m.Members()) != 1 || caller.Cluster == ours.Cluster || !m.claims(caller) {
+func (c *callers) checkNotCalledBack(caller wire.Hello) error {
+	ours := c.Self.Identity()
+	if len(ours.Founders) != 1 || len(ours.Ancestors) > 0 || len(c.Roster.Members()) != 1 || caller.Cluster == ours.Cluster || !c.claims(caller) {
 		return nil
 	}
-	if err := m.become(func(identity *storage.Identity) { identity.Disputed = true }); err != nil {
+	if err := c.Self.become(func(identity *storage.Identity) { identity.Disputed = true }); err != nil {
 		return err
 	}
-	return m.Disk.Blame(fmt.Errorf("it has founded a cluster of its own, but node %q at %s has it as a member of another, which lacks what this one has acked; "+
+	return c.Disk.Blame(fmt.Errorf("it has founded a cluster of its own, but node %q at %s has it as a member of another, which lacks what this one has acked; "+
 		"to rejoin that one, list its members in Config.Peers, %s; to keep both, remove this node from that one",
 		caller.ID, caller.Addr, storage.Rejoin))
 }

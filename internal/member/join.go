@@ -16,74 +16,74 @@ const never = 100_000 * time.Hour
 
 // askLeader finds the leader through its contacts and the members that the node
 // knows, and sends it a request.
-func (m *Member) askLeader(op string) (answer, error) {
-	cluster := m.Identity().Cluster
-	knowsLeader := func(p Profile) bool { return p.Cluster == cluster && p.Leader != "" && p.Leader != m.ID }
-	if self := m.Profile(); knowsLeader(self) {
-		if a, err := m.ask(m.ctx, self.Leader, self.LeaderAddr, request{Op: op}); err == nil || a.Profile.Leader == self.Leader {
+func (j *joiner) askLeader(op string) (answer, error) {
+	cluster := j.Self.Identity().Cluster
+	knowsLeader := func(p Profile) bool { return p.Cluster == cluster && p.Leader != "" && p.Leader != j.ID }
+	if self := j.profile(); knowsLeader(self) {
+		if a, err := j.others.ask(j.ctx, self.Leader, self.LeaderAddr, request{Op: op}); err == nil || a.Profile.Leader == self.Leader {
 			return a, err
 		}
 	}
-	others, err := m.survey(m.ctx, m.contacts(), anyOne(knowsLeader))
+	others, err := j.others.survey(j.ctx, j.callers.contacts(), anyOne(knowsLeader))
 	for _, p := range others {
 		if knowsLeader(p) {
-			return m.ask(m.ctx, p.Leader, p.LeaderAddr, request{Op: op})
+			return j.others.ask(j.ctx, p.Leader, p.LeaderAddr, request{Op: op})
 		}
 	}
 	return answer{}, errors.Join(errors.New("no peer knows of a leader"), err)
 }
 
 // join has the leader add this node, with no vote.
-func (m *Member) join() error {
-	a, err := m.askLeader(opAdmit)
+func (j *joiner) join() error {
+	a, err := j.askLeader(opAdmit)
 	if err != nil {
 		// It has no data yet, so it is free to leave a cluster that was given up.
-		peers, _ := m.survey(m.ctx, m.Peers, nil)
-		if heir, found := m.heirAmong(peers); found {
-			return m.adopt(heir.Lineage)
+		peers, _ := j.others.survey(j.ctx, j.Peers, nil)
+		if descendant, found := descendantAmong(peers, j.Self.Identity().Cluster); found {
+			return j.adopt(descendant.Lineage)
 		}
 		return err
 	}
-	if err := m.setTimeouts(never, never); err != nil {
+	if err := j.setTimeouts(never, never); err != nil {
 		return err
 	}
-	m.network.SetGate(false, a.Admission.Term)
-	m.Log.Info("admitted to the cluster; catching up", "index", a.Admission.Index)
-	return m.become(func(identity *storage.Identity) {
+	j.network.gate.set(false, a.Admission.Term)
+	j.Log.Info("admitted to the cluster; catching up", "index", a.Admission.Index)
+	return j.Self.become(func(identity *storage.Identity) {
 		identity.Stage, identity.Admission = storage.CatchingUp, a.Admission
 	})
 }
 
 // catchUp opens the gate once the node's own admission is in its log, committed.
-func (m *Member) catchUp() error {
-	admission := m.Identity().Admission
-	if applied := m.Raft.AppliedIndex(); applied < admission.Index {
-		if !m.inTouch() {
-			_, _ = m.survey(m.ctx, m.Peers, nil) // tells them where this node is now
+func (j *joiner) catchUp() error {
+	admission := j.Self.Identity().Admission
+	if applied := j.Raft.AppliedIndex(); applied < admission.Index {
+		if !j.Roster.inTouch() {
+			_, _ = j.others.survey(j.ctx, j.Peers, nil) // tells them where this node is now
 		}
 		return fmt.Errorf("catching up: it has entry %d of at least %d", applied, admission.Index)
 	}
-	if err := m.become(func(identity *storage.Identity) { identity.Stage = storage.CaughtUp }); err != nil {
+	if err := j.Self.become(func(identity *storage.Identity) { identity.Stage = storage.CaughtUp }); err != nil {
 		return err
 	}
-	m.network.SetGate(true, admission.Term)
-	return m.setTimeouts(m.RaftConfig.HeartbeatTimeout, m.RaftConfig.ElectionTimeout)
+	j.network.gate.set(true, admission.Term)
+	return j.setTimeouts(j.RaftConfig.HeartbeatTimeout, j.RaftConfig.ElectionTimeout)
 }
 
 // seekVote asks until a leader says that the vote is committed. The node's own
 // log would not tell: a new leader could still drop the entry.
-func (m *Member) seekVote() error {
-	if m.Raft.State() != raft.Leader {
-		if _, err := m.askLeader(opPromote); err != nil {
+func (j *joiner) seekVote() error {
+	if j.Raft.State() != raft.Leader {
+		if _, err := j.askLeader(opPromote); err != nil {
 			return err
 		}
 	}
-	m.Log.Info("joined the cluster")
-	return m.become(func(identity *storage.Identity) { identity.Stage = storage.Member })
+	j.Log.Info("joined the cluster")
+	return j.Self.become(func(identity *storage.Identity) { identity.Stage = storage.Member })
 }
 
-func (m *Member) setTimeouts(heartbeat, election time.Duration) error {
-	return m.compactor.Tune(func(config *raft.ReloadableConfig) {
+func (j *joiner) setTimeouts(heartbeat, election time.Duration) error {
+	return j.compactor.Tune(func(config *raft.ReloadableConfig) {
 		config.HeartbeatTimeout, config.ElectionTimeout = heartbeat, election
 	})
 }

@@ -1,129 +1,83 @@
-// Package member makes a process a member of a cluster. It runs raft on the
-// node's disk and port, founds or joins the cluster, admits others, and keeps the
-// log short. It knows nothing of commands.
+// Package member makes a process a member of a cluster. It knows nothing of commands.
+//
+// A [Member] runs raft on the node's disk and port, and has a part for each job. [Self] and
+// [Roster] say who this node and the others are. The joiner founds or joins the cluster, and
+// upkeep keeps the node in touch with it. On the leader, [Membership] admits and removes
+// others, and [Succession] passes the lead on. The network carries raft's own calls.
 package member
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/compact"
 	"github.com/raftonce/raftonce/internal/failover"
 	"github.com/raftonce/raftonce/internal/health"
-	"github.com/raftonce/raftonce/internal/peer"
-	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/storage"
-	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
 )
 
-// Config is what a Member needs.
-type Config struct {
-	ID             string
-	Peers          map[string]string // this node included
-	ServiceVersion uint64
-	SnapshotBytes  int
-	StallTimeout   time.Duration
-	// Unlisted is set if no other node can know this one's address yet.
-	Unlisted   bool
-	RaftConfig *raft.Config
-	Disk       *storage.Disk
-	Machine    *replica.Machine
-	Dialer     tcp.Dialer
-	// Authorize judges the certificate of a node that we have dialled.
-	Authorize func(link *tcp.Conn, id string) error
-	// Wrap, if not nil, goes between the network and the guard.
-	Wrap func(raft.Transport) raft.Transport
-	Log  *slog.Logger
-}
-
 // Member is safe for concurrent use.
 type Member struct {
-	Config
-	Raft   *raft.Raft
-	Health *health.Monitor
+	*node
+	Membership *Membership
+	Succession *Succession
 
-	streams   *peer.Streams
-	network   *peer.Transport
 	guard     *transport.Guard
 	watcher   *failover.Watcher
-	compactor *compact.Compactor
-	process   uuid.UUID     // tells this node from another that was started on a copy of its directory
-	unique    chan struct{} // closed once no such node has been found
-	callers   callers
-	news      bell.Bell
+	compactor *storage.Compactor
+	callers   *callers
 
-	ctx     context.Context // ends when the member stops its own work
 	stop    context.CancelFunc
 	running sync.WaitGroup
 	fatal   chan error
-
-	changing chan struct{} // holds a token while this node changes the membership
-	saving   chan struct{} // and while the identity is changed and stored, which a disk can make long
-
-	mu         sync.Mutex
-	identity   storage.Identity
-	heard      map[string]wire.Hello // the latest from each member
-	obstacle   error                 // why the node is not a member yet
-	candidates []string
 }
 
 // Start starts raft, which stays out of the cluster until the node knows what it is.
-func Start(cfg Config) (_ *Member, err error) {
-	m := &Member{
-		Config:   cfg,
-		fatal:    make(chan error, 1),
-		process:  uuid.New(),
-		unique:   make(chan struct{}),
-		callers:  callers{strangers: make(chan wire.Hello, 1)},
-		news:     bell.New(),
-		changing: make(chan struct{}, 1),
-		saving:   make(chan struct{}, 1),
-		heard:    map[string]wire.Hello{},
-	}
-	if m.identity, err = cfg.Disk.Identify(cfg.ID); err != nil {
+func Start(cfg Config) (*Member, error) {
+	identity, err := cfg.Disk.Identify(cfg.ID)
+	if err != nil {
 		return nil, err
 	}
-	m.streams = peer.NewStreams(m.Addr())
-	m.network = peer.NewTransport(peer.Config{Streams: m.streams, Dial: m.dialRaft, Log: cfg.RaftConfig.Logger, News: m.news})
-	cfg.Disk.HoldBack(m.hold)
-	m.network.SetGate(m.identity.Stage != storage.CatchingUp, m.identity.Admission.Term)
-	cfg.Disk.OnFailure(func() { _ = m.network.Close() })
+	n := &node{Config: &cfg}
+	n.Self = &Self{cfg: &cfg, process: uuid.New(), saving: make(chan struct{}, 1), identity: identity}
+	n.Roster = &Roster{cfg: &cfg, news: queue.NewBell(), heard: map[string]wire.Hello{}}
+	n.others = &others{cfg: &cfg, self: n.Self, roster: n.Roster, unique: make(chan struct{})}
+	n.network = newNetwork(networkConfig{Streams: newStreams(n.Self.Addr()), Dial: n.others.dialRaft, Log: cfg.RaftConfig.Logger, News: n.Roster.news})
+	n.network.gate.set(identity.Stage != storage.CatchingUp, identity.Admission.Term)
+
+	m := &Member{node: n, Succession: &Succession{node: n}, callers: &callers{node: n, strangers: make(chan wire.Hello, 1)}, fatal: make(chan error, 1)}
+	m.Membership = &Membership{node: n, succession: m.Succession, changing: make(chan struct{}, 1)}
+	if err := m.startRaft(); err != nil {
+		return nil, err
+	}
+	m.startJobs()
+	return m, nil
+}
+
+func (m *Member) startRaft() (err error) {
+	m.Disk.HoldBack(m.hold)
+	m.Disk.OnFailure(func() { _ = m.network.Close() })
 	var below raft.Transport = m.network
-	if cfg.Wrap != nil {
-		below = cfg.Wrap(below)
+	if m.Wrap != nil {
+		below = m.Wrap(below)
 	}
 	m.guard = transport.NewGuard(below)
 	if m.Raft, err = m.newRaft(); err != nil {
 		_ = m.guard.Close()
-		return nil, err
+		return err
 	}
 	m.guard.Watch(m.Raft)
-	m.compactor = compact.New(m.Raft, cfg.Machine, cfg.SnapshotBytes, cfg.Log)
+	m.Roster.raft, m.Roster.latest = m.Raft, &m.network.latest
+	m.compactor = storage.NewCompactor(m.Raft, m.Machine, m.SnapshotBytes, m.Log)
 	m.network.Watch(m.Raft) // after the compactor is made, which hold needs from then on
-	m.watcher = failover.New(raft.ServerID(cfg.ID), m.Raft, witnesses{m}, cfg.Log)
-	m.Health = health.New(health.Config{
-		Raft: m.Raft, Machine: cfg.Machine, MaxLag: health.MaxLag, Writing: cfg.Disk.Pulse(), Sending: &m.network.Sending,
-		StallTimeout: cfg.StallTimeout, CommitTimeout: cfg.RaftConfig.CommitTimeout,
-	})
-
-	m.ctx, m.stop = context.WithCancel(context.Background())
-	m.running.Go(m.live)
-	m.running.Go(m.giveWayWhenStuck)
-	m.running.Go(m.trackCandidates)
-	m.running.Go(m.stopIfRefuted)
-	m.running.Go(func() { m.compactor.Run(m.ctx) })
-	m.running.Go(func() { m.Health.Run(m.ctx) })
-	m.running.Go(func() { m.watcher.Run(m.ctx) })
-	return m, nil
+	return nil
 }
 
 func (m *Member) newRaft() (r *raft.Raft, err error) {
@@ -139,94 +93,85 @@ func (m *Member) newRaft() (r *raft.Raft, err error) {
 		}
 	}()
 	config := *m.RaftConfig
-	if m.identity.Stage == storage.CatchingUp {
+	if m.Self.Identity().Stage == storage.CatchingUp {
 		config.HeartbeatTimeout, config.ElectionTimeout = never, never
 	}
-	return raft.NewRaft(&config, configured{m.Machine}, m.Disk.Log, m.Disk.Stable, m.Disk.Snapshots, m.guard)
+	return raft.NewRaft(&config, storage.CountingConfigurations(m.Machine), m.Disk.Log, m.Disk.Stable, m.Disk.Snapshots, m.guard)
 }
 
-// configured makes raft count a change of membership as applied. Otherwise it
-// refuses every snapshot from then until the next command.
-type configured struct{ *replica.Machine }
-
-func (configured) StoreConfiguration(uint64, raft.Configuration) {}
-
-// live takes the node through its stages, and then keeps it in touch.
-func (m *Member) live() {
-	if err := m.checkNoTwin(); err != nil {
-		m.fail(err)
-		return
-	}
-	for m.ctx.Err() == nil {
-		var err error
-		switch m.Identity().Stage {
-		case storage.New:
-			m.listenForCallers()
-			err = m.persevere(m.discover)
-		case storage.Founding:
-			err = m.found()
-		case storage.Joining:
-			err = m.persevere(m.join)
-		case storage.CatchingUp:
-			err = m.persevere(m.catchUp)
-		case storage.CaughtUp:
-			err = m.persevere(m.seekVote)
-		default:
-			m.hastenElection()
-			err = m.keepInTouch()
-		}
-		if err != nil && m.ctx.Err() == nil {
-			m.fail(err)
-			return
-		}
-	}
+func (m *Member) startJobs() {
+	m.watcher = failover.New(raft.ServerID(m.ID), m.Raft, witnesses{m.node}, m.Log)
+	m.Health = health.New(health.Config{
+		Raft: m.Raft, Machine: m.Machine, MaxLag: health.MaxLag, Writing: m.Disk.Pulse(), Sending: &m.network.Sending,
+		StallTimeout: m.StallTimeout, CommitTimeout: m.RaftConfig.CommitTimeout,
+	})
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	upkeep := &upkeep{node: m.node, callers: m.callers, membership: m.Membership}
+	joiner := &joiner{node: m.node, callers: m.callers, compactor: m.compactor}
+	m.runVital(upkeep.checkNoTwin, joiner.run, upkeep.keepInTouch)
+	m.runVital(upkeep.watchForRefutal)
+	m.runVital(m.watchDisk)
+	m.running.Go(m.Succession.giveWayWhenStuck)
+	m.running.Go(m.Succession.trackCandidates)
+	m.running.Go(func() { m.compactor.Run(m.ctx) })
+	m.running.Go(func() { m.Health.Run(m.ctx) })
+	m.running.Go(func() { m.watcher.Run(m.ctx) })
 }
 
-// fail stops the node, for the first reason given.
-func (m *Member) fail(err error) {
+// runVital runs steps in order, on a goroutine. An error stops the node, for the first reason given.
+func (m *Member) runVital(steps ...func() error) {
+	m.running.Go(func() {
+		for _, step := range steps {
+			err := step()
+			if m.ctx.Err() != nil {
+				return
+			}
+			if err != nil {
+				select {
+				case m.fatal <- err:
+				default:
+				}
+				return
+			}
+		}
+	})
+}
+
+func (m *Member) watchDisk() error {
 	select {
-	case m.fatal <- err:
-	default:
+	case <-m.Disk.Failed():
+	case <-m.ctx.Done():
 	}
+	return m.Disk.Err()
 }
 
-// Addr is where others reach this node.
-func (m *Member) Addr() string { return m.Peers[m.ID] }
+// Fatal delivers the reason why the node cannot go on as a member.
+func (m *Member) Fatal() <-chan error { return m.fatal }
 
-// Identity returns who the node is. Its slices and maps must not be modified.
-func (m *Member) Identity() storage.Identity {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.identity
-}
-
-// become changes the identity, on disk first.
-func (m *Member) become(change func(*storage.Identity)) error {
-	m.saving <- struct{}{}
-	defer func() { <-m.saving }()
-	identity := m.Identity()
-	change(&identity)
-	if err := m.Disk.SaveIdentity(identity); err != nil {
-		return m.Disk.Err()
+// Ready says why the node is not a working member, or is nil.
+func (m *Member) Ready() error {
+	if err := m.Self.checkJoined(); err != nil {
+		return err
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.identity, m.obstacle = identity, nil
+	if _, known := m.Roster.find(m.ID); !known {
+		return errors.New("it has been removed from the cluster")
+	}
 	return nil
 }
 
-// Incarnation identifies the cluster.
-func (m *Member) Incarnation() [16]byte { return m.Identity().Cluster }
-
-// Fatal delivers the reason why the node cannot be a member of this cluster.
-func (m *Member) Fatal() <-chan error { return m.fatal }
+// Profile describes this node.
+func (m *Member) Profile() Profile {
+	p := m.profile()
+	p.Candidates = m.Succession.knownCandidates()
+	return p
+}
 
 // Close shuts raft down. closePort must close the port and wait for its handlers.
 func (m *Member) Close(closePort func()) error {
 	m.stop()
 	// First, or raft would wait for peers that do not answer, and a Restore that hangs would keep the lead here.
 	_ = m.network.Close()
-	m.awaitRestore()
+	m.Disk.AwaitRestore(m.Raft)
 	stopped := m.Raft.Shutdown()
 	closePort()
 	err := stopped.Error()

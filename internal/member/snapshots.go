@@ -4,36 +4,12 @@ import (
 	"context"
 	"errors"
 	"math"
-	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // holdBudgets bounds the log that is held back for a follower, in budgets of the compactor.
 const holdBudgets = 8
-
-var errUncommitted = errors.New("its state is from a Raft().Restore that was never committed, as the leader was deposed meanwhile; " +
-	"the cluster has gone on without it, so " + storage.Rejoin + " to rejoin")
-
-// stopIfRefuted stops a node on which the guard lets nothing apply any more.
-func (m *Member) stopIfRefuted() {
-	for m.pause(m.round() / 4) {
-		if m.Health.Refuted() {
-			m.fail(m.Disk.Blame(errUncommitted))
-		}
-	}
-}
-
-// awaitRestore waits for a Raft().Restore that is under way, and lets no other begin. Raft
-// panics if it is shut down while the machine restores for one.
-func (m *Member) awaitRestore() {
-	m.Disk.SealSnapshots()
-	for m.Raft.State() == raft.Leader && m.Raft.AppliedIndex() < m.Disk.SnapshotBegun() {
-		time.Sleep(10 * time.Millisecond)
-	}
-}
 
 // hold tells the log what not to cut: a follower that is sent a snapshot needs all
 // that follows it, or it would be sent one after another.

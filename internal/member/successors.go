@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"maps"
 
-	"github.com/raftonce/raftonce/internal/control"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // Raft knows a member by its ID alone. If a disk that was given up for lost came
@@ -17,20 +17,20 @@ func errReplaced(id string) error {
 }
 
 // replaced reports whether this node is known to have a successor.
-func (m *Member) replaced() bool {
-	ours := m.Identity()
-	return ours.Admission.Index < ours.Successors[m.ID]
+func (s *Self) replaced() bool {
+	ours := s.Identity()
+	return ours.Admission.Index < ours.Successors[s.cfg.ID]
 }
 
 // noteSuccessors stores what is news among these admissions, which a member has given.
-func (m *Member) noteSuccessors(admissions map[string]uint64) error {
+func (s *Self) noteSuccessors(admissions map[string]uint64, roster *Roster) error {
 	news := maps.Clone(admissions)
-	known := m.Identity().Successors
+	known := s.Identity().Successors
 	maps.DeleteFunc(news, func(id string, admission uint64) bool { return admission <= known[id] })
 	if len(news) == 0 {
 		return nil
 	}
-	return m.become(func(identity *storage.Identity) {
+	return s.become(func(identity *storage.Identity) {
 		successors := map[string]uint64{}
 		maps.Copy(successors, identity.Successors)
 		for id, admission := range news {
@@ -38,7 +38,7 @@ func (m *Member) noteSuccessors(admissions map[string]uint64) error {
 		}
 		if len(successors) > maxHeard {
 			maps.DeleteFunc(successors, func(id string, _ uint64) bool {
-				_, member := m.find(id)
+				_, member := roster.find(id)
 				return !member
 			})
 		}
@@ -49,7 +49,7 @@ func (m *Member) noteSuccessors(admissions map[string]uint64) error {
 // fitting returns as many admissions as a request has room for. Which ones is left to
 // the map's order, so that all get round in time.
 func fitting(admissions map[string]uint64) map[string]uint64 {
-	some, room := map[string]uint64{}, control.MaxRequest/2
+	some, room := map[string]uint64{}, tcp.MaxRequest/2
 	for id, admission := range admissions {
 		// JSON takes up to six bytes for one of an ID, and twenty for a number.
 		if room -= 6*len(id) + 24; room < 0 {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/control"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -17,7 +17,7 @@ func TestRequestFitsItsFrameHoweverManyNodesHaveComeAndGone(t *testing.T) {
 	}
 	some := fitting(admissions)
 	encoded, err := json.Marshal(request{Op: opWitness, ID: long, Addr: strings.Repeat("a", wire.MaxText), Successors: some})
-	if err != nil || len(encoded) > control.MaxRequest || len(some) == 0 {
+	if err != nil || len(encoded) > tcp.MaxRequest || len(some) == 0 {
 		t.Errorf("with %d admissions it has %d bytes, and the error %v", len(some), len(encoded), err)
 	}
 }

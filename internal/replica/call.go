@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -49,11 +48,6 @@ type Call struct {
 	message []byte // what it was given, while it is open
 }
 
-func (m *Machine) startCall(origin Origin) *Call {
-	m.call = Call{state: m.state, result: m.result, origin: origin, owner: wire.Outermost}
-	return &m.call
-}
-
 // BareCall returns a session's call that belongs to no machine: its time stands still,
 // and what is emitted on it is dropped. With it, tests run a service as a plain FSM.
 func BareCall(index uint64) *Call {
@@ -92,7 +86,7 @@ func (c *Call) running() wire.Owner {
 // one that is over its limit fails the command instead.
 func (c *Call) fits(what string, size, limit int) bool {
 	if size > limit {
-		c.drop(outcome.TooLarge("dropped "+what, size, limit))
+		c.drop(wire.TooLarge("dropped "+what, size, limit))
 	}
 	return size <= limit
 }

@@ -2,129 +2,122 @@ package replica
 
 import (
 	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
 
-	"github.com/raftonce/raftonce/internal/dedup"
-	"github.com/raftonce/raftonce/internal/outcome"
-	"github.com/raftonce/raftonce/internal/session"
+	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
 )
 
-// submit judges a session's batch, and runs the commands that are new.
-func (m *Machine) submit(r *wire.Submit, v *Verdict) {
-	live := m.renew(r.Session, r.Floor, v)
-	if live == nil {
-		return
+// submit renews a session, and decides those of its commands that are new. The session's
+// window answers the others, which are retries, with the replies that it has stored.
+func (j *judge) submit(r *wire.Submit, v *Verdict) {
+	s := j.state
+	j.commands = r.Commands.Split(j.commands[:0])
+	defer clear(j.commands)
+	result, err := s.sessions.Submit(
+		session.Batch{ID: r.ID, Epoch: r.Epoch, Floor: r.Floor, First: r.First, Commands: j.commands},
+		s.Clock,
+		dedup.Bound{Replies: s.Settings.WindowCommands, Bytes: s.Settings.WindowBytes},
+		func(seq uint64, encoded []byte) []byte {
+			cmd := wire.CommandOf(encoded)
+			return j.decideInSession(r.Epoch, seq, &cmd).Reply
+		})
+	s.Duplicates += uint64(result.Duplicates)
+	switch {
+	case errors.Is(err, session.ErrEnded):
+		v.Unknown = true
+	case errors.Is(err, session.ErrAhead):
+		j.end(r.Epoch, wire.Restored)
+		v.Ended = wire.Restored
+	default:
+		v.Acks, v.Stopped = wire.Acks{First: result.First, Replies: result.Replies}, err
 	}
-	s := m.state
-	bound := dedup.Bound{Replies: s.Settings.WindowCommands, Bytes: s.Settings.WindowBytes}
-	v.Acks = wire.Acks{First: r.First, Replies: make([][]byte, 0, r.Commands.Len())}
-
-	for i, cmd := range r.Commands.All() {
-		seq := r.First + uint64(i)
-		verdict, reply := live.Window.Judge(seq, bound)
-		switch verdict {
-		case dedup.Run:
-			reply = m.decideInSession(live, seq, &cmd).Reply
-			live.Window.Record(reply)
-		case dedup.Duplicate:
-			s.Duplicates++
-		case dedup.Stale:
-			s.Duplicates++
-			v.Acks.First = seq + 1
-			continue
-		default:
-			v.Stopped = verdict
-			return
-		}
-		v.Acks.Replies = append(v.Acks.Replies, reply)
-	}
-}
-
-// Decision is what became of a command whose turn has come.
-type Decision struct {
-	Reply    []byte // encoded
-	Index    uint64 // of the entry that ran the command, or 0 if it was refused
-	Replayed bool   // its key had run before
-	Response any    // what a wrapped FSM has just returned
 }
 
 func refuse(status wire.Status, err error) Decision {
-	return Decision{Reply: outcome.Because(status, err).Encode()}
+	return Decision{Reply: wire.ReplyBecause(status, err).Encode()}
 }
 
-func (m *Machine) decideInSession(from *session.Session, seq uint64, cmd *wire.Command) Decision {
-	s := m.state
+func (j *judge) decideInSession(epoch, seq uint64, cmd *wire.Command) Decision {
+	s := j.state
 	if cmd.Cursor != nil {
-		if from.Name == "" {
-			return refuse(wire.NoName, outcome.ErrNoName)
+		// The cursor moves whatever the decision: an item that is refused must not come again either.
+		if named := s.sessions.SetCursor(epoch, bytes.Clone(cmd.Cursor)); !named {
+			return refuse(wire.NoName, wire.ErrNoName)
 		}
-		// Whatever the decision: an item that is refused must not come again either.
-		s.sessions.PutName(session.Name{Name: from.Name, Epoch: from.Epoch, Cursor: bytes.Clone(cmd.Cursor)})
 	}
 	switch cmd.Op {
 	case wire.Subscribe:
-		s.subscribe(from.Epoch, wire.MailboxItem{EventFloor: wire.EventFloor{Subscription: seq}})
+		s.mailboxes.open(epoch, wire.MailboxItem{EventFloor: wire.EventFloor{Subscription: seq}})
 	case wire.Unsubscribe:
-		s.unsubscribe(from.Epoch)
+		s.mailboxes.close(epoch)
 	case wire.DeleteName:
-		s.sessions.DeleteName(from.Name)
+		own, _ := s.sessions.Get(epoch)
+		s.sessions.DeleteName(own.Name)
 	default:
-		return m.decide(Origin{Kind: FromSession, Session: from.Epoch}, cmd)
+		return j.decide(Origin{Kind: FromSession, Session: epoch}, cmd)
 	}
 	return Decision{Reply: wire.Reply{}.Encode()}
 }
 
-func (m *Machine) decide(origin Origin, cmd *wire.Command) Decision {
-	if cmd.Refusal != wire.OK {
+// decide decides a command that is meant for the user's state machine.
+func (j *judge) decide(origin Origin, cmd *wire.Command) Decision {
+	switch {
+	case cmd.Refusal != wire.OK:
 		return Decision{Reply: wire.Reply{Status: cmd.Refusal, Body: cmd.Body}.Encode()}
+	case len(cmd.Key) > 0:
+		return j.decideKeyed(origin, cmd)
 	}
-	if m.Wraps() {
-		cmd.Body = m.wrapper.entry.Data
+	return j.decideNew(origin, cmd)
+}
+
+// decideKeyed runs cmd unless its key stops it.
+func (j *judge) decideKeyed(origin Origin, cmd *wire.Command) (d Decision) {
+	s := j.state
+	if s.Settings.MaxKeys == 0 { // a plain snapshot has no settings, and the leader has yet to write them again
+		return refuse(wire.Overtaken, wire.ErrRestored)
 	}
-	if len(cmd.Key) > 0 {
-		return m.decideKeyed(origin, cmd)
+	key := dedup.Key{
+		Name:        string(cmd.Key),
+		Fingerprint: fingerprint(cmd),
+		Index:       s.Index,
+		Expires:     s.Clock + j.runner.keyLifetime(s.Settings.KeyRetention),
 	}
-	return m.decideNew(origin, cmd)
+	first, verdict := s.keys.Do(key, s.keyBound(), func() (reply []byte, keep bool) {
+		d = j.decideNew(origin, cmd)
+		return d.Reply, d.Index != 0
+	})
+	switch verdict {
+	case dedup.Duplicate:
+		s.Duplicates++
+		return Decision{Reply: first.Reply, Index: first.Index, Replayed: true}
+	case dedup.Reused:
+		return refuse(wire.KeyReused, fmt.Errorf("%w: %q", wire.ErrKeyReused, key.Name))
+	case dedup.Full:
+		return refuse(wire.KeysFull, wire.ErrTooManyKeys)
+	default:
+		return d
+	}
+}
+
+// fingerprint is what tells an honest retry from another use of the same key.
+func fingerprint(cmd *wire.Command) [16]byte {
+	of := cmd.Body
+	if len(cmd.Fingerprint) > 0 {
+		of = cmd.Fingerprint
+	}
+	sum := sha256.Sum256(of)
+	return [16]byte(sum[:])
 }
 
 // decideNew decides a command that has not run before.
-func (m *Machine) decideNew(origin Origin, cmd *wire.Command) Decision {
-	s := m.state
-	if cmd.Deadline != 0 && s.Now > cmd.Deadline {
-		return refuse(wire.DeadlinePassed, outcome.ErrDeadlinePassed)
+func (j *judge) decideNew(origin Origin, cmd *wire.Command) Decision {
+	if cmd.Deadline != 0 && j.state.Now > cmd.Deadline {
+		return refuse(wire.DeadlinePassed, wire.ErrDeadlinePassed)
 	}
-	s.Commands++
-	if !m.Wraps() {
-		return Decision{Reply: m.run(origin, cmd.Body), Index: s.Index}
-	}
-	reply := m.wrapper.runInner().Encode()
-	s.mix(hashReply, reply)
-	return Decision{Reply: reply, Index: s.Index, Response: m.wrapper.response}
-}
-
-// run calls the service, and returns its encoded reply.
-func (m *Machine) run(origin Origin, body []byte) []byte {
-	// The service gets a copy. It may keep or change that, while body is part of
-	// an entry that raft may yet send to a follower. An empty copy is always nil,
-	// because a snapshot does not keep the difference and a service can see it.
-	call := m.startCall(origin)
-	call.message, call.open = body, true
-	answer, err := m.app.Apply(call, append([]byte(nil), body...))
-	call.message, call.open = nil, false
-	m.applying.Beat()
-	reply := outcome.Reply(answer, err, m.state.Settings.MaxMessageBytes)
-	if m.call.dropped != nil {
-		reply = outcome.Because(wire.FailedTooLarge, m.call.dropped)
-	}
-	encoded := reply.Encode()
-	m.state.mix(hashReply, encoded)
-	if reply.Status != wire.OK && !origin.hasCaller() {
-		m.unheard(origin.Kind.String(), string(reply.Body))
-	}
-	return encoded
-}
-
-func (m *Machine) unheard(origin, failure string) {
-	m.state.Failures++
-	m.log.Warn("the service had an error that no caller will see", "index", m.state.Index, "origin", origin, "error", failure)
+	j.state.Commands++
+	return j.run(origin, cmd.Body)
 }

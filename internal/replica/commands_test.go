@@ -7,12 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/dedup"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
+	"github.com/raftonce/raftonce/session"
 )
 
 func TestACopyGetsTheFirstReplyAndDoesNotRun(t *testing.T) {
@@ -41,8 +40,8 @@ func TestACommandAfterAHoleWaitsForItToBeFilled(t *testing.T) {
 	n := newNode(t, &list{})
 	s := n.open(1)
 	for _, first := range []uint64{2, 1<<32 + 1, math.MaxUint64 - wire.MaxWindow} {
-		if v := n.expectAcks(batch(s, 0, first, "early", "earlier")); v.Stopped != dedup.Gap {
-			t.Errorf("number %d was stopped by verdict %d", first, v.Stopped)
+		if v := n.expectAcks(batch(s, 0, first, "early", "earlier")); !errors.Is(v.Stopped, session.ErrGap) {
+			t.Errorf("number %d was stopped by %v", first, v.Stopped)
 		}
 	}
 	n.expectAcks(batch(s, 0, 1, "a", "b"), "1:1", "2:2")
@@ -74,8 +73,8 @@ func TestAFullWindowRunsNothingUntilItsFloorRises(t *testing.T) {
 		n := newNode(t, &list{})
 		n.commit(tight)
 		s := n.open(1)
-		if v := n.expectAcks(batch(s, 0, 1, "a", "b", "c"), "1:1", "2:2"); v.Stopped != dedup.Full {
-			t.Errorf("with %+v, stopped by verdict %d", tight, v.Stopped)
+		if v := n.expectAcks(batch(s, 0, 1, "a", "b", "c"), "1:1", "2:2"); !errors.Is(v.Stopped, session.ErrWindowFull) {
+			t.Errorf("with %+v, stopped by %v", tight, v.Stopped)
 		}
 		n.expectRun("a", "b")
 		n.expectAcks(batch(s, 1, 2, "b", "c"), "2:2", "3:3")
@@ -112,7 +111,7 @@ func TestAnOversizedReplyOrOfferFailsItsCommandWhichHasApplied(t *testing.T) {
 	replies := n.judge(batch(s, 0, 1, "reply", "offer", "fine")).Acks.Replies
 	for _, reply := range replies[:2] {
 		var applied *ack.ServiceError
-		if _, err := n.seen(reply); !errors.As(err, &applied) || !errors.Is(err, outcome.ErrTooLarge) {
+		if _, err := n.seen(reply); !errors.As(err, &applied) || !errors.Is(err, wire.ErrTooLarge) {
 			t.Errorf("got %#v", err)
 		}
 	}
@@ -137,7 +136,7 @@ func TestAServiceMayKeepAndChangeItsCommandAndReuseItsBuffers(t *testing.T) {
 	n.expectAcks(sent, "1:ra", "2:rb")
 	// Raft may yet send this entry to a follower.
 	entry := n.log[len(n.log)-1].Data
-	if !bytes.Equal(entry, wiretest.Entry(&wire.Entry{Records: []wire.Record{sent}})) {
+	if !bytes.Equal(entry, harness.Entry(&wire.Entry{Records: []wire.Record{sent}})) {
 		t.Errorf("the entry has become %q", entry)
 	}
 	clear(entry)

@@ -1,24 +1,37 @@
 package replica
 
-import "github.com/raftonce/raftonce/internal/wire"
+import (
+	"log/slog"
+	"sync/atomic"
 
-// history is this replica's running hash after each of its latest entries. Each
-// entry carries the leader's hash from a few entries before, to compare with.
-// It is not replicated state.
-type history struct {
-	marks  [256]wire.Mark
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// divergence finds out if this replica differs from the leader's. It keeps the running
+// hash after each of the latest entries, and each entry carries the leader's hash from
+// a few entries before. It is not replicated state.
+type divergence struct {
+	foundAt atomic.Uint64 // the first index at which the hashes differed, or 0; anyone may read it
+
+	marks  [256]wire.Mark // a ring
 	next   int
 	agreed uint64 // the last index at which the hashes were equal
 }
 
-func (h *history) add(mark wire.Mark) {
-	h.marks[h.next] = mark
-	h.next = (h.next + 1) % len(h.marks)
+func (d *divergence) reset() {
+	d.foundAt.Store(0)
+	d.next, d.agreed = 0, 0
+	clear(d.marks[:])
 }
 
-func (h *history) find(index uint64) (wire.Mark, bool) {
-	for back := range len(h.marks) {
-		mark := h.marks[(h.next+len(h.marks)-1-back)%len(h.marks)]
+func (d *divergence) add(mark wire.Mark) {
+	d.marks[d.next] = mark
+	d.next = (d.next + 1) % len(d.marks)
+}
+
+func (d *divergence) find(index uint64) (wire.Mark, bool) {
+	for back := range len(d.marks) {
+		mark := d.marks[(d.next+len(d.marks)-1-back)%len(d.marks)]
 		if mark.Index <= index {
 			return mark, mark.Index == index && index != 0
 		}
@@ -26,20 +39,17 @@ func (h *history) find(index uint64) (wire.Mark, bool) {
 	return wire.Mark{}, false
 }
 
-// compare reports, once, that this replica differs from the leader's. It does not
-// stop: it cannot tell which of the two is wrong.
-func (m *Machine) compare(leaders wire.Mark) {
-	ours, found := m.history.find(leaders.Index)
+// compare reports a difference, once. It does not stop the replica: it cannot tell
+// which of the two is wrong.
+func (d *divergence) compare(leaders wire.Mark, log *slog.Logger) {
+	ours, found := d.find(leaders.Index)
 	switch {
-	case !found || m.diverged.Load() != 0:
+	case !found || d.foundAt.Load() != 0:
 	case ours.Hash == leaders.Hash:
-		m.history.agreed = ours.Index
+		d.agreed = ours.Index
 	default:
-		m.diverged.Store(ours.Index)
-		m.log.Error("this replica differs from the leader's: the service is not deterministic, or the nodes run different code",
-			"index", ours.Index, "agreed_through", m.history.agreed)
+		d.foundAt.Store(ours.Index)
+		log.Error("this replica differs from the leader's: the service is not deterministic, or the nodes run different code",
+			"index", ours.Index, "agreed_through", d.agreed)
 	}
 }
-
-// Diverged is the index by which this replica was found to differ, or 0.
-func (m *Machine) Diverged() uint64 { return m.diverged.Load() }

@@ -4,8 +4,9 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/raftonce/raftonce/internal/fifo"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
 )
 
 // mailbox holds the events of one subscription until its client has them.
@@ -16,41 +17,67 @@ type mailbox struct {
 	noted  uint64 // the latest entry whose Result lists this mailbox; not replicated
 }
 
-func (s *state) subscribe(epoch uint64, item wire.MailboxItem) *mailbox {
-	s.unsubscribe(epoch)
-	box := &mailbox{MailboxItem: item}
-	s.mailboxes[epoch] = box
-	return box
-}
-
-func (s *state) unsubscribe(epoch uint64) {
-	if box := s.mailboxes[epoch]; box != nil {
-		s.events -= len(box.events)
-		delete(s.mailboxes, epoch)
+// frameAfter returns one frame's worth of events, those after the given place if that is
+// in this subscription.
+func (box *mailbox) frameAfter(after wire.EventFloor) *wire.Events {
+	skip := 0
+	if after.Subscription == box.Subscription && after.Floor > box.Floor {
+		skip = int(min(after.Floor-box.Floor, uint64(len(box.events))))
+	}
+	rest := box.events[skip:]
+	n := wire.FrameFull(rest)
+	return &wire.Events{
+		Subscription: box.Subscription,
+		First:        box.Floor + uint64(skip) + 1,
+		Events:       slices.Clone(rest[:n]),
+		Overflowed:   box.Overflowed && n == len(rest),
 	}
 }
 
-func (s *state) queueEvent(box *mailbox, event []byte) {
-	box.events = append(box.events, event)
-	box.cost += itemCost + len(event)
-	s.events++
+// mailboxes has one for each live session that has subscribed.
+type mailboxes struct {
+	byEpoch map[uint64]*mailbox
+	events  int // in all of them
 }
 
-// collectEvents frees the events that clients say they have. It comes first in an
+func (m *mailboxes) open(epoch uint64, item wire.MailboxItem) *mailbox {
+	m.close(epoch)
+	box := &mailbox{MailboxItem: item}
+	m.byEpoch[epoch] = box
+	return box
+}
+
+func (m *mailboxes) close(epoch uint64) {
+	if box := m.byEpoch[epoch]; box != nil {
+		m.events -= len(box.events)
+		delete(m.byEpoch, epoch)
+	}
+}
+
+func (m *mailboxes) put(box *mailbox, event []byte) {
+	box.events = append(box.events, event)
+	box.cost += itemCost + len(event)
+	m.events++
+}
+
+// collect frees the events that clients say they have. It comes first in an
 // entry, or what that delivers would be counted on top of events long received.
-func (s *state) collectEvents(records []wire.Record) {
+func (m *mailboxes) collect(records []wire.Record, sessions *session.Table) {
 	for _, record := range records {
 		r, ok := record.(*wire.Submit)
 		if !ok {
 			continue
 		}
-		box := s.mailboxes[r.Epoch]
-		if box == nil || box.Subscription != r.Events.Subscription || s.sessions.Get(r.Epoch).ID != r.ID {
+		box := m.byEpoch[r.Epoch]
+		if box == nil || box.Subscription != r.Events.Subscription {
+			continue
+		}
+		if owner, _ := sessions.Get(r.Epoch); owner.ID != r.ID {
 			continue
 		}
 		for ; box.Floor < r.Events.Floor && len(box.events) > 0; box.Floor++ {
-			box.cost -= itemCost + len(fifo.Pop(&box.events))
-			s.events--
+			box.cost -= itemCost + len(queue.Pop(&box.events))
+			m.events--
 		}
 	}
 }
@@ -60,7 +87,7 @@ func (c *Call) Send(epoch uint64, event []byte) bool {
 	s := c.state
 	s.mix(hashEvent, event)
 	s.mixNumber(epoch)
-	box := s.mailboxes[epoch]
+	box := s.mailboxes.byEpoch[epoch]
 	if !c.fits("an event", len(event), s.Settings.MaxMessageBytes) || box == nil || box.Overflowed {
 		return false
 	}
@@ -72,30 +99,6 @@ func (c *Call) Send(epoch uint64, event []byte) bool {
 	if box.Overflowed = box.cost >= s.Settings.MaxEventBytes; box.Overflowed {
 		return false
 	}
-	s.queueEvent(box, bytes.Clone(event))
+	s.mailboxes.put(box, bytes.Clone(event))
 	return true
-}
-
-// Events returns one frame's worth of a session's events, those after the given
-// place if that is in its current subscription. It returns nil if it has none.
-func (m *Machine) Events(epoch uint64, after wire.EventFloor) (events *wire.Events) {
-	_ = m.Read(func() { // a machine that has stopped has none
-		box := m.state.mailboxes[epoch]
-		if box == nil {
-			return
-		}
-		skip := 0
-		if after.Subscription == box.Subscription && after.Floor > box.Floor {
-			skip = int(min(after.Floor-box.Floor, uint64(len(box.events))))
-		}
-		rest := box.events[skip:]
-		n := wire.FrameFull(rest)
-		events = &wire.Events{
-			Subscription: box.Subscription,
-			First:        box.Floor + uint64(skip) + 1,
-			Events:       slices.Clone(rest[:n]),
-			Overflowed:   box.Overflowed && n == len(rest),
-		}
-	})
-	return events
 }

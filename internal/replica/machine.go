@@ -1,74 +1,32 @@
-// Package replica is the state machine that every node runs. It judges each
-// record of the log, calls the service, holds what the service emits, and
-// writes and reads snapshots. Its state is a function of the log alone.
 package replica
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"io"
 	"log/slog"
 	"runtime/debug"
-	"sync"
-	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/health"
+	"github.com/raftonce/raftonce/internal/queue"
+	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// errForeign answers an entry that was given to raft behind our back. Skipping
-// it is the same on every node; stopping at it would stop them all for good.
-var errForeign = errors.New("raftonce: entry ignored: it was not submitted through raftonce")
-
-// App is the user's service, as package fsm presents it.
-type App interface {
-	Apply(call *Call, cmd []byte) ([]byte, error)
-	Snapshot() (io.WriterTo, error)
-	Restore(r io.Reader) error
-	// Query returns outcome.ErrNoQuerier if the service answers none.
-	Query(call *Call, query []byte) ([]byte, error)
-	// Observe tells of a session that has ended, or has opened if ended is 0.
-	Observe(call *Call, name string, ended wire.Reason)
-}
-
 // Machine is a raft.FSM. It is safe for concurrent use.
 type Machine struct {
-	app     App
+	Process
+	status
+
+	adapter adapter
 	log     *slog.Logger
-	failed  chan struct{}
-	wrapper *wrapper // nil unless the machine runs someone else's FSM in place of app
+	version uint64 // of the service
+	turns   storage.Turns
 
-	claimed     atomic.Bool // a node is attached
-	enabled     atomic.Bool // a wrapper has seen an entry or a snapshot of ours
-	sawSnapshot atomic.Bool // raft has called Snapshot or Restore
-	restores    atomic.Uint64
-	restoring   bell.Bell
-	diverged    atomic.Uint64
-	version     uint64 // of the service
-
-	applying, reading health.Pulse
-	midRestore        atomic.Bool
-	turns             turns
-	done              atomic.Uint64 // the last entry finished
-	logBytes          atomic.Int64  // of all entries that have been applied
-	snapshotSize      atomic.Int64
-
-	mu      lock // held whenever app runs, which keeps its calls apart
-	state   *state
-	call    Call
-	history history
-	result  *Result // of the entry being applied
-	at      uint64  // the entry being applied, or 0 for a snapshot being restored
-
-	// These have a lock of their own, so that a slow service holds up nobody
-	// who only wants to look.
-	outside  sync.Mutex
-	progress Progress
-	jumps    uint64 // the restores that progress reflects
-	err      error
+	mu    lock // held whenever the user's code runs, which keeps its calls apart
+	judge judge
+	at    uint64 // the entry being applied, or 0 for a snapshot being restored
 }
 
 // lock is a mutex that may be held while a service sleeps. Under testing/synctest, a wait
@@ -78,36 +36,48 @@ type lock chan struct{}
 func (l lock) Lock()   { l <- struct{}{} }
 func (l lock) Unlock() { <-l }
 
-// New returns a machine that has seen no entry.
-func New(app App, log *slog.Logger) *Machine {
-	empty := newState(wire.Head{})
-	return &Machine{app: app, log: log, mu: make(lock, 1), failed: make(chan struct{}), restoring: bell.New(), state: empty, progress: empty.progress()}
+// newMachine returns a machine that has seen no entry, and still lacks its adapter.
+func newMachine(log *slog.Logger) *Machine {
+	m := &Machine{log: log, mu: make(lock, 1)}
+	m.restoring, m.failed = queue.NewBell(), make(chan struct{})
+	m.judge = judge{state: newState(wire.Head{}), log: log, pulse: &m.applying}
+	m.progress = m.judge.state.progress()
+	return m
 }
 
-// Apply runs one committed entry, and returns a *Result or an error.
-func (m *Machine) Apply(l *raft.Log) any {
-	if !wire.IsEntry(l.Data) {
-		m.log.Warn("ignored an entry that was not submitted through raftonce", "index", l.Index)
-		return errForeign
+// Of returns the machine of an FSM that New or Wrap returned.
+func Of(fsm raft.FSM) (*Machine, bool) {
+	ours, ok := fsm.(interface{ machine() *Machine })
+	if !ok {
+		return nil, false
 	}
-	m.logBytes.Add(int64(len(l.Data)))
-	var result *Result
-	err := m.apply(l.Index, func() error {
+	return ours.machine(), true
+}
+
+func (m *Machine) machine() *Machine { return m }
+
+// Kind describes the user's state machine.
+func (m *Machine) Kind() Kind { return m.adapter }
+
+// SetVersion gives the service's version, before the first entry.
+func (m *Machine) SetVersion(version uint64) { m.version = version }
+
+// Apply runs one committed entry. The response to one of ours is a *Result, unless
+// the machine has stopped: then it is the error.
+func (m *Machine) Apply(l *raft.Log) (response any) {
+	err := m.applyThrough(l.Index, func() (err error) {
 		m.at = l.Index
-		entry, err := wire.DecodeEntry(l.Data)
-		if err == nil {
-			result = m.applyEntry(l.Index, entry)
-		}
+		response, err = m.adapter.apply(&m.judge, l)
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return result
+	return response
 }
 
-// apply is change, for entries through last.
-func (m *Machine) apply(last uint64, f func() error) error {
+// applyThrough is change, for an f that applies the entries through last.
+func (m *Machine) applyThrough(last uint64, f func() error) error {
 	return m.change(func() error {
 		m.applying.Begin()
 		defer m.applying.End()
@@ -119,16 +89,31 @@ func (m *Machine) apply(last uint64, f func() error) error {
 	})
 }
 
-// restore is change, for a snapshot.
-func (m *Machine) restore(f func() error) error {
+// Snapshot fails if the machine has stopped: a half-changed state must not outlive the process.
+func (m *Machine) Snapshot() (snapshot raft.FSMSnapshot, err error) {
+	stopped := m.Read(func() {
+		m.sawSnapshot.Store(true)
+		snapshot, err = m.adapter.snapshot(m.judge.state, m.turns.Take())
+	})
+	return snapshot, cmp.Or(stopped, err)
+}
+
+// Restore replaces the whole state. It does not ask whether the snapshot is
+// older: an operator's restore goes back on purpose.
+func (m *Machine) Restore(source io.ReadCloser) error {
 	m.midRestore.Store(true)
 	defer m.midRestore.Store(false)
 	// With no node, the caller may be raft.RecoverCluster, which releases no snapshot.
-	m.turns.beginRestore(m.claimed.Load())
+	m.turns.BeginRestore(m.claimed.Load())
 	return m.change(func() error {
+		m.at = 0
+		m.judge.divergence.reset()
 		m.noteRestore()
-		err := f()
-		m.done.Store(m.state.Index)
+		restored, err := m.adapter.restore(source)
+		if err == nil {
+			m.judge.state = restored
+			m.done.Store(restored.Index)
+		}
 		return err
 	})
 }
@@ -141,7 +126,7 @@ func (m *Machine) change(f func() error) error {
 	if err := m.Err(); err != nil {
 		return err
 	}
-	err := m.catch(f)
+	err := catch(m.log, f)
 	if err == nil {
 		err = m.checkVersions()
 	}
@@ -149,67 +134,35 @@ func (m *Machine) change(f func() error) error {
 	case err != nil && m.at == 0:
 		return m.stop(fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.Progress().Index, err))
 	case err != nil:
-		return m.stop(fmt.Errorf("raftonce: stopped at entry %d: %w", m.at, m.call.explain(err)))
+		return m.stop(fmt.Errorf("raftonce: stopped at entry %d: %w", m.at, m.judge.call.explain(err)))
 	}
-	m.outside.Lock()
-	defer m.outside.Unlock()
-	m.progress, m.jumps = m.state.progress(), m.restores.Load()
+	m.publish(m.judge.state.progress(), m.Restores())
 	return nil
+}
+
+// checkVersions stops a node that is older than what the cluster has agreed on,
+// since it would apply the log differently.
+func (m *Machine) checkVersions() error {
+	agreed := m.judge.state.Versions
+	if agreed.Service > m.version {
+		return fmt.Errorf("the cluster has moved on to service version %d, and Config.ServiceVersion is %d; upgrade this node", agreed.Service, m.version)
+	}
+	return wire.CheckFormat(max(agreed.Format, 1), wire.Format)
 }
 
 func (m *Machine) stop(err error) error {
-	m.outside.Lock()
-	m.err = err
-	m.outside.Unlock()
 	m.log.Error("this replica has stopped", "error", err)
-	close(m.failed)
+	m.fail(err)
 	return err
 }
 
-func (m *Machine) catch(f func() error) (err error) {
+// catch turns a panic of the user's code into an error.
+func catch(log *slog.Logger, f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("panic: %q", fmt.Sprint(p))
-			m.log.Error("the service panicked", "error", err, "stack", string(debug.Stack()))
+			log.Error("the service panicked", "error", err, "stack", string(debug.Stack()))
 		}
 	}()
 	return f()
-}
-
-// Read runs f while the service is at rest, unless the machine has stopped.
-func (m *Machine) Read(f func()) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if err := m.Err(); err != nil {
-		return err
-	}
-	m.reading.Begin()
-	defer m.reading.End()
-	f()
-	return nil
-}
-
-// Progress describes the state after the last entry. It never waits for the service.
-func (m *Machine) Progress() Progress {
-	m.outside.Lock()
-	defer m.outside.Unlock()
-	return m.progress
-}
-
-// ProgressAndJumps also says how often a snapshot has replaced the counts. Restores
-// would not do for that: it rises before they are replaced.
-func (m *Machine) ProgressAndJumps() (Progress, uint64) {
-	m.outside.Lock()
-	defer m.outside.Unlock()
-	return m.progress, m.jumps
-}
-
-// Failed is closed when the machine has stopped.
-func (m *Machine) Failed() <-chan struct{} { return m.failed }
-
-// Err says why the machine has stopped, or is nil.
-func (m *Machine) Err() error {
-	m.outside.Lock()
-	defer m.outside.Unlock()
-	return m.err
 }

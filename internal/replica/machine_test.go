@@ -9,10 +9,9 @@ import (
 	"testing"
 
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/replica"
-	"github.com/raftonce/raftonce/internal/waitfor"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // expectStopped checks that the node says where and why it stopped, and that
@@ -26,10 +25,10 @@ func (n *node) expectStopped(returned any, entry uint64, why string) {
 	if text := err.Error(); !strings.Contains(text, fmt.Sprintf("entry %d:", entry)) || !strings.Contains(text, why) {
 		n.t.Errorf("%q does not name entry %d and %q", text, entry, why)
 	}
-	waitfor.Value(n.t, "Failed", n.Failed())
+	harness.Receive(n.t, "Failed", n.Failed())
 
 	before := n.Progress()
-	applyErr, _ := n.applyData(wiretest.Entry(&wire.Entry{})).(error)
+	applyErr, _ := n.applyData(harness.Entry(&wire.Entry{})).(error)
 	_, snapshotErr := n.Snapshot()
 	for call, got := range map[string]error{
 		"Apply":    applyErr,
@@ -48,13 +47,13 @@ func (n *node) expectStopped(returned any, entry uint64, why string) {
 
 func TestAPanicStopsTheNodeAtItsEntry(t *testing.T) {
 	n := newNode(t, &list{apply: func(*fsm.Context, []byte) ([]byte, error) { panic("boom") }})
-	returned := n.applyData(wiretest.Entry(&wire.Entry{Records: []wire.Record{batch(n.open(1), 0, 1, "a", "b")}}))
+	returned := n.applyData(harness.Entry(&wire.Entry{Records: []wire.Record{batch(n.open(1), 0, 1, "a", "b")}}))
 	n.expectStopped(returned, n.index, "boom")
 	n.expectRun("a")
 }
 
 func TestAnEntryThatCannotBeReadStopsTheNode(t *testing.T) {
-	empty := wiretest.Entry(&wire.Entry{})
+	empty := harness.Entry(&wire.Entry{})
 	later := []byte("\xc1once\x63\x20\xeb\x33\xc7") // format 99, and its checksum
 	for cause, entry := range map[error][]byte{wire.ErrFormat: later, wire.ErrMalformed: append(empty, 0)} {
 		n := newNode(t, &list{})
@@ -104,7 +103,7 @@ func TestProgressDoesNotWaitForASlowService(t *testing.T) {
 	n.service.apply = func(*fsm.Context, []byte) ([]byte, error) {
 		looked := make(chan replica.Progress, 1)
 		go func() { looked <- n.Progress() }()
-		if during := waitfor.Value(t, "Progress", looked); during != before {
+		if during := harness.Receive(t, "Progress", looked); during != before {
 			t.Errorf("halfway through an entry, Progress is %+v; want %+v", during, before)
 		}
 		return []byte("done"), nil

@@ -14,10 +14,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 var settings = wire.Settings{
@@ -98,7 +97,7 @@ func (n *node) applyData(entry []byte) any {
 
 func (n *node) commitEntry(e wire.Entry) *replica.Result {
 	n.t.Helper()
-	response := n.applyData(wiretest.Entry(&e))
+	response := n.applyData(harness.Entry(&e))
 	result, ok := response.(*replica.Result)
 	if !ok {
 		n.t.Fatalf("entry %d: %v", n.index, response)
@@ -141,7 +140,7 @@ func (n *node) seen(encoded []byte) ([]byte, error) {
 	if err != nil {
 		n.t.Fatal(err)
 	}
-	return outcome.Of(reply)
+	return reply.Result()
 }
 
 // expectAcks commits r, and compares its acks, each written as "number:reply".

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/dedup"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
 )
 
 // witness is a service that lets all it can see show in its state and replies.
@@ -251,7 +251,7 @@ func (r *run) noteFeatures(seen map[string]bool) {
 
 func TestThroughCopiesAndGapsEachSessionsCommandsRunOnceAndInOrder(t *testing.T) {
 	var duplicates uint64
-	stopped, ended := map[dedup.Verdict]bool{}, map[wire.Reason]bool{}
+	stopped, ended := map[error]bool{}, map[wire.Reason]bool{}
 	for seed := range uint64(30) {
 		r := randomRun(t, seed)
 		last := map[uint64]uint64{}
@@ -278,7 +278,7 @@ func TestThroughCopiesAndGapsEachSessionsCommandsRunOnceAndInOrder(t *testing.T)
 			}
 		}
 	}
-	if duplicates == 0 || !stopped[dedup.Gap] || !stopped[dedup.Full] || !ended[wire.Closed] || !ended[wire.Expired] || !ended[wire.Restored] {
+	if duplicates == 0 || !stopped[session.ErrGap] || !stopped[session.ErrWindowFull] || !ended[wire.Closed] || !ended[wire.Expired] || !ended[wire.Restored] {
 		t.Errorf("the runs were too tame: %d duplicates, verdicts %v, ends %v", duplicates, stopped, ended)
 	}
 }

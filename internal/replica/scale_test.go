@@ -15,9 +15,9 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // Each timer and each key has a label, and a message or a reply, of these sizes.
@@ -71,7 +71,7 @@ func (t *table) distant() uint64 { return 1<<40 + t.rng.Uint64N(1<<40) }
 
 func (t *table) apply(records ...wire.Record) {
 	t.index++
-	entry := &raft.Log{Index: t.index, Data: wiretest.Entry(&wire.Entry{Step: 1, Records: records})}
+	entry := &raft.Log{Index: t.index, Data: harness.Entry(&wire.Entry{Step: 1, Records: records})}
 	start := time.Now()
 	response := t.Apply(entry)
 	t.applied += time.Since(start)

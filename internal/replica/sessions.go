@@ -2,25 +2,16 @@ package replica
 
 import (
 	"errors"
+	"time"
 
-	"github.com/raftonce/raftonce/internal/session"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
 )
 
-func (m *Machine) open(r *wire.Open, v *Verdict) {
-	s := m.state
-	var (
-		asked  = session.Session{ID: r.ID, Name: r.Name, TTL: s.Settings.SessionTTL, Renewed: s.Clock}
-		before = s.sessions.LastEpoch()
-
-		opened, fenced *session.Session
-		err            error
-	)
-	if r.Name == "" {
-		opened, err = s.sessions.Open(asked, s.Settings.MaxSessions)
-	} else {
-		opened, fenced, err = s.sessions.Take(asked, r.Expected, s.Settings.MaxSessions)
-	}
+func (j *judge) open(r *wire.Open, v *Verdict) {
+	s := j.state
+	request := session.Request{ID: r.ID, TTL: s.Settings.SessionTTL, Name: r.Name, Expected: r.Expected}
+	grant, err := s.sessions.Open(request, s.Clock, s.Settings.MaxSessions)
 	switch {
 	case errors.Is(err, session.ErrTaken):
 		v.Taken = &wire.Taken{Epoch: s.sessions.Name(r.Name).Epoch}
@@ -28,23 +19,25 @@ func (m *Machine) open(r *wire.Open, v *Verdict) {
 	case err != nil:
 		v.Ended = wire.TooManySessions
 		return
-	case !mayHold(opened, r.Name):
+	case !mayHold(grant.Session, r.Name):
 		v.Ended = wire.Denied
 		return
-	case fenced != nil:
-		m.ended(fenced, wire.Fenced)
 	}
-	if opened.Epoch > before {
-		m.observe(opened, 0)
+	if grant.Fenced.Epoch != 0 {
+		j.ended(grant.Fenced, wire.Fenced)
 	}
-	v.Grant = s.grant(opened)
+	if !grant.Repeat {
+		j.observe(grant.Session, 0)
+	}
+	v.Grant = j.welcome(grant.Session)
 }
 
 // mayHold reports whether a connection that was authorized for name may have the
-// session. One whose name was deleted has none.
-func mayHold(live *session.Session, name string) bool { return live.Name == "" || live.Name == name }
+// session. A session whose name was deleted has none, and anyone with its ID may hold it.
+func mayHold(live session.Session, name string) bool { return live.Name == "" || live.Name == name }
 
-func (s *state) grant(to *session.Session) *wire.Welcome {
+func (j *judge) welcome(to session.Session) *wire.Welcome {
+	s := j.state
 	return &wire.Welcome{
 		Epoch:           to.Epoch,
 		TTL:             to.TTL,
@@ -55,17 +48,29 @@ func (s *state) grant(to *session.Session) *wire.Welcome {
 	}
 }
 
-func (m *Machine) resume(r *wire.Resume, v *Verdict) {
-	if live := m.state.sessions.Get(r.Epoch); live != nil && live.ID == r.ID && !mayHold(live, r.Name) {
+// find returns the live session that a record names.
+func (j *judge) find(id wire.Session) (_ session.Session, ok bool) {
+	live, ok := j.state.sessions.Get(id.Epoch)
+	return live, ok && live.ID == id.ID
+}
+
+func (j *judge) resume(r *wire.Resume, v *Verdict) {
+	switch live, ok := j.find(r.Session); {
+	case !ok:
+		v.Unknown, v.Ended = true, j.whyGone(r)
+	case !mayHold(live, r.Name):
 		v.Ended = wire.Denied
-	} else if live := m.renew(r.Session, r.Floor, v); live != nil {
-		v.Grant = m.state.grant(live)
-	} else if v.Unknown {
-		v.Ended = m.state.whyGone(r)
+	default:
+		// A batch with no commands renews the session, and checks the client's floor.
+		j.submit(&wire.Submit{Session: r.Session, Batch: wire.Batch{Floor: r.Floor}}, v)
+		if v.Ended == 0 {
+			v.Grant = j.welcome(live)
+		}
 	}
 }
 
-func (s *state) whyGone(r *wire.Resume) wire.Reason {
+func (j *judge) whyGone(r *wire.Resume) wire.Reason {
+	s := j.state
 	if r.Epoch > s.sessions.LastEpoch() || r.Epoch <= s.RestoredEpoch {
 		return wire.Restored // this history never gave that epoch out, or has gone back since
 	}
@@ -75,54 +80,64 @@ func (s *state) whyGone(r *wire.Resume) wire.Reason {
 	return wire.Expired
 }
 
-// renew is what any record of a session does first. It returns nil, and says
-// why in v, if the session cannot go on.
-func (m *Machine) renew(id wire.Session, floor uint64, v *Verdict) *session.Session {
-	live := m.state.sessions.Renew(id.ID, id.Epoch, m.state.Clock)
-	switch {
-	case live == nil:
-		v.Unknown = true
-	case !live.Window.Raise(floor):
-		m.end(live, wire.Restored)
-		v.Ended = wire.Restored
-	default:
-		return live
-	}
-	return nil
-}
-
-func (m *Machine) close(r *wire.Close, v *Verdict) {
-	if live := m.state.sessions.Renew(r.ID, r.Epoch, m.state.Clock); live != nil {
-		m.end(live, wire.Closed)
+func (j *judge) close(r *wire.Close, v *Verdict) {
+	if _, ok := j.find(r.Session); ok {
+		j.end(r.Epoch, wire.Closed)
 	}
 	v.Ended = wire.Closed
 }
 
-func (m *Machine) expire() {
-	for _, overdue := range m.state.sessions.Overdue(m.state.Clock) {
-		m.state.Expiries++
-		m.end(overdue, wire.Expired)
+func (j *judge) expire() {
+	for _, overdue := range j.state.sessions.Overdue(j.state.Clock) {
+		j.state.Expiries++
+		j.end(overdue.Epoch, wire.Expired)
 	}
 }
 
-func (m *Machine) end(live *session.Session, reason wire.Reason) {
-	m.state.sessions.End(live)
-	m.ended(live, reason)
-}
-
-func (m *Machine) ended(live *session.Session, reason wire.Reason) {
-	m.state.unsubscribe(live.Epoch)
-	m.observe(live, reason)
-	m.result.Ended = append(m.result.Ended, Ending{live.Epoch, reason})
-}
-
-func (m *Machine) observe(of *session.Session, ended wire.Reason) {
-	if m.Wraps() {
-		return
+// evict is an operator's ending of a session, or deleting of a name and its holder.
+func (j *judge) evict(r *wire.Evict, v *Verdict) {
+	epoch := r.Epoch
+	if r.Name != "" {
+		epoch = j.state.sessions.Name(r.Name).Epoch
 	}
-	m.app.Observe(m.startCall(Origin{Kind: FromSession, Session: of.Epoch}), of.Name, ended)
-	m.applying.Beat()
-	if err := m.call.dropped; err != nil {
-		m.unheard("session notice", err.Error())
+	wasLive := j.end(epoch, wire.Evicted)
+	j.state.sessions.DeleteName(r.Name)
+	v.Unknown = !wasLive && (r.Name == "" || epoch == 0)
+}
+
+// endAllAfterRestore ends every session, because the state has gone back and their clients
+// may have seen what came after.
+func (j *judge) endAllAfterRestore() {
+	s := j.state
+	for _, row := range s.sessions.Rows().Sessions {
+		j.end(row.Epoch, wire.Restored)
+	}
+	// A restore loses the last epoch that was given out. Jumping to the time in
+	// microseconds passes every one that could have been.
+	s.sessions.Skip(uint64(max(s.Now, 0) / int64(time.Microsecond)))
+	s.RestoredEpoch = s.sessions.LastEpoch()
+}
+
+func (j *judge) end(epoch uint64, reason wire.Reason) (wasLive bool) {
+	ended, wasLive := j.state.sessions.End(epoch)
+	if wasLive {
+		j.ended(ended, reason)
+	}
+	return wasLive
+}
+
+// ended does what follows once a session has left the table.
+func (j *judge) ended(gone session.Session, reason wire.Reason) {
+	j.state.mailboxes.close(gone.Epoch)
+	j.observe(gone, reason)
+	j.result.Ended = append(j.result.Ended, Ending{gone.Epoch, reason})
+}
+
+func (j *judge) observe(of session.Session, ended wire.Reason) {
+	call := j.startCall(Origin{Kind: FromSession, Session: of.Epoch})
+	j.runner.observe(call, of.Name, ended)
+	j.pulse.Beat()
+	if call.dropped != nil {
+		j.reportUnheard("session notice", call.dropped.Error())
 	}
 }

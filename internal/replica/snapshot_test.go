@@ -8,9 +8,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
-	"github.com/raftonce/raftonce/internal/wire/wiretest"
 )
 
 // snapshotOf makes a snapshot by hand, with an empty list as the service's part.
@@ -67,15 +66,15 @@ func TestApplyGoesOnWhileASnapshotIsWrittenAndLeavesItAlone(t *testing.T) {
 	var to sink
 	persisted, applied := make(chan error, 1), make(chan any, 1)
 	go func() { persisted <- view.Persist(&to) }()
-	waitfor.Value(t, "WriteTo", writing)
+	harness.Receive(t, "WriteTo", writing)
 	go func() {
-		applied <- n.applyData(wiretest.Entry(&wire.Entry{Records: []wire.Record{batch(s, 3, 4, "d")}}))
+		applied <- n.applyData(harness.Entry(&wire.Entry{Records: []wire.Record{batch(s, 3, 4, "d")}}))
 	}()
-	waitfor.Value(t, "Apply beside WriteTo", applied)
+	harness.Receive(t, "Apply beside WriteTo", applied)
 	n.expectRun("a", "b", "c", "d")
 
 	release()
-	if err := waitfor.Value(t, "Persist", persisted); err != nil || !bytes.Equal(to.Bytes(), want) {
+	if err := harness.Receive(t, "Persist", persisted); err != nil || !bytes.Equal(to.Bytes(), want) {
 		t.Errorf("wrote %q, with %v; want %q", to.Bytes(), err, want)
 	}
 }

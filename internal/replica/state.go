@@ -5,30 +5,31 @@ import (
 	"math"
 	"math/bits"
 
-	"github.com/raftonce/raftonce/internal/dedup"
-	"github.com/raftonce/raftonce/internal/session"
+	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
 )
 
 // state is what the library replicates. All of it is in a snapshot. What the
 // queues point to is never modified, so a snapshot may share it.
 type state struct {
 	wire.Head // its LastEpoch is current only in a snapshot
-	sessions  *session.Table
-	keys      dedup.Keys
-	timers    timers
-	mailboxes map[uint64]*mailbox // by epoch
-	offers    []*wire.OfferItem   // oldest first
-	effects   []*wire.EffectItem  // numbered from EffectFloor+1
 
-	// Sums of the above.
-	events     int
-	offerCost  int
+	sessions   *session.Table
+	keys       *dedup.Keys
+	timers     timers
+	mailboxes  mailboxes
+	offers     offers
+	effects    []*wire.EffectItem // numbered from EffectFloor+1
 	effectCost int
 }
 
 func newState(head wire.Head) *state {
-	return &state{Head: head, sessions: session.NewTable(head.LastEpoch), mailboxes: map[uint64]*mailbox{}}
+	return &state{Head: head, sessions: new(session.Table), keys: new(dedup.Keys), mailboxes: mailboxes{byEpoch: map[uint64]*mailbox{}}}
+}
+
+func (s *state) keyBound() dedup.Bound {
+	return dedup.Bound{Replies: s.Settings.MaxKeys, Bytes: s.Settings.MaxKeyBytes}
 }
 
 // Progress is a summary of the state.
@@ -56,19 +57,19 @@ func (s *state) progress() Progress {
 		KeyBytes: s.keys.Bytes(),
 		Names:    s.sessions.NameCount(),
 		Timers:   len(s.timers.byKey),
-		Events:   s.events,
+		Events:   s.mailboxes.events,
 		Effects:  len(s.effects),
-		Offers:   len(s.offers),
-		Backlog:  s.offerCost + s.effectCost,
+		Offers:   len(s.offers.waiting),
+		Backlog:  s.offers.cost + s.effectCost,
 		Due:      s.due(),
 	}
 }
 
 func (s *state) due() int64 {
 	switch {
-	case s.clogged():
+	case s.holdsDeliveries():
 		return math.MaxInt64
-	case len(s.offers) > 0:
+	case len(s.offers.waiting) > 0:
 		return s.Now
 	}
 	return s.timers.next()

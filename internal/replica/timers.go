@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -72,18 +71,9 @@ func (t *timers) takeDue(now int64) (due []*timer) {
 	return due
 }
 
-func (m *Machine) fire(due []*timer) {
-	t := &m.state.timers
-	for _, timer := range due {
-		if t.byKey[timer.key()] == timer { // or else it was just cancelled or rescheduled
-			delete(t.byKey, timer.key())
-			m.run(Origin{Kind: FromTimer, Service: timer.Owner.Service(), Timer: timer.Key}, timer.Body)
-		}
-	}
-	if len(due) > 0 && len(t.byKey) == 0 {
-		*t = timers{} // a map never shrinks
-	}
-}
+// removeDue removes a timer that takeDue has returned. It returns false if an
+// earlier one has just cancelled or rescheduled it.
+func (t *timers) removeDue(due *timer) bool { return t.byKey[due.key()] == due && t.remove(due.key()) }
 
 // Schedule sets a timer, in place of any with the same key.
 func (c *Call) Schedule(key string, at time.Time, msg []byte) {
@@ -92,11 +82,11 @@ func (c *Call) Schedule(key string, at time.Time, msg []byte) {
 		return
 	}
 	if c.running() >= wire.TooDeep {
-		c.drop(fmt.Errorf("%w: dropped a timer of a service within more than %d groups", outcome.ErrTooLarge, wire.MaxNesting))
+		c.drop(fmt.Errorf("%w: dropped a timer of a service within more than %d groups", wire.ErrTooLarge, wire.MaxNesting))
 		return
 	}
 	if limit := s.Settings.MaxTimers; !c.removeTimer(key) && len(s.timers.byKey) >= limit {
-		c.drop(fmt.Errorf("%w: dropped a timer, as there are %d already", outcome.ErrTooLarge, limit))
+		c.drop(fmt.Errorf("%w: dropped a timer, as there are %d already", wire.ErrTooLarge, limit))
 		return
 	}
 	s.LastTimer++

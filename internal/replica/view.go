@@ -2,56 +2,39 @@ package replica
 
 import (
 	"io"
+	"iter"
 	"slices"
 
-	"github.com/raftonce/raftonce/internal/dedup"
-	"github.com/raftonce/raftonce/internal/session"
+	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
+	"github.com/raftonce/raftonce/session"
 )
 
 // view is the library's state at one entry. Taking it copies little more than
 // pointers; the encoding happens beside later entries.
 type view struct {
-	head     wire.Head
-	sessions []sessionView
-	names    []session.Name
-	keys     []*dedup.Key
-	timers   []*timer
-	offers   []*wire.OfferItem
-	effects  []*wire.EffectItem
-}
-
-type sessionView struct {
-	item    wire.SessionItem
-	replies [][]byte
-	mailbox *mailbox // nil if it has none
+	head      wire.Head
+	table     session.Rows
+	mailboxes map[uint64]mailbox // by epoch
+	keys      iter.Seq[dedup.Key]
+	timers    []*timer
+	offers    []*wire.OfferItem
+	effects   []*wire.EffectItem
 }
 
 func (s *state) view() *view {
 	v := &view{
-		head:     s.Head,
-		sessions: make([]sessionView, s.sessions.Len()),
-		names:    s.sessions.Names(),
-		keys:     s.keys.All(),
-		timers:   slices.Clone(s.timers.queue),
-		offers:   slices.Clone(s.offers),
-		effects:  slices.Clone(s.effects),
+		head:      s.Head,
+		table:     s.sessions.Rows(),
+		mailboxes: make(map[uint64]mailbox, len(s.mailboxes.byEpoch)),
+		keys:      s.keys.Rows(),
+		timers:    slices.Clone(s.timers.queue),
+		offers:    slices.Clone(s.offers.waiting),
+		effects:   slices.Clone(s.effects),
 	}
-	v.head.LastEpoch = s.sessions.LastEpoch()
-	for i, live := range s.sessions.All() {
-		v.sessions[i] = sessionView{
-			item: wire.SessionItem{
-				Session: wire.Session{ID: live.ID, Epoch: live.Epoch},
-				Name:    live.Name,
-				TTL:     live.TTL,
-				Renewed: live.Renewed,
-				Floor:   live.Window.Floor(),
-			},
-			replies: live.Window.Replies(),
-		}
-		if box := s.mailboxes[live.Epoch]; box != nil {
-			v.sessions[i].mailbox = &mailbox{MailboxItem: box.MailboxItem, events: slices.Clone(box.events)}
-		}
+	v.head.LastEpoch = v.table.LastEpoch
+	for epoch, box := range s.mailboxes.byEpoch {
+		v.mailboxes[epoch] = mailbox{MailboxItem: box.MailboxItem, events: slices.Clone(box.events)}
 	}
 	return v
 }
@@ -59,14 +42,16 @@ func (s *state) view() *view {
 func (v *view) write(to io.Writer) error {
 	w := wire.NewItemWriter(to)
 	w.Put(&v.head)
-	for i := range v.sessions {
-		v.sessions[i].write(w)
+	for _, row := range v.table.Sessions {
+		v.writeSession(w, row)
 	}
-	for i := range v.names {
-		w.Put((*wire.NameItem)(&v.names[i]))
+	for i := range v.table.Names {
+		w.Put((*wire.NameItem)(&v.table.Names[i]))
 	}
-	for _, key := range v.keys {
-		w.Put((*wire.KeyItem)(key))
+	item := new(wire.KeyItem) // one for all, since there may be millions
+	for key := range v.keys {
+		*item = wire.KeyItem(key)
+		w.Put(item)
 	}
 	// A heap's layout depends on its history, and equal states must give equal bytes.
 	slices.SortFunc(v.timers, compareTimers)
@@ -82,14 +67,16 @@ func (v *view) write(to io.Writer) error {
 	return w.Close()
 }
 
-func (v *sessionView) write(w *wire.ItemWriter) {
-	w.Put(&v.item)
-	for _, reply := range v.replies {
+func (v *view) writeSession(w *wire.ItemWriter, row session.Row) {
+	w.Put(&wire.SessionItem{
+		Session: wire.Session{ID: row.ID, Epoch: row.Epoch}, Name: row.Name, TTL: row.TTL, Renewed: row.Renewed, Floor: row.Window.Floor,
+	})
+	for _, reply := range row.Window.Replies {
 		w.Put(&wire.ReplyItem{Reply: reply})
 	}
-	if v.mailbox != nil {
-		w.Put(&v.mailbox.MailboxItem)
-		for _, event := range v.mailbox.events {
+	if box, subscribed := v.mailboxes[row.Epoch]; subscribed {
+		w.Put(&box.MailboxItem)
+		for _, event := range box.events {
 			w.Put(&wire.EventItem{Event: event})
 		}
 	}

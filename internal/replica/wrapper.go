@@ -2,8 +2,9 @@ package replica
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
+	"sync/atomic"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -22,156 +23,100 @@ type WrapConfig struct {
 	Log     *slog.Logger
 }
 
-// wrapper is a machine that runs someone else's FSM in place of a service. Our
-// part of an entry is in its Extensions, and its one command in its Data.
+// wrapper is the adapter for someone else's FSM. That may rely on Log.Index, so it gets
+// one command to an entry, in Log.Data. Our part of the entry is in Log.Extensions.
 type wrapper struct {
-	*Machine
 	WrapConfig
-
-	// Guarded by Machine.mu.
-	entry    *raft.Log // the one being applied, as the inner FSM may see it
-	ran      bool      // whether the inner FSM has seen it
-	response any       // and if so, what it returned
-}
-
-// The wrapper offers raft just the optional interfaces that the inner FSM has.
-type (
-	batching struct{ *wrapper }
-	storing  struct {
-		*wrapper
-		configurations
-	}
-	batchingAndStoring struct {
-		batching
-		configurations
-	}
-	configurations struct{ w *wrapper }
-)
-
-// StoreConfiguration changes the inner FSM, so it obeys the same rules as Apply.
-func (c configurations) StoreConfiguration(index uint64, configuration raft.Configuration) {
-	_ = c.w.apply(index, func() error { // the machine keeps the error
-		c.w.at = index
-		c.w.Inner.(raft.ConfigurationStore).StoreConfiguration(index, configuration)
-		return nil
-	})
+	process *Process
+	enabled atomic.Bool // it has seen an entry or a snapshot of ours
 }
 
 // Wrap returns the raft.FSM that runs cfg.Inner.
 func Wrap(cfg WrapConfig) raft.FSM {
-	w := &wrapper{Machine: New(nil, cfg.Log), WrapConfig: cfg}
-	w.wrapper = w
+	m := newMachine(cfg.Log)
+	w := &wrapper{WrapConfig: cfg, process: &m.Process}
+	m.adapter = w
 	if _, twice := Of(cfg.Inner); twice || cfg.Inner == nil {
-		_ = w.stop(errors.New("raftonce: fsm.Wrap needs your own FSM: not nil, and not one that is wrapped already"))
+		_ = m.stop(errors.New("raftonce: fsm.Wrap needs your own FSM: not nil, and not one that is wrapped already"))
 	}
-	_, batches := cfg.Inner.(raft.BatchingFSM)
-	_, stores := cfg.Inner.(raft.ConfigurationStore)
-	store := configurations{w}
-	switch {
-	case batches && stores:
-		return batchingAndStoring{batching{w}, store}
-	case batches:
-		return batching{w}
-	case stores:
-		return storing{w, store}
-	}
-	return w
+	return withInterfacesOf(m, w)
 }
 
-// Of returns the machine of an FSM that New or Wrap returned.
-func Of(fsm raft.FSM) (*Machine, bool) {
-	ours, ok := fsm.(interface{ machine() *Machine })
-	if !ok {
-		return nil, false
+// Traits allows a lag of twice the entries that can be in flight, one for each call.
+func (*wrapper) Traits() Traits { return Traits{EntryCommands: 1, MaxLag: 8192} }
+
+// Enabled stays true after an operator restores a plain snapshot: every node has a
+// wrapper all the same.
+func (w *wrapper) Enabled() bool { return w.enabled.Load() }
+
+func (*wrapper) Enabling(settings wire.Settings) wire.Record { return &settings }
+
+func (w *wrapper) apply(j *judge, l *raft.Log) (response any, err error) {
+	if !marked(l) {
+		return w.Inner.Apply(l), nil
 	}
-	return ours.machine(), true
+	return w.applyMarked(j, &innerEntry{wrapper: w, log: l})
 }
 
-func (m *Machine) machine() *Machine { return m }
-
-// Wraps reports whether the machine runs someone else's FSM.
-func (m *Machine) Wraps() bool { return m.wrapper != nil }
-
-// Enabled reports whether our entries may be written. It stays true after an
-// operator restores a plain snapshot: every node has a wrapper all the same.
-func (m *Machine) Enabled() bool { return !m.Wraps() || m.enabled.Load() }
-
-func marked(l *raft.Log) bool { return l.Type == raft.LogCommand && wire.IsEntry(l.Extensions) }
-
-// unmarked returns l as the inner FSM may see it.
-func unmarked(l *raft.Log) *raft.Log {
-	plain := *l
-	plain.Extensions = nil
-	return &plain
-}
-
-// Apply returns a *Result for an entry of ours, and the inner FSM's response
-// for any other.
-func (w *wrapper) Apply(l *raft.Log) (response any) {
-	err := w.apply(l.Index, func() (err error) {
-		w.at = l.Index
-		if marked(l) {
-			response, err = w.applyMarked(l, false, nil)
-		} else {
-			response = w.Inner.Apply(l)
-		}
-		return err
-	})
-	if err != nil {
-		return err
-	}
-	return response
-}
-
-// applyMarked applies an entry of ours. If ran is set, the inner FSM has seen
-// it already, and gave that response.
-func (w *wrapper) applyMarked(l *raft.Log, ran bool, response any) (*Result, error) {
-	w.at = l.Index
-	entry, err := wire.DecodeEntry(l.Extensions)
+func (w *wrapper) applyMarked(j *judge, e *innerEntry) (*Result, error) {
+	entry, err := decodeMarked(e.log)
 	if err != nil {
 		return nil, err
 	}
-	if !w.expects(entry) {
+	if !w.expects(entry, j.state) {
 		return nil, ErrStateOnDisk
 	}
-	if w.state.Table == 0 {
-		w.state.Table = l.Index
+	if j.state.Table == 0 {
+		j.state.Table = e.log.Index
 		w.enabled.Store(true)
 	}
-	w.entry, w.ran, w.response = unmarked(l), ran, response
-	result := w.applyEntry(l.Index, entry)
-	if !w.ran && w.Skipped != nil {
-		w.Skipped(l.Index)
+	result := j.apply(e.log.Index, entry, e)
+	if !e.ran && w.Skipped != nil {
+		w.Skipped(e.log.Index)
 	}
-	w.entry, w.response = nil, nil
 	return result, nil
 }
 
 // expects reports whether the leader wrote entry for the tables that we have.
 // After a Restore, a difference only means that an operator reset every node
 // while the entry was on its way.
-func (w *wrapper) expects(entry *wire.Entry) bool {
-	return entry.Table == 0 || entry.Table == w.state.Table || w.Restores() > 0
+func (w *wrapper) expects(entry *wire.Entry, s *state) bool {
+	return entry.Table == 0 || entry.Table == s.Table || w.process.Restores() > 0
 }
 
-// runInner gives the entry to the inner FSM, and returns what to store.
-func (w *wrapper) runInner() wire.Reply {
-	if !w.ran {
-		w.ran = true
+func (*wrapper) query(*Call, []byte) ([]byte, error) { return nil, wire.ErrNoQuerier }
+
+// innerEntry is the runner for one entry of ours.
+type innerEntry struct {
+	wrapper  *wrapper
+	log      *raft.Log
+	ran      bool // the inner FSM has seen it
+	response any  // and has returned this
+}
+
+// run gives the inner FSM the entry itself, whose Data is the command.
+func (e *innerEntry) run(call *Call, _ []byte) (wire.Reply, any) {
+	if !e.ran {
+		e.ran = true
 		// Raft never calls Apply on an FSM that has ApplyBatch, so neither do we.
-		if batcher, ok := w.Inner.(raft.BatchingFSM); ok {
-			w.response = applyBatch(batcher, []*raft.Log{w.entry})[0]
+		if batcher, ok := e.wrapper.Inner.(raft.BatchingFSM); ok {
+			e.response = applyBatch(batcher, []*raft.Log{unmarked(e.log)})[0]
 		} else {
-			w.response = w.Inner.Apply(w.entry)
+			e.response = e.wrapper.Inner.Apply(unmarked(e.log))
 		}
 	}
-	return storeResponse(w.response, w.Codec, w.state.Settings.MaxMessageBytes)
+	return storeResponse(e.response, e.wrapper.Codec, call.state.Settings.MaxMessageBytes), e.response
 }
 
-func applyBatch(inner raft.BatchingFSM, logs []*raft.Log) []any {
-	responses := inner.ApplyBatch(logs)
-	if len(responses) != len(logs) {
-		panic(fmt.Sprintf("ApplyBatch returned %d responses for %d entries", len(responses), len(logs)))
-	}
-	return responses
+func (*innerEntry) observe(*Call, string, wire.Reason) {}
+
+// now leaves the step out. Entries of one command each are appended side by side, and
+// can overtake each other: a step that came late would put the time ahead for good. A
+// wrapped FSM has no timers that would need it.
+func (*innerEntry) now(before int64, e *wire.Entry) int64 { return max(e.Wall, before) }
+
+// keyLifetime allows for the step of an entry that this one has overtaken. A leader's
+// step is at most that long.
+func (*innerEntry) keyLifetime(retention time.Duration) time.Duration {
+	return retention + min(retention/8, 2*time.Second)
 }

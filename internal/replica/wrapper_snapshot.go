@@ -7,52 +7,60 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// Snapshot returns the inner FSM's, behind the library's part. Before our first
+// snapshot returns the inner FSM's, behind the library's part. Before our first
 // entry there is no such part, so a node without a wrapper can still read it.
-func (w *wrapper) Snapshot() (raft.FSMSnapshot, error) {
-	return w.snapshot(func() (raft.FSMSnapshot, error) {
-		inner, err := w.Inner.Snapshot()
-		if err != nil {
-			return nil, err
-		}
-		if w.state.Table != 0 {
-			inner = prefixed{inner, w.state.view()}
-		}
-		return inTurn{inner, w.newTurn()}, nil
-	})
-}
-
-type prefixed struct {
-	raft.FSMSnapshot
-	library *view
-}
-
-func (p prefixed) Persist(sink raft.SnapshotSink) error {
-	if err := p.library.write(sink); err != nil {
-		return errors.Join(err, sink.Cancel())
+func (w *wrapper) snapshot(library *state, turn storage.Turn) (raft.FSMSnapshot, error) {
+	inner, err := w.Inner.Snapshot()
+	if err != nil {
+		return nil, err
 	}
-	return p.FSMSnapshot.Persist(sink)
+	snapshot := wrappedSnapshot{inner: inner, turn: turn}
+	if library.Table != 0 {
+		snapshot.library = library.view()
+	}
+	return snapshot, nil
 }
 
-// Restore takes a plain snapshot too, which empties the library's state.
-func (w *wrapper) Restore(source io.ReadCloser) error {
-	return w.restore(func() error {
-		restored, inner, err := splitSnapshot(source)
-		if err != nil {
-			return err
+type wrappedSnapshot struct {
+	library *view // may be nil
+	inner   raft.FSMSnapshot
+	turn    storage.Turn
+}
+
+func (s wrappedSnapshot) Persist(sink raft.SnapshotSink) error {
+	if s.library != nil {
+		if err := s.library.write(sink); err != nil {
+			return errors.Join(err, sink.Cancel())
 		}
-		w.state = restored
-		if restored.Table != 0 {
-			w.enabled.Store(true)
-		}
-		return w.Inner.Restore(struct {
-			io.Reader
-			io.Closer
-		}{inner, source})
-	})
+	}
+	if err := s.inner.Persist(sink); err != nil {
+		return err
+	}
+	return s.turn.Finish()
+}
+
+func (s wrappedSnapshot) Release() {
+	s.turn.Release()
+	s.inner.Release()
+}
+
+// restore takes a plain snapshot too, which empties the library's state.
+func (w *wrapper) restore(source io.ReadCloser) (*state, error) {
+	restored, inner, err := splitSnapshot(source)
+	if err != nil {
+		return nil, err
+	}
+	if restored.Table != 0 {
+		w.enabled.Store(true)
+	}
+	return restored, w.Inner.Restore(struct {
+		io.Reader
+		io.Closer
+	}{inner, source})
 }
 
 func splitSnapshot(source io.Reader) (*state, io.Reader, error) {

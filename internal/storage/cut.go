@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/raftonce/raftonce/internal/compact"
 )
 
 // cutTogether bounds the entries that one write deletes, since appends wait behind it.
@@ -58,9 +56,6 @@ func cutThrough(log raft.LogStore, index uint64) error {
 // Hold says from which index the log should be kept, or 0, and at most how many bytes of it.
 type Hold func() (from uint64, maxBytes int64)
 
-// HoldBack has the log obey hold when raft compacts it. Call it before raft starts.
-func (d *Disk) HoldBack(hold Hold) { d.hold = hold }
-
 // heldLog is the log as raft sees it.
 type heldLog struct {
 	raft.LogStore
@@ -83,7 +78,7 @@ func (l heldLog) fits(from uint64, maxBytes int64) bool {
 	for ; err == nil && index > from && maxBytes >= 0; index-- {
 		var entry raft.Log
 		err = l.GetLog(index, &entry)
-		maxBytes -= int64(len(entry.Data)) + compact.EntryCost
+		maxBytes -= int64(len(entry.Data)) + EntryCost
 	}
 	return err == nil && maxBytes >= 0
 }

@@ -42,7 +42,7 @@ func ReadEntry(log raft.LogStore, index uint64) (e Entry, err error) {
 
 // checkLog reads the whole log before raft does. A node with a damaged entry must
 // not lead: it would send that entry to a sound follower, and stop that one too.
-func (d *Disk) checkLog(log hclog.Logger) error {
+func checkLog(d *Disk, log hclog.Logger) error {
 	first, firstErr := d.Log.FirstIndex()
 	last, lastErr := d.Log.LastIndex()
 	newest, err := d.Newest()

@@ -14,7 +14,7 @@ import (
 // Peek opens the default log and stable store of a stopped node, read-only. The
 // result has no snapshot store.
 func Peek(dir string) (_ *Disk, err error) {
-	d := &Disk{Dir: dir, fuse: newFuse()}
+	d := &Disk{Dir: dir, failStop: newFailStop()}
 	defer func() {
 		if p := recover(); p != nil {
 			err = d.Blame(fmt.Errorf("%s is corrupt (%v)", BoltFile, p))

@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 var (
@@ -20,8 +21,8 @@ var (
 // log after an older one may be gone, and it keeps the log in step with that one.
 type snapshots struct {
 	raft.SnapshotStore
-	log  raft.LogStore
-	fuse *fuse
+	log      raft.LogStore
+	failStop *failStop
 
 	mu     sync.Mutex
 	newest raft.SnapshotMeta
@@ -46,8 +47,8 @@ func (s *snapshots) known() raft.SnapshotMeta {
 	return s.newest
 }
 
-func placeOf(meta *raft.SnapshotMeta) position.Position {
-	return position.Position{Term: meta.Term, Index: meta.Index}
+func placeOf(meta *raft.SnapshotMeta) raftapi.Position {
+	return raftapi.Position{Term: meta.Term, Index: meta.Index}
 }
 
 func (s *snapshots) List() ([]*raft.SnapshotMeta, error) {
@@ -77,7 +78,7 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	}
 	if vital {
 		// Raft would go on from before it, and panic at the first entry that it misses.
-		_ = s.fuse.write(func() error { return fmt.Errorf("snapshot %q does not read back: %w", id, err) })
+		_ = s.failStop.write(func() error { return fmt.Errorf("snapshot %q does not read back: %w", id, err) })
 	}
 	return nil, nil, err
 }
@@ -156,7 +157,7 @@ func (s *sink) end(err error) {
 func (d *Disk) SnapshotSize() int64 { return d.snapshots.known().Size }
 
 // SnapshotPlace is that of the last entry in the newest snapshot.
-func (d *Disk) SnapshotPlace() position.Position {
+func (d *Disk) SnapshotPlace() raftapi.Position {
 	newest := d.snapshots.known()
 	return placeOf(&newest)
 }
@@ -168,9 +169,21 @@ func (d *Disk) SnapshotBegun() uint64 {
 	return d.snapshots.begun
 }
 
-// SealSnapshots lets no more snapshots begin.
-func (d *Disk) SealSnapshots() {
+// AwaitRestore waits for a call of r.Restore that is under way, and lets no other begin. Call
+// it before r.Shutdown: raft panics if it is shut down while its machine restores for one.
+func (d *Disk) AwaitRestore(r *raft.Raft) {
 	d.snapshots.mu.Lock()
-	defer d.snapshots.mu.Unlock()
 	d.snapshots.sealed = true
+	d.snapshots.mu.Unlock()
+	for r.State() == raft.Leader && r.AppliedIndex() < d.SnapshotBegun() {
+		time.Sleep(10 * time.Millisecond) // raft gives no signal
+	}
 }
+
+// CountingConfigurations makes raft count a change of membership as applied to fsm. Otherwise
+// it refuses every snapshot from then until the next command.
+func CountingConfigurations(fsm raft.FSM) raft.FSM { return configured{fsm} }
+
+type configured struct{ raft.FSM }
+
+func (configured) StoreConfiguration(uint64, raft.Configuration) {}

@@ -1,9 +1,10 @@
 // Package storage owns what a node keeps on disk: raft's three stores, and the
-// node's identity.
+// node's identity. It has every fix to raft's use of stores and snapshots.
 package storage
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -12,12 +13,16 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 const (
 	// BoltFile holds the log, raft's votes and the identity.
 	BoltFile = "raft.db"
 
+	// TermKey is where raft keeps its term in the stable store.
+	TermKey = "CurrentTerm"
 	// cachedEntries spares the leader reading back what it has just written.
 	cachedEntries = 32
 	keptSnapshots = 2
@@ -37,13 +42,13 @@ type Disk struct {
 
 	snapshots *snapshots
 	hold      Hold
-	fuse      *fuse
+	failStop  *failStop
 	bolt      *raftboltdb.BoltStore // nil if the user gave both of its stores
 }
 
 // Open uses the given stores, and for each that is nil the default one in dir.
 func Open(dir string, given Stores, log hclog.Logger) (*Disk, error) {
-	d := &Disk{Stores: given, Dir: dir, fuse: newFuse(), hold: func() (uint64, int64) { return 0, 0 }}
+	d := &Disk{Stores: given, Dir: dir, failStop: newFailStop(), hold: func() (uint64, int64) { return 0, 0 }}
 	if err := d.open(log); err != nil {
 		return nil, errors.Join(d.Blame(err), d.Close())
 	}
@@ -55,17 +60,17 @@ func (d *Disk) open(log hclog.Logger) error {
 		return err
 	}
 	tracker, tracks := d.Log.(commitTracker)
-	// The fuse goes beneath the cache, which keeps only the text of an error.
-	cached, err := raft.NewLogCache(cachedEntries, fusedLog{d.Log, d.fuse})
+	// failStop goes beneath the cache, which keeps only the text of an error.
+	cached, err := raft.NewLogCache(cachedEntries, failStopLog{d.Log, d.failStop})
 	if err != nil {
 		return err
 	}
-	d.snapshots = &snapshots{SnapshotStore: d.Snapshots, log: cached, fuse: d.fuse}
-	d.Stores = Stores{Log: heldLog{cached, d}, Stable: fusedStable{d.Stable, d.fuse}, Snapshots: d.snapshots}
+	d.snapshots = &snapshots{SnapshotStore: d.Snapshots, log: cached, failStop: d.failStop}
+	d.Stores = Stores{Log: heldLog{cached, d}, Stable: failStopStable{d.Stable, d.failStop}, Snapshots: d.snapshots}
 	if tracks {
-		d.Log = trackingLog{d.Log, tracker, d.fuse}
+		d.Log = trackingLog{d.Log, tracker, d.failStop}
 	}
-	if err := d.checkLog(log); err != nil {
+	if err := checkLog(d, log); err != nil {
 		return err
 	}
 	return d.snapshots.tidy()
@@ -96,6 +101,21 @@ func (d *Disk) openDefaults(log hclog.Logger) (err error) {
 	return mark(d.Dir)
 }
 
+// Bootstrap stores a cluster's first configuration, unless r has a log already.
+func (d *Disk) Bootstrap(ctx context.Context, r *raft.Raft, first raft.Configuration) error {
+	if r.LastIndex() > 0 {
+		return nil
+	}
+	// Raft's own bootstrap refuses to go on after a crash between its two writes.
+	if err := d.Stable.SetUint64([]byte(TermKey), 0); err != nil {
+		return err
+	}
+	if err := raftapi.Await(ctx, r.BootstrapCluster(first)); err != nil {
+		return errors.Join(d.Blame(err), d.Err())
+	}
+	return nil
+}
+
 // Blame puts the directory's name on an error.
 func (d *Disk) Blame(err error) error { return fmt.Errorf("data directory %q: %w", d.Dir, err) }
 
@@ -116,9 +136,12 @@ func (d *Disk) Newest() (raft.SnapshotMeta, error) {
 
 // Close releases the directory. Stores that were given stay open.
 func (d *Disk) Close() error {
-	d.fuse.disarm()
+	d.failStop.close()
 	if d.bolt == nil {
 		return nil
 	}
 	return d.bolt.Close()
 }
+
+// HoldBack has the log obey hold when raft compacts it. Call it before raft starts.
+func (d *Disk) HoldBack(hold Hold) { d.hold = hold }

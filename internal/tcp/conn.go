@@ -1,5 +1,5 @@
-// Package tcp moves opaque bytes between processes: bounded frames, a versioned
-// handshake, TLS, and one port for connections of every kind.
+// Package tcp connects processes: bounded frames, a versioned handshake, TLS, addresses,
+// and one port for connections of every kind.
 package tcp
 
 import (
@@ -52,20 +52,20 @@ func (c *Conn) AdmitClient() error { return c.admit() }
 // source notes when bytes arrive.
 type source struct {
 	io.Reader
-	stirred atomic.Bool
+	received atomic.Bool
 }
 
 func (s *source) Read(p []byte) (int, error) {
 	n, err := s.Reader.Read(p)
 	if n > 0 {
-		s.stirred.Store(true)
+		s.received.Store(true)
 	}
 	return n, err
 }
 
-// Stirred reports whether any bytes have arrived since it was last called, even if
+// Received reports whether any bytes have arrived since it was last called, even if
 // they are only part of a frame. Any goroutine may call it.
-func (c *Conn) Stirred() bool { return c.source.stirred.Swap(false) }
+func (c *Conn) Received() bool { return c.source.received.Swap(false) }
 
 // Read reads the bytes that follow the last frame.
 func (c *Conn) Read(p []byte) (int, error) {

@@ -17,8 +17,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 const frameLimit = 1 << 20
@@ -157,10 +157,10 @@ func TestASlowReaderSlowsTheWriterAndOneThatStopsFailsIt(t *testing.T) {
 			_, err := io.ReadFull(far, piece)
 			check(t, err)
 		}
-		check(t, waitfor.Value(t, "the slow write", written))
+		check(t, harness.Receive(t, "the slow write", written))
 
 		go write()
-		if err := waitfor.Value(t, "the unread write", written); !errors.Is(err, os.ErrDeadlineExceeded) {
+		if err := harness.Receive(t, "the unread write", written); !errors.Is(err, os.ErrDeadlineExceeded) {
 			t.Errorf("got %v", err)
 		}
 	})

@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // echo refuses a hello that starts with "no", and otherwise returns every frame.
@@ -135,7 +135,7 @@ func dialStranger(ctx context.Context, t *testing.T, answer []byte) error {
 	}()
 	dialer := tcp.Dialer{Connect: func(context.Context, string) (net.Conn, error) { return near, nil }}
 	_, _, err := dialer.Dial(ctx, "stranger", nil)
-	waitfor.Value(t, "the dialer to hang up", hungUp)
+	harness.Receive(t, "the dialer to hang up", hungUp)
 	return err
 }
 

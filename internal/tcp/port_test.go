@@ -10,8 +10,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/tcp"
-	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // pipes is a listener in memory. Under synctest it lets a test tell a
@@ -154,7 +154,7 @@ func TestCloseEndsEveryConnectionAndWaitsForItsServer(t *testing.T) {
 			t.Error("Close returned while a connection was being served")
 		}
 		close(finish)
-		waitfor.Value(t, "Close", returned)
-		waitfor.Value(t, "the listener to be closed", l.closed)
+		harness.Receive(t, "Close", returned)
+		harness.Receive(t, "the listener to be closed", l.closed)
 	})
 }

@@ -28,8 +28,8 @@ func TestAMessageOutOfBoundsIsMalformed(t *testing.T) {
 		"too long an address": AppendMessage(nil, &Redirect{Leader: strings.Repeat("x", MaxText+1)}),
 		"too many members":    AppendMessage(nil, &Redirect{Members: make([]string, MaxMembers+1)}),
 		"an unknown reason":   AppendMessage(nil, &Ended{Reason: lastReason + 1}),
-		"a record's kind":     AppendMessage(nil, &sampleSettings),
-		"a padded integer":    {new(Goodbye).kind() | 0x80, 0},
+		"a record's kind":     {new(Tick).recordKind()},
+		"a padded integer":    {new(Goodbye).messageKind() | 0x80, 0},
 		"a 71-bit integer":    append(bytes.Repeat([]byte{0xff}, 10), 1),
 	} {
 		if _, err := DecodeMessage(frame); !errors.Is(err, ErrMalformed) {
@@ -70,7 +70,7 @@ func TestTheLargestReplyFitsAnAckAndASnapshot(t *testing.T) {
 }
 
 func TestAFalseCountAllocatesLittle(t *testing.T) {
-	frame := binary.AppendUvarint([]byte{new(Acks).kind(), 1}, MaxWindow)
+	frame := binary.AppendUvarint([]byte{new(Acks).messageKind(), 1}, MaxWindow)
 	const runs = 100
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)

@@ -166,9 +166,31 @@ func (l *Commands) check(c *coder) {
 
 func (c *coder) skipCommands(n int) {
 	for i := 0; i < n && c.err == nil; i++ {
+		// Most commands are bare and short: a 0, a length of one byte, and the body.
+		if b := c.buf; len(b) >= 2 && b[0] == 0 && b[1] < 0x80 && len(b) >= 2+int(b[1]) {
+			c.buf = b[2+int(b[1]):]
+			continue
+		}
 		var m Command
 		m.code(c)
 	}
+}
+
+// Split appends each command, still encoded, to parts.
+func (l Commands) Split(parts [][]byte) [][]byte {
+	c := coder{buf: l.raw, decoding: true}
+	for range l.n {
+		start := c.buf
+		c.skipCommands(1)
+		parts = append(parts, start[:len(start)-len(c.buf)])
+	}
+	return parts
+}
+
+// CommandOf decodes a part that [Commands.Split] has given, and which is thus known to be sound.
+func CommandOf(part []byte) (m Command) {
+	m.code(&coder{buf: part, decoding: true})
+	return m
 }
 
 // Cut returns the first n commands and the rest. They share l's memory, but

@@ -48,7 +48,10 @@ type Mark struct {
 }
 
 // Record is one item of an entry: one of the types in records.
-type Record = variant
+type Record interface {
+	value
+	recordKind() uint8
+}
 
 // Settings holds everything configurable that affects replicated state. A
 // leader whose own differ from the state's writes them.
@@ -113,19 +116,28 @@ type Evict struct {
 	Name  string
 }
 
-func (*Submit) kind() uint8   { return 3 }
-func (*Close) kind() uint8    { return 5 }
-func (*Settings) kind() uint8 { return 16 }
-func (*Tick) kind() uint8     { return 17 }
-func (*Direct) kind() uint8   { return 18 }
-func (*Finished) kind() uint8 { return 19 }
-func (*Versions) kind() uint8 { return 20 }
-func (*Restore) kind() uint8  { return 21 }
-func (*Evict) kind() uint8    { return 22 }
+func (*Open) recordKind() uint8     { return 1 }
+func (*Resume) recordKind() uint8   { return 2 }
+func (*Submit) recordKind() uint8   { return 3 }
+func (*Close) recordKind() uint8    { return 5 }
+func (*Settings) recordKind() uint8 { return 16 }
+func (*Tick) recordKind() uint8     { return 17 }
+func (*Direct) recordKind() uint8   { return 18 }
+func (*Finished) recordKind() uint8 { return 19 }
+func (*Versions) recordKind() uint8 { return 20 }
+func (*Restore) recordKind() uint8  { return 21 }
+func (*Evict) recordKind() uint8    { return 22 }
 
-var records = kinds(
-	blank[Open], blank[Resume], blank[Submit], blank[Close], blank[Settings], blank[Tick], blank[Direct],
-	blank[Finished], blank[Versions], blank[Restore], blank[Evict],
+func newRecord[T any, P interface {
+	*T
+	Record
+}]() Record {
+	return P(new(T))
+}
+
+var records = newFamily(Record.recordKind,
+	newRecord[Open], newRecord[Resume], newRecord[Submit], newRecord[Close], newRecord[Settings], newRecord[Tick], newRecord[Direct],
+	newRecord[Finished], newRecord[Versions], newRecord[Restore], newRecord[Evict],
 )
 
 func (e *Entry) code(c *coder) {

@@ -7,7 +7,10 @@ import (
 )
 
 // Item is one piece of the library's state in a snapshot. The first is a *Head.
-type Item = variant
+type Item interface {
+	value
+	itemKind() uint8
+}
 
 // Head is the state that exists only once.
 type Head struct {
@@ -96,20 +99,27 @@ type EffectItem struct {
 // one after a restore, counts the same numbers, but at other times.
 func (i *EffectItem) ID() string { return fmt.Sprintf("%016x-%d", uint64(i.Emitted), i.Number) }
 
-func (*Head) kind() uint8        { return 1 }
-func (*SessionItem) kind() uint8 { return 2 }
-func (*ReplyItem) kind() uint8   { return 3 }
-func (*OfferItem) kind() uint8   { return 4 }
-func (*KeyItem) kind() uint8     { return 5 }
-func (*MailboxItem) kind() uint8 { return 6 }
-func (*EventItem) kind() uint8   { return 7 }
-func (*NameItem) kind() uint8    { return 8 }
-func (*TimerItem) kind() uint8   { return 9 }
-func (*EffectItem) kind() uint8  { return 10 }
+func (*Head) itemKind() uint8        { return 1 }
+func (*SessionItem) itemKind() uint8 { return 2 }
+func (*ReplyItem) itemKind() uint8   { return 3 }
+func (*OfferItem) itemKind() uint8   { return 4 }
+func (*KeyItem) itemKind() uint8     { return 5 }
+func (*MailboxItem) itemKind() uint8 { return 6 }
+func (*EventItem) itemKind() uint8   { return 7 }
+func (*NameItem) itemKind() uint8    { return 8 }
+func (*TimerItem) itemKind() uint8   { return 9 }
+func (*EffectItem) itemKind() uint8  { return 10 }
 
-var items = kinds(
-	blank[Head], blank[SessionItem], blank[ReplyItem], blank[OfferItem], blank[KeyItem],
-	blank[MailboxItem], blank[EventItem], blank[NameItem], blank[TimerItem], blank[EffectItem],
+func newItem[T any, P interface {
+	*T
+	Item
+}]() Item {
+	return P(new(T))
+}
+
+var items = newFamily(Item.itemKind,
+	newItem[Head], newItem[SessionItem], newItem[ReplyItem], newItem[OfferItem], newItem[KeyItem],
+	newItem[MailboxItem], newItem[EventItem], newItem[NameItem], newItem[TimerItem], newItem[EffectItem],
 )
 
 func (i *Head) code(c *coder) {

@@ -6,7 +6,10 @@ import (
 )
 
 // Message is the content of one frame between a client and a node.
-type Message = variant
+type Message interface {
+	value
+	messageKind() uint8
+}
 
 // Open asks for a new session. It is a first message, and a log record.
 type Open struct {
@@ -156,27 +159,34 @@ func (r Reason) String() string {
 	return names[r]
 }
 
-func (*Open) kind() uint8     { return 1 }
-func (*Resume) kind() uint8   { return 2 }
-func (*Batch) kind() uint8    { return 3 }
-func (*Ping) kind() uint8     { return 4 }
-func (*Goodbye) kind() uint8  { return 5 }
-func (*Query) kind() uint8    { return 6 }
-func (*Confirm) kind() uint8  { return 7 }
-func (*Redirect) kind() uint8 { return 32 }
-func (*Welcome) kind() uint8  { return 33 }
-func (*Acks) kind() uint8     { return 34 }
-func (*Rewind) kind() uint8   { return 35 }
-func (*Pong) kind() uint8     { return 36 }
-func (*Ended) kind() uint8    { return 37 }
-func (*Taken) kind() uint8    { return 38 }
-func (*Answer) kind() uint8   { return 39 }
-func (*Events) kind() uint8   { return 40 }
+func (*Open) messageKind() uint8     { return 1 }
+func (*Resume) messageKind() uint8   { return 2 }
+func (*Batch) messageKind() uint8    { return 3 }
+func (*Ping) messageKind() uint8     { return 4 }
+func (*Goodbye) messageKind() uint8  { return 5 }
+func (*Query) messageKind() uint8    { return 6 }
+func (*Confirm) messageKind() uint8  { return 7 }
+func (*Redirect) messageKind() uint8 { return 32 }
+func (*Welcome) messageKind() uint8  { return 33 }
+func (*Acks) messageKind() uint8     { return 34 }
+func (*Rewind) messageKind() uint8   { return 35 }
+func (*Pong) messageKind() uint8     { return 36 }
+func (*Ended) messageKind() uint8    { return 37 }
+func (*Taken) messageKind() uint8    { return 38 }
+func (*Answer) messageKind() uint8   { return 39 }
+func (*Events) messageKind() uint8   { return 40 }
 
-var messages = kinds(
-	blank[Open], blank[Resume], blank[Batch], blank[Ping], blank[Goodbye], blank[Query], blank[Confirm],
-	blank[Redirect], blank[Welcome], blank[Acks], blank[Rewind], blank[Pong], blank[Ended],
-	blank[Taken], blank[Answer], blank[Events],
+func newMessage[T any, P interface {
+	*T
+	Message
+}]() Message {
+	return P(new(T))
+}
+
+var messages = newFamily(Message.messageKind,
+	newMessage[Open], newMessage[Resume], newMessage[Batch], newMessage[Ping], newMessage[Goodbye], newMessage[Query], newMessage[Confirm],
+	newMessage[Redirect], newMessage[Welcome], newMessage[Acks], newMessage[Rewind], newMessage[Pong], newMessage[Ended],
+	newMessage[Taken], newMessage[Answer], newMessage[Events],
 )
 
 func (m *Open) code(c *coder) {

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"math"
+	"slices"
 	"testing"
 	"time"
 )
@@ -111,18 +112,15 @@ func sampleEntries() []*Entry {
 }
 
 func TestEveryKindHasASample(t *testing.T) {
-	check := func(f family, of []variant) {
-		sampled := map[uint8]bool{}
-		for _, v := range of {
-			sampled[v.kind()] = true
-		}
-		for kind, member := range f {
-			if !sampled[kind] {
-				t.Errorf("%T has no sample", member())
-			}
+	wantAllSampled(t, messages, samples.messages)
+	wantAllSampled(t, records, samples.records)
+	wantAllSampled(t, items, samples.items)
+}
+
+func wantAllSampled[V value](t *testing.T, f family[V], samples []V) {
+	for kind, member := range f.members {
+		if !slices.ContainsFunc(samples, func(v V) bool { return f.kindOf(v) == kind }) {
+			t.Errorf("%T has no sample", member())
 		}
 	}
-	check(messages, samples.messages)
-	check(records, samples.records)
-	check(items, samples.items)
 }

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/admin"
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 var ids = []string{"n1", "n2", "n3"}
@@ -97,7 +97,7 @@ func (c *cluster) awaitRounds(n int) {
 // await polls until try returns nil.
 func (c *cluster) await(try func() error) {
 	c.t.Helper()
-	for poll, deadline := time.Tick(50*time.Millisecond), time.Now().Add(waitfor.Patience); ; <-poll {
+	for poll, deadline := time.Tick(50*time.Millisecond), time.Now().Add(harness.Patience); ; <-poll {
 		if err := try(); err == nil {
 			return
 		} else if time.Now().After(deadline) {
@@ -111,7 +111,7 @@ func (c *cluster) runTool(b build, args ...string) ([]byte, error) {
 	if args[0] != "check" {
 		args = append([]string{"-addr", c.addrs()}, args...)
 	}
-	ctx, cancel := context.WithTimeout(c.t.Context(), waitfor.Patience)
+	ctx, cancel := context.WithTimeout(c.t.Context(), harness.Patience)
 	defer cancel()
 	return output(ctx, c.root, b.tool(), args...)
 }

@@ -11,8 +11,8 @@ import (
 
 	"go.etcd.io/bbolt"
 
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/storage"
-	"github.com/raftonce/raftonce/internal/waitfor"
 )
 
 // hashes has one for each file, or for each key in a Bolt file.
@@ -37,7 +37,7 @@ func fingerprint(t *testing.T, dir string) hashes {
 }
 
 func (all hashes) addBolt(path string) error {
-	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: waitfor.Patience})
+	db, err := bbolt.Open(path, 0, &bbolt.Options{ReadOnly: true, Timeout: harness.Patience})
 	if err != nil {
 		return err
 	}

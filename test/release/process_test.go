@@ -8,7 +8,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // process is one run of the program. It ends with its test at the latest.
@@ -73,7 +73,7 @@ func (p *process) hasExited() bool {
 // awaitLine waits until n lines have been printed, and returns the last.
 func (p *process) awaitLine(n int) (last string) {
 	p.t.Helper()
-	waitfor.True(p.t, "a line from the "+p.name, func() bool {
+	harness.WaitFor(p.t, "a line from the "+p.name, func() bool {
 		if p.hasExited() {
 			p.t.Fatalf("the %s has exited: %v", p.name, p.err)
 		}
@@ -97,7 +97,7 @@ func (p *process) ask() string {
 func (p *process) stop() {
 	p.t.Helper()
 	_ = p.stdin.Close() // if it has exited, err says why
-	waitfor.Value(p.t, "the end of the "+p.name, p.exited)
+	harness.Receive(p.t, "the end of the "+p.name, p.exited)
 	if p.err != nil {
 		p.t.Fatalf("the %s has failed: %v", p.name, p.err)
 	}
@@ -106,5 +106,5 @@ func (p *process) stop() {
 func (p *process) kill() {
 	p.t.Helper()
 	must(p.t, p.cmd.Process.Kill())
-	waitfor.Value(p.t, "the end of the "+p.name, p.exited)
+	harness.Receive(p.t, "the end of the "+p.name, p.exited)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/raftonce/raftonce/internal/waitfor"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 func TestRollingUpgradeUnderLoadCanGoBackUntilItsLastNode(t *testing.T) {
@@ -86,7 +86,7 @@ func (c *cluster) wantNoWayBack(id string) {
 	c.stop(id)
 	before := fingerprint(c.t, c.dir(id))
 	old := c.launch(released, id)
-	waitfor.True(c.t, "the release to start or to refuse", func() bool {
+	harness.WaitFor(c.t, "the release to start or to refuse", func() bool {
 		printed, _ := old.output()
 		return printed > 0 || old.hasExited()
 	})

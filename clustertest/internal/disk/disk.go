@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 // Store names one of a node's three stores.
@@ -81,14 +81,14 @@ func (t *Trap) springs(store Store) bool {
 }
 
 // Last is the end of the log, which may lie in a snapshot.
-func (d *Disk) Last() (last position.Position) {
+func (d *Disk) Last() (last raftapi.Position) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if all := d.contents.entries; len(all) > 0 {
-		last = position.Position{Term: all[len(all)-1].Term, Index: all[len(all)-1].Index}
+		last = raftapi.Position{Term: all[len(all)-1].Term, Index: all[len(all)-1].Index}
 	}
 	if all := d.contents.snapshots; len(all) > 0 && all[0].meta.Index > last.Index {
-		last = position.Position{Term: all[0].meta.Term, Index: all[0].meta.Index}
+		last = raftapi.Position{Term: all[0].meta.Term, Index: all[0].meta.Index}
 	}
 	return last
 }

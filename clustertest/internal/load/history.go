@@ -113,3 +113,10 @@ func (h *History) begin(session int, cmd *command) *call {
 func (h *History) finish(c *call, reply []byte, err error) {
 	c.reply, c.err, c.end = reply, err, h.now()
 }
+
+func (h *History) noteReading(read reading) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.readings = append(h.readings, read)
+	h.Totals.Queries++
+}

@@ -66,10 +66,3 @@ func (l *Load) ask(ctx context.Context, client *raftonce.Client, r *rand.Rand) {
 		}
 	}
 }
-
-func (h *History) noteReading(read reading) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.readings = append(h.readings, read)
-	h.Totals.Queries++
-}

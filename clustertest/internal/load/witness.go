@@ -14,7 +14,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/probe"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
-	"github.com/raftonce/raftonce/internal/outcome"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // registers splits the history, because checking one takes quadratic memory.
@@ -109,7 +109,7 @@ func (w *Witness) run(c *raftonce.Context, id uint64, body []byte) ([]byte, erro
 
 // prefix puts what was found in a register before the service's result.
 func prefix(found uint64, reply []byte, err error) ([]byte, error) {
-	switch err = outcome.Real(err); {
+	switch err = wire.RealError(err); {
 	case err == nil:
 		return fmt.Appendf(nil, "%d:%s", found, reply), nil
 	case errors.Is(err, raftonce.ErrUnknownCommand):

@@ -35,7 +35,7 @@ func (m *Memory) Latency() time.Duration { return m.latency }
 func (m *Memory) Listen() (Socket, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := &memorySocket{addr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 7001 + len(m.sockets)}, queue: newQueue[net.Conn]()}
+	s := &memorySocket{addr: &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: 7001 + len(m.sockets)}, queue: newDelayed[net.Conn]()}
 	m.sockets[s.addr.String()] = s
 	return s, nil
 }
@@ -43,7 +43,7 @@ func (m *Memory) Listen() (Socket, error) {
 // Dial connects to a socket at once.
 func (m *Memory) Dial(_ context.Context, addr string) (net.Conn, error) {
 	s := m.socket(addr)
-	up, down := newQueue[[]byte](), newQueue[[]byte]()
+	up, down := newDelayed[[]byte](), newDelayed[[]byte]()
 	if s == nil || s.queue.held() >= backlog {
 		return nil, refused()
 	}
@@ -70,7 +70,7 @@ func refused() error {
 
 type memorySocket struct {
 	addr  net.Addr
-	queue *queue[net.Conn]
+	queue *delayed[net.Conn]
 	open  atomic.Int64
 }
 

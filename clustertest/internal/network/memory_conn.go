@@ -10,8 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/bell"
-	"github.com/raftonce/raftonce/internal/fifo"
+	"github.com/raftonce/raftonce/internal/queue"
 )
 
 // window is how many bytes may be unread before a write waits, as for a socket's buffers.
@@ -19,7 +18,7 @@ const window = 64 << 10
 
 // memoryConn is one end of a connection in memory. It takes one Read and one Write at a time.
 type memoryConn struct {
-	in, out *queue[[]byte]
+	in, out *delayed[[]byte]
 	latency time.Duration
 	addr    net.Addr
 	closed  func()
@@ -70,8 +69,8 @@ func (c *memoryConn) SetWriteDeadline(t time.Time) error {
 	return nil
 }
 
-// queue delivers items in order, each after a delay of its own. It fails as a socket does.
-type queue[T any] struct {
+// delayed is a queue that delivers items in order, each after a delay of its own. It fails as a socket does.
+type delayed[T any] struct {
 	mu            sync.Mutex
 	items         []queued[T]
 	size          int
@@ -86,15 +85,15 @@ type queued[T any] struct {
 
 // party is one side of a queue.
 type party struct {
-	wake     bell.Bell
+	wake     queue.Bell
 	timer    *time.Timer
 	waiting  bool
 	deadline time.Time
 	closed   bool
 }
 
-func newQueue[T any]() *queue[T] {
-	return &queue[T]{putter: party{wake: bell.New()}, taker: party{wake: bell.New()}}
+func newDelayed[T any]() *delayed[T] {
+	return &delayed[T]{putter: party{wake: queue.NewBell()}, taker: party{wake: queue.NewBell()}}
 }
 
 func (p *party) err() error {
@@ -114,7 +113,7 @@ func (p *party) alert() {
 }
 
 // wait gives q.mu up until p is alerted, or its deadline or the given time has come.
-func (q *queue[T]) wait(p *party, until time.Time) {
+func (q *delayed[T]) wait(p *party, until time.Time) {
 	if until.IsZero() || (!p.deadline.IsZero() && p.deadline.Before(until)) {
 		until = p.deadline
 	}
@@ -137,7 +136,7 @@ func (q *queue[T]) wait(p *party, until time.Time) {
 	p.waiting = false
 }
 
-func (q *queue[T]) put(item T, size int, delay time.Duration) error {
+func (q *delayed[T]) put(item T, size int, delay time.Duration) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for {
@@ -155,7 +154,7 @@ func (q *queue[T]) put(item T, size int, delay time.Duration) error {
 	}
 }
 
-func (q *queue[T]) take() (none T, _ error) {
+func (q *delayed[T]) take() (none T, _ error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	for {
@@ -169,7 +168,7 @@ func (q *queue[T]) take() (none T, _ error) {
 		case time.Until(q.items[0].due) > 0:
 			q.wait(&q.taker, q.items[0].due)
 		default:
-			first := fifo.Pop(&q.items)
+			first := queue.Pop(&q.items)
 			q.size -= first.size
 			q.putter.alert()
 			return first.item, nil
@@ -177,20 +176,20 @@ func (q *queue[T]) take() (none T, _ error) {
 	}
 }
 
-func (q *queue[T]) held() int {
+func (q *delayed[T]) held() int {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.size
 }
 
-func (q *queue[T]) setDeadline(p *party, t time.Time) {
+func (q *delayed[T]) setDeadline(p *party, t time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	p.deadline = t
 	p.alert()
 }
 
-func (q *queue[T]) close(p *party) {
+func (q *delayed[T]) close(p *party) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	p.closed = true

@@ -14,9 +14,8 @@ import (
 	"github.com/raftonce/raftonce/clustertest/internal/network"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/future"
 	"github.com/raftonce/raftonce/internal/harness"
-	"github.com/raftonce/raftonce/internal/raftlog"
+	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/transport"
@@ -51,12 +50,12 @@ func (l *life) attach(cfg raftonce.Config) error {
 	}
 	l.ports = append(l.ports, listener)
 	// These drop stale entries under a snapshot, which the docs leave to the program.
-	stores, err := storage.Open(cfg.Dir, storage.Stores{Log: l.mount, Stable: l.mount, Snapshots: l.mount}, raftlog.New(log))
+	stores, err := storage.Open(cfg.Dir, storage.Stores{Log: l.mount, Stable: l.mount, Snapshots: l.mount}, raftapi.Logger(log))
 	if err != nil {
 		return err
 	}
 	config := raft.DefaultConfig()
-	config.LocalID, config.Logger, config.ShutdownOnRemove, config.NoLegacyTelemetry = raft.ServerID(l.ID), raftlog.New(log), false, true
+	config.LocalID, config.Logger, config.ShutdownOnRemove, config.NoLegacyTelemetry = raft.ServerID(l.ID), raftapi.Logger(log), false, true
 	cfg.TuneRaft(config)
 	config.LeaderLeaseTimeout = config.HeartbeatTimeout
 
@@ -96,7 +95,7 @@ func (l *life) attach(cfg raftonce.Config) error {
 			usual := r.ReloadableConfig()
 			short := usual
 			short.TrailingLogs = trailing
-			return errors.Join(r.ReloadConfig(short), future.Await(l.host.Life(), r.Snapshot()), r.ReloadConfig(usual))
+			return errors.Join(r.ReloadConfig(short), raftapi.Await(l.host.Life(), r.Snapshot()), r.ReloadConfig(usual))
 		},
 	})
 	l.fsm = wrapped

@@ -27,30 +27,6 @@ const (
 // Forever is a drag that lasts until it is taken off.
 const Forever = 1000 * time.Hour
 
-// Drag makes some work of a node take from half of delay to all of it, in this life and
-// later ones. It affects the work that is under way too. A delay of 0 takes the drag off.
-func (s *Simulation) Drag(id string, work Work, delay time.Duration) {
-	switch delay {
-	case 0:
-		s.Log.Printf("on %s, %s is quick again", id, work)
-	case Forever:
-		s.Log.Printf("on %s, %s hangs", id, work)
-	default:
-		s.Log.Printf("on %s, %s takes up to %v", id, work, delay.Round(time.Millisecond))
-	}
-	d := s.drags
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.delays[id] == nil {
-		d.delays[id] = map[Work]time.Duration{}
-	}
-	if d.delays[id][work] = delay; delay == 0 {
-		delete(d.delays[id], work)
-	}
-	close(d.changed)
-	d.changed = make(chan struct{})
-}
-
 type drags struct {
 	mu      sync.Mutex
 	delays  map[string]map[Work]time.Duration // by ID

@@ -14,7 +14,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
-	"github.com/raftonce/raftonce/internal/compact"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // lives numbers those of all simulations in the process.
@@ -50,7 +50,7 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 	l.now, l.ports = s.clock(p.ID), []io.Closer{l.Listener}
 	l.mount = d.Mount(disk.Options{Monotonic: s.hardware.Monotonic, Delay: l.write, Crash: l.crash})
 	cfg.LogStore, cfg.StableStore, cfg.SnapshotStore = l.mount, l.mount, l.mount
-	s.snapshotBytes.Store(int64(cmp.Or(cfg.SnapshotBytes, compact.DefaultBytes)))
+	s.snapshotBytes.Store(int64(cmp.Or(cfg.SnapshotBytes, storage.DefaultSnapshotBytes)))
 	if cfg.Service != nil {
 		cfg.Service = newDragged(cfg.Service, l.suffer)
 	}
@@ -160,4 +160,28 @@ func (m mortalLog) Write(p []byte) (int, error) {
 		return m.Writer.Write(p)
 	}
 	return len(p), nil
+}
+
+// Drag makes some work of a node take from half of delay to all of it, in this life and
+// later ones. It affects the work that is under way too. A delay of 0 takes the drag off.
+func (s *Simulation) Drag(id string, work Work, delay time.Duration) {
+	switch delay {
+	case 0:
+		s.Log.Printf("on %s, %s is quick again", id, work)
+	case Forever:
+		s.Log.Printf("on %s, %s hangs", id, work)
+	default:
+		s.Log.Printf("on %s, %s takes up to %v", id, work, delay.Round(time.Millisecond))
+	}
+	d := s.drags
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.delays[id] == nil {
+		d.delays[id] = map[Work]time.Duration{}
+	}
+	if d.delays[id][work] = delay; delay == 0 {
+		delete(d.delays[id], work)
+	}
+	close(d.changed)
+	d.changed = make(chan struct{})
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
-	"github.com/raftonce/raftonce/internal/future"
 	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 // place is where a node runs.
@@ -137,7 +137,7 @@ func (l *local) status() (status, error) {
 
 // await bounds the wait for a future, which raft may leave hanging at shutdown.
 func (l *local) await(ask func(*raft.Raft) raft.Future) error {
-	return l.bounded(func() error { return future.Await(l.host.Life(), ask(l.node.Raft())) })
+	return l.bounded(func() error { return raftapi.Await(l.host.Life(), ask(l.node.Raft())) })
 }
 
 func (l *local) bounded(call func() error) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
-	"github.com/raftonce/raftonce/internal/bell"
+	"github.com/raftonce/raftonce/internal/queue"
 )
 
 // Kind is how a node comes by its raft.
@@ -26,8 +26,8 @@ const (
 	WrappedBatching Kind = "attached, with a wrapped BatchingFSM"
 )
 
-// Wraps reports whether the service runs as a plain FSM.
-func (k Kind) Wraps() bool { return k == Wrapped || k == WrappedBatching }
+// RunsPlainFSM reports whether the service runs as a plain FSM.
+func (k Kind) RunsPlainFSM() bool { return k == Wrapped || k == WrappedBatching }
 
 // Hardware is what simulated nodes run on.
 type Hardware struct {
@@ -42,7 +42,7 @@ type Simulation struct {
 	*Rig
 	Kind Kind
 	// Crashes rings when a trap has sprung. Kill the node before it is started again.
-	Crashes bell.Bell
+	Crashes queue.Bell
 
 	hardware Hardware
 	memory   *network.Memory
@@ -60,7 +60,7 @@ type Simulation struct {
 // NewSimulation reserves addresses for the cluster and for one more node, and starts none.
 func NewSimulation(cfg Config, kind Kind, hardware Hardware) (_ *Simulation, err error) {
 	s := &Simulation{
-		Kind: kind, Crashes: bell.New(), hardware: hardware, memory: network.NewMemory(hardware.Latency), drags: newDrags(),
+		Kind: kind, Crashes: queue.NewBell(), hardware: hardware, memory: network.NewMemory(hardware.Latency), drags: newDrags(),
 		disks: map[string]*disk.Disk{}, skews: map[string]time.Duration{},
 	}
 	if s.Rig, err = newRig(cfg, s.memory); err != nil {

@@ -15,7 +15,7 @@ import (
 
 // partition splits off the node, with up to half of the cluster, and now and then with
 // some of the clients or all.
-func (r *run) partition(node string) (effect, error) {
+func partition(r *run, node string) (effect, error) {
 	side := []string{node}
 	for range r.detail.IntN(max(len(r.Rig.IDs())/2, 1)) {
 		side = append(side, tempo.Pick(r.detail, r.Rig.IDs()...))
@@ -25,29 +25,31 @@ func (r *run) partition(node string) (effect, error) {
 		for _, client := range slices.Concat(load.Hosts, probe.Hosts) {
 			if r.detail.Float64() < share {
 				side = append(side, client)
-				links = append(links, slices.DeleteFunc(r.linksOf(client), func(l network.Link) bool {
+				links = append(links, slices.DeleteFunc(linksOf(r, client), func(l network.Link) bool {
 					return slices.Contains(side, l.From) && slices.Contains(side, l.To)
 				})...)
 			}
 		}
 	}
-	return r.cut(links, side...)
+	return cut(r, links, side...)
 }
 
 // cutOneWay makes the node deaf or mute, towards one other or towards all.
-func (r *run) cutOneWay(node string) (effect, error) {
+func cutOneWay(r *run, node string) (effect, error) {
 	mute := r.detail.IntN(2) == 0
 	links := slices.DeleteFunc(r.Rig.Border(node), func(l network.Link) bool { return (l.From == node) != mute })
 	if len(links) > 0 && r.detail.IntN(2) == 0 {
 		links = []network.Link{tempo.Pick(r.detail, links...)}
 	}
-	return r.cut(links, node)
+	return cut(r, links, node)
 }
 
-func (r *run) client() string { return tempo.Pick(r.detail, slices.Concat(load.Hosts, probe.Hosts)...) }
+func someClient(r *run) string {
+	return tempo.Pick(r.detail, slices.Concat(load.Hosts, probe.Hosts)...)
+}
 
 // linksOf returns a client's links with every node, both ways.
-func (r *run) linksOf(client string) (links []network.Link) {
+func linksOf(r *run, client string) (links []network.Link) {
 	for _, node := range r.Rig.IDs() {
 		links = append(links, network.Link{From: client, To: node}, network.Link{From: node, To: client})
 	}
@@ -55,12 +57,12 @@ func (r *run) linksOf(client string) (links []network.Link) {
 }
 
 // cutClient keeps a client's commands, or its acks, from getting through.
-func (r *run) cutClient(string) (effect, error) {
-	host, mute := r.client(), r.detail.IntN(2) == 0
-	return r.cut(slices.DeleteFunc(r.linksOf(host), func(l network.Link) bool { return (l.From == host) != mute }), host)
+func cutClient(r *run, _ string) (effect, error) {
+	host, mute := someClient(r), r.detail.IntN(2) == 0
+	return cut(r, slices.DeleteFunc(linksOf(r, host), func(l network.Link) bool { return (l.From == host) != mute }), host)
 }
 
-func (r *run) cut(links []network.Link, hosts ...string) (effect, error) {
+func cut(r *run, links []network.Link, hosts ...string) (effect, error) {
 	if len(links) == 0 {
 		return effect{}, errSkipped
 	}
@@ -68,11 +70,11 @@ func (r *run) cut(links []network.Link, hosts ...string) (effect, error) {
 }
 
 // impair harms the node's links with the other nodes, or now and then a client's links.
-func (r *run) impair(trouble watch.Trouble, how string, set func(s *network.State, l network.Link, on bool)) (effect, error) {
+func impair(r *run, trouble watch.Trouble, how string, set func(s *network.State, l network.Link, on bool)) (effect, error) {
 	links := r.Rig.Border(trouble.Host)
 	if len(links) == 0 || r.detail.IntN(4) == 0 {
-		trouble.Host = r.client()
-		links = r.linksOf(trouble.Host)
+		trouble.Host = someClient(r)
+		links = linksOf(r, trouble.Host)
 	}
 	// Undoing the one fault would undo the other, or leave a rate that the watch does not know.
 	if slices.ContainsFunc(r.active, func(a active) bool { return len(a.troubles) > 0 && a.troubles[0].Harm == trouble.Harm }) {
@@ -89,29 +91,29 @@ func (r *run) impair(trouble watch.Trouble, how string, set func(s *network.Stat
 	return effect{undo: func() error { return change(false, "no longer "+how) }, troubles: []watch.Trouble{trouble}}, change(true, how)
 }
 
-func (r *run) narrow(node string) (effect, error) {
+func narrowLinks(r *run, node string) (effect, error) {
 	rate := tempo.Between(r.detail, 32<<10, 1<<20)
 	how := fmt.Sprintf("carry only %d KiB a second", rate>>10)
-	return r.impair(watch.Trouble{Host: node, Harm: watch.Narrow, Rate: rate}, how, func(s *network.State, l network.Link, on bool) {
+	return impair(r, watch.Trouble{Host: node, Harm: watch.Narrow, Rate: rate}, how, func(s *network.State, l network.Link, on bool) {
 		if s.Narrow[l] = rate; !on {
 			delete(s.Narrow, l)
 		}
 	})
 }
 
-func (r *run) brittle(node string) (effect, error) {
-	return r.impair(watch.Trouble{Host: node, Harm: watch.Flaky}, "break inside requests", func(s *network.State, l network.Link, on bool) { s.Brittle[l] = on })
+func cutInsideRequests(r *run, node string) (effect, error) {
+	return impair(r, watch.Trouble{Host: node, Harm: watch.Flaky}, "break inside requests", func(s *network.State, l network.Link, on bool) { s.Brittle[l] = on })
 }
 
-func (r *run) frameNoise(string) (effect, error) {
-	return r.noise("frames", func(s *network.State) *bool { return &s.NoisyFrames })
+func frameNoise(r *run, _ string) (effect, error) {
+	return noise(r, "frames", func(s *network.State) *bool { return &s.NoisyFrames })
 }
 
-func (r *run) rpcNoise(string) (effect, error) {
-	return r.noise("RPCs", func(s *network.State) *bool { return &s.NoisyRPCs })
+func rpcNoise(r *run, _ string) (effect, error) {
+	return noise(r, "RPCs", func(s *network.State) *bool { return &s.NoisyRPCs })
 }
 
-func (r *run) noise(what string, flag func(*network.State) *bool) (effect, error) {
+func noise(r *run, what string, flag func(*network.State) *bool) (effect, error) {
 	if s := r.Rig.Net.State(); *flag(&s) {
 		return effect{}, errSkipped
 	}
@@ -122,8 +124,8 @@ func (r *run) noise(what string, flag func(*network.State) *bool) (effect, error
 	return effect{undo: func() error { return set(false) }}, set(true)
 }
 
-func (r *run) replay(string) (effect, error) {
-	if !r.Rig.Net.Replay(r.detail, r.heartbeats(0.1, 4)) {
+func replayConnection(r *run, _ string) (effect, error) {
+	if !r.Rig.Net.Replay(r.detail, heartbeats(r, 0.1, 4)) {
 		return effect{}, errSkipped
 	}
 	r.Rig.Log.Printf("an old connection is played again")

@@ -13,11 +13,11 @@ import (
 // lull ends a round's faults, but for some on a minority of the nodes. Those stay until the
 // others have shown that they can go on. In a storm, the next fault would soon cure a cluster
 // that is stuck, by chance.
-func (r *run) lull(ctx context.Context) error {
+func lull(ctx context.Context, r *run) error {
 	r.Sim.Disarm()
 	if r.detail.IntN(2) == 0 {
-		r.keepOnMinority()
-	} else if err := r.straggle(ctx); err != nil {
+		keepOnMinority(r)
+	} else if err := straggle(ctx, r); err != nil {
 		return err
 	}
 	defer r.Load.Lighten()()
@@ -29,7 +29,7 @@ func (r *run) lull(ctx context.Context) error {
 }
 
 // keepOnMinority has some faults stay, and the others end now.
-func (r *run) keepOnMinority() {
+func keepOnMinority(r *run) {
 	var minority []string
 	for i := range r.active {
 		a, with := &r.active[i], slices.Clone(minority)
@@ -49,10 +49,10 @@ func (r *run) keepOnMinority() {
 
 // straggle ends every fault. One follower is then left behind, and has to catch up under
 // one of the plan's latent faults, which stays.
-func (r *run) straggle(ctx context.Context) error {
+func straggle(ctx context.Context, r *run) error {
 	kinds := slices.DeleteFunc(slices.Clone(r.Plan.faults), func(f fault) bool { return !named(slowSnapshot, slowRestore, narrow)(f) })
 	if len(kinds) == 0 || len(r.Rig.IDs()) < 3 {
-		r.keepOnMinority()
+		keepOnMinority(r)
 		return nil
 	}
 	r.Rig.Log.Printf("the faults end")

@@ -32,7 +32,7 @@ func (r *run) wipe(node string) (effect, error) {
 		return effect{}, errSkipped
 	}
 	r.roster.joining = []string{node}
-	return r.down(node), r.Rig.Wipe(node)
+	return down(r, node), r.Rig.Wipe(node)
 }
 
 // grow and shrink keep the cluster at its first size, or one above.
@@ -86,12 +86,12 @@ const strandedFor = 4 * outage
 
 // strand takes a node out. Most often it returns just after the leader has cut its log.
 func (r *run) strand(node string) (effect, error) {
-	away, err := tempo.Pick(r.detail, r.kill, r.freeze, r.partition)(node)
+	away, err := tempo.Pick(r.detail, kill, freeze, partition)(r, node)
 	if err != nil {
 		return effect{}, err
 	}
-	cut := time.Now().Add(r.heartbeats(1, strandedFor-1))
-	r.activate(active{effect: away, name: strand, node: node, heavy: true, until: cut.Add(r.heartbeats(0.1, 1))})
+	cut := time.Now().Add(heartbeats(r, 1, strandedFor-1))
+	r.activate(active{effect: away, name: strand, node: node, heavy: true, until: cut.Add(heartbeats(r, 0.1, 1))})
 	r.activate(active{until: cut, effect: effect{undo: func() (err error) {
 		if leader := r.Rig.Leading(); leader != "" && r.detail.IntN(3) > 0 {
 			_, err = r.snapshot(leader)

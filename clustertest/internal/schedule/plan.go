@@ -33,44 +33,44 @@ const (
 const (
 	outage       = 3
 	clientOutage = 8
-	slowSpell    = 10
+	slowness     = 10
 	// A latent fault does little until another comes, so it has to wait for one.
 	latent = 150
 )
 
 // soakFaults are those that any rig can suffer.
 var soakFaults = []fault{
-	{"kill", 12, true, outage, (*run).kill},
-	{"stop", 5, true, outage, (*run).stop},
-	{"kill all", 1, true, outage / 8.0, (*run).killAll},
-	{"freeze", 8, true, outage, (*run).freeze},
-	{"partition", 8, true, outage, (*run).partition},
-	{"one-way cut", 8, true, outage, (*run).cutOneWay},
+	{"kill", 12, true, outage, kill},
+	{"stop", 5, true, outage, stop},
+	{"kill all", 1, true, outage / 8.0, killAll},
+	{"freeze", 8, true, outage, freeze},
+	{"partition", 8, true, outage, partition},
+	{"one-way cut", 8, true, outage, cutOneWay},
 	{"wipe", 8, true, outage / 4.0, (*run).wipe},
 	{addNode, 10, false, 0, (*run).grow},
 	{removeNode, 24, false, 0, (*run).shrink},
-	{"client cut", 3, false, clientOutage, (*run).cutClient},
+	{"client cut", 3, false, clientOutage, cutClient},
 	{snapshot, 10, false, 0, (*run).snapshot},
 	{transfer, 24, false, 0, (*run).transfer},
-	{"frame noise", 5, false, outage, (*run).frameNoise},
-	{"rpc noise", 5, false, outage, (*run).rpcNoise},
+	{"frame noise", 5, false, outage, frameNoise},
+	{"rpc noise", 5, false, outage, rpcNoise},
 }
 
 // simulatedFaults need a simulation.
 var simulatedFaults = []fault{
-	{crash, 16, false, outage, (*run).setTraps},
-	{"slow disk", 6, false, slowSpell, (*run).slowDisk},
-	{"hung disk", 6, true, slowSpell, (*run).hangDisk},
-	{"slow Apply", 3, false, slowSpell, (*run).slowApply},
-	{"hung Apply", 6, true, slowSpell, (*run).hangApply},
-	{slowSnapshot, 6, false, latent, (*run).slowSnapshot},
-	{slowRestore, 6, false, latent, (*run).slowRestore},
-	{narrow, 6, false, latent, (*run).narrow},
-	{flood, 6, false, latent, (*run).flood},
+	{crash, 16, false, outage, setTraps},
+	{"slow disk", 6, false, slowness, dragDisk},
+	{"hung disk", 6, true, slowness, hangDisk},
+	{"slow Apply", 3, false, slowness, dragApply},
+	{"hung Apply", 6, true, slowness, hangApply},
+	{slowSnapshot, 6, false, latent, dragSnapshot},
+	{slowRestore, 6, false, latent, dragRestore},
+	{narrow, 6, false, latent, narrowLinks},
+	{flood, 6, false, latent, floodLog},
 	{strand, 8, true, 0, (*run).strand},
-	{"cut inside requests", 5, false, outage, (*run).brittle},
-	{replay, 10, false, 0, (*run).replay},
-	{clockJump, 5, false, slowSpell, (*run).skew},
+	{"cut inside requests", 5, false, outage, cutInsideRequests},
+	{replay, 10, false, 0, replayConnection},
+	{clockJump, 5, false, slowness, skew},
 	{"copied directory", 4, false, 0, (*run).copyDirectory},
 	{restore, 1, false, 0, (*run).restoreBackup},
 	{"recovery", 1, false, 0, (*run).recover},

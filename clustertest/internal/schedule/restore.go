@@ -36,7 +36,7 @@ func (r *run) restoreBackup(node string) (effect, error) {
 		return effect{}, errSkipped
 	}
 	var backup []byte
-	from, delay := time.Now(), r.heartbeats(0.1, 5)
+	from, delay := time.Now(), heartbeats(r, 0.1, 5)
 	r.history.restoring = true
 	return r.tasks.start(restore, func() (err error) {
 		if backup, err = r.Sim.Backup(); err == nil {
@@ -66,7 +66,7 @@ func (r *run) refound(founder string, backup []byte, from time.Time) error {
 	}
 	r.history.lost = append(r.history.lost, load.Span{From: from, To: time.Now()})
 	r.roster.joining = r.Rig.IDs()
-	return r.startAll(r.Rig.IDs())
+	return startAll(r, r.Rig.IDs())
 }
 
 // rewind copies the leader's state, and a little later has raft restore it in place.
@@ -75,7 +75,7 @@ func (r *run) rewind(string) (effect, error) {
 		return effect{}, errSkipped
 	}
 	var tried bool
-	from, delay := time.Now(), r.heartbeats(0.1, 5)
+	from, delay := time.Now(), heartbeats(r, 0.1, 5)
 	r.history.doubtful = true
 	r.watch.Rewound()
 	return r.tasks.start(raftRestore, func() error {

@@ -76,7 +76,7 @@ func (r *run) found() error {
 		return r.Sim.Found()
 	}
 	r.roster.joining = r.Rig.IDs()
-	return r.startAll(r.Rig.IDs())
+	return startAll(r, r.Rig.IDs())
 }
 
 func (r *run) attached() bool { return r.Sim != nil && r.Sim.Kind != rig.Started }
@@ -99,7 +99,7 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 		err = r.step(faulting)
 	}
 	if err == nil && r.Plan.Lulls {
-		err = r.lull(ctx)
+		err = lull(ctx, r)
 	}
 	if stop(); err == nil {
 		r.Rig.Log.Printf("all faults end")
@@ -127,7 +127,7 @@ func (r *run) makeWhole() error {
 		r.Sim.Disarm()
 	}
 	for {
-		if err := errors.Join(r.reap(), r.undo(time.Now().Add(rig.Forever)), r.check()); err != nil {
+		if err := errors.Join(reap(r), r.undo(time.Now().Add(rig.Forever)), r.check()); err != nil {
 			return err
 		}
 		if r.tasks.idle() {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 	"github.com/raftonce/raftonce/clustertest/internal/watch"
-	"github.com/raftonce/raftonce/internal/bell"
+	"github.com/raftonce/raftonce/internal/queue"
 )
 
 // errSkipped means that a fault could not be inflicted just now.
@@ -116,12 +116,12 @@ func (r *run) sortActive() {
 
 // pause ends the faults whose time is up, takes in what has happened meanwhile, and keeps watch.
 func (r *run) pause(ctx context.Context, end time.Time) error {
-	var crashes bell.Bell
+	var crashes queue.Bell
 	if r.Sim != nil {
 		crashes = r.Sim.Crashes
 	}
 	for {
-		if err := errors.Join(r.reap(), r.look(), r.undo(time.Now())); err != nil || !time.Now().Before(end) {
+		if err := errors.Join(reap(r), r.look(), r.undo(time.Now())); err != nil || !time.Now().Before(end) {
 			return err
 		}
 		wait := min(time.Until(end), r.Rig.Tempo.Heartbeat)

@@ -15,9 +15,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/internal/ack"
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -67,7 +66,7 @@ func (m *Machine) Reopen() error {
 // if it has none.
 func (m *Machine) As(name string) error {
 	if len(name) > wire.MaxLabel {
-		return outcome.TooLarge("a name", len(name), wire.MaxLabel)
+		return wire.TooLarge("a name", len(name), wire.MaxLabel)
 	}
 	idle := map[string]client{} // a copy, since bookmarks share the old one
 	maps.Copy(idle, m.at.idle)
@@ -175,7 +174,7 @@ func (m *Machine) Now() time.Time { return time.Unix(0, m.Progress().Now).UTC() 
 // Submit runs an entry with one command, and returns what a client would.
 func (m *Machine) Submit(cmd []byte) ([]byte, error) {
 	if len(cmd) > settings.MaxMessageBytes {
-		return nil, ack.NotApplied(outcome.TooLarge("a command", len(cmd), settings.MaxMessageBytes))
+		return nil, ack.NotApplied(wire.TooLarge("a command", len(cmd), settings.MaxMessageBytes))
 	}
 	result, err := m.record(m.next(wire.Command{Body: cmd}), &wire.Finished{Through: m.at.effects})
 	if err != nil {
@@ -219,7 +218,7 @@ func resultOf(encoded []byte) ([]byte, error) {
 	if err != nil {
 		return nil, ack.Unknown(err)
 	}
-	return outcome.Of(reply)
+	return reply.Result()
 }
 
 // Step runs an entry that is d later than the one before.

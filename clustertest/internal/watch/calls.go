@@ -9,8 +9,8 @@ import (
 
 	"github.com/raftonce/raftonce/clustertest/internal/network"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
-	"github.com/raftonce/raftonce/internal/compact"
-	"github.com/raftonce/raftonce/internal/position"
+	"github.com/raftonce/raftonce/internal/raftapi"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 const (
@@ -35,7 +35,7 @@ type calls struct {
 // ballot is where a voter's log ended when a request for its vote left.
 type ballot struct {
 	request *raft.RequestVoteRequest
-	last    position.Position
+	last    raftapi.Position
 }
 
 // shipment is a leader's run of snapshots to one follower.
@@ -89,7 +89,7 @@ func (c *calls) see(rpc network.RPC) error {
 // checkVote takes the voter's log both before and after the call, since either may differ
 // from the one that it voted by.
 func (c *calls) checkVote(link network.Link, b ballot) error {
-	candidate, after := position.Position{Term: b.request.LastLogTerm, Index: b.request.LastLogIndex}, c.sim.Disk(link.To).Last()
+	candidate, after := raftapi.Position{Term: b.request.LastLogTerm, Index: b.request.LastLogIndex}, c.sim.Disk(link.To).Last()
 	if candidate.Compare(b.last) < 0 && candidate.Compare(after) < 0 {
 		return fmt.Errorf("in term %d, %s voted for %s, whose log ends at %+v, behind its own at %+v", b.request.Term, link.To, link.From, candidate, b.last)
 	}
@@ -115,7 +115,7 @@ func (c *calls) count(link network.Link, s shipment) error {
 // keepsLog reports whether a leader has promised to hold back what follows a snapshot that it has sent.
 func (c *calls) keepsLog(id string, index uint64, stateBytes int64) bool {
 	budget := max(c.sim.SnapshotBytes(), int(stateBytes))
-	return c.sim.Kind == rig.Started && c.sim.Disk(id).BytesAfter(index, compact.EntryCost)/heldBudgets <= budget
+	return c.sim.Kind == rig.Started && c.sim.Disk(id).BytesAfter(index, storage.EntryCost)/heldBudgets <= budget
 }
 
 func (c *calls) excuseAll() {

@@ -6,8 +6,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/internal/outcome"
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // AsFSM runs a service as a plain FSM, for fsm.Wrap. It gets no queries and no notices,
@@ -17,7 +17,7 @@ type AsFSM struct{ Service raftonce.Service }
 // Apply returns the reply, or the error.
 func (f AsFSM) Apply(l *raft.Log) any {
 	reply, err := f.Service.Apply((*raftonce.Context)(replica.BareCall(l.Index)), l.Data)
-	if err = outcome.Real(err); err != nil {
+	if err = wire.RealError(err); err != nil {
 		return err
 	}
 	return reply

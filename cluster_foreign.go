@@ -1,0 +1,95 @@
+package raftonce
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/health"
+	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// foreignCluster is the cluster of an attached node, whose members are not ours to know.
+type foreignCluster struct {
+	raft       *raft.Raft
+	machine    *replica.Machine
+	clientAddr func(raft.ServerID) string // may be nil
+
+	monitor *health.Monitor
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+// watch measures the node's health, and keeps the log short if raft's own counts would not.
+func (c *foreignCluster) watch(appending *health.Pulse, log *slog.Logger) {
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	traits := c.machine.Kind().Traits()
+	c.monitor = health.New(health.Config{Raft: c.raft, Machine: c.machine, MaxLag: traits.MaxLag, Appending: appending})
+	c.running.Go(func() { c.monitor.Run(ctx) })
+	if traits.SnapshotBytes > 0 {
+		c.running.Go(func() { storage.NewCompactor(c.raft, c.machine, traits.SnapshotBytes, log).Run(ctx) })
+	}
+}
+
+func (c *foreignCluster) Members() []raft.Server {
+	return c.raft.GetConfiguration().Configuration().Servers
+}
+
+func (c *foreignCluster) Address(member raft.Server) string {
+	if c.clientAddr == nil {
+		return ""
+	}
+	return c.clientAddr(member.ID)
+}
+
+func (c *foreignCluster) Leader() raft.Server {
+	addr, id := c.raft.LeaderWithID()
+	return raft.Server{ID: id, Address: addr}
+}
+
+func (c *foreignCluster) Leads() bool                { return c.raft.State() == raft.Leader }
+func (*foreignCluster) News() <-chan struct{}        { return nil }
+func (*foreignCluster) Incarnation() (none [16]byte) { return none }
+func (*foreignCluster) Versions() wire.Versions      { return wire.Versions{} }
+
+func (*foreignCluster) StepAside(context.Context) error {
+	return errors.New("the transport is not ours; restart this node")
+}
+
+func (*foreignCluster) ready() error              { return nil }
+func (c *foreignCluster) health() *health.Monitor { return c.monitor }
+func (*foreignCluster) fatal() <-chan error       { return nil }
+func (*foreignCluster) snapshotBytes() int64      { return 0 }
+func (*foreignCluster) handOver()                 {}
+
+func (*foreignCluster) backup(context.Context, *leader.Server, io.Writer) error {
+	return errors.New("an attached node does not own its raft; back up that raft's snapshots, which hold our state too")
+}
+
+func (*foreignCluster) helloToClient(wire.Hello) (ours wire.Hello, introduced bool) {
+	return wire.Hello{Purpose: wire.ForClient}, true
+}
+
+func (*foreignCluster) greet(_ *tcp.Conn, theirs wire.Hello) (ours wire.Hello, serve func(), err error) {
+	return wire.Hello{Purpose: theirs.Purpose}, nil, &tcp.RefusedError{Reason: "this port serves raftonce clients only"}
+}
+
+func (c *foreignCluster) close(closePort func()) error {
+	closePort()
+	c.stop()
+	c.running.Wait()
+	c.machine.Release()
+	if c.machine.Err() != nil {
+		return c.raft.Shutdown().Error() // a replica that has stopped must not lead
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package raftonce
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/google/uuid"
+
+	"github.com/raftonce/raftonce/internal/admin"
+	"github.com/raftonce/raftonce/internal/backup"
+	"github.com/raftonce/raftonce/internal/health"
+	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/member"
+	"github.com/raftonce/raftonce/internal/tcp"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// ownCluster is the cluster of a node from Start.
+type ownCluster struct {
+	*member.Roster
+	member   *member.Member
+	admin    *admin.Server
+	security Security
+}
+
+func (c *ownCluster) Incarnation() [16]byte               { return c.member.Self.Identity().Cluster }
+func (c *ownCluster) StepAside(ctx context.Context) error { return c.member.Succession.StepAside(ctx) }
+
+func (c *ownCluster) ready() error            { return c.member.Ready() }
+func (c *ownCluster) health() *health.Monitor { return c.member.Health }
+func (c *ownCluster) fatal() <-chan error     { return c.member.Fatal() }
+func (c *ownCluster) snapshotBytes() int64    { return c.member.Disk.SnapshotSize() }
+func (c *ownCluster) handOver()               { c.member.Succession.HandOver() }
+
+func (c *ownCluster) backup(ctx context.Context, server *leader.Server, w io.Writer) error {
+	return backup.Take(ctx, c.member, server, w)
+}
+
+// helloToClient gives no verdicts to a client that was not told our cluster, even
+// if this node leads by the time it asks.
+func (c *ownCluster) helloToClient(theirs wire.Hello) (ours wire.Hello, introduced bool) {
+	ours = c.member.Self.HelloToClient(theirs)
+	return ours, ours.Cluster != uuid.Nil
+}
+
+func (c *ownCluster) greet(link *tcp.Conn, theirs wire.Hello) (ours wire.Hello, serve func(), err error) {
+	role, name := RolePeer, theirs.ID
+	if theirs.Purpose == wire.ForOperator {
+		role, name = RoleOperator, ""
+	}
+	if err := c.security.authorizer(role, c.member.Log)(link, name); err != nil {
+		return wire.Hello{Purpose: theirs.Purpose}, nil, err
+	}
+	if role == RoleOperator {
+		serve = func() { c.admin.Serve(link) }
+	} else {
+		serve, err = c.member.Greet(link, theirs)
+	}
+	return c.member.Self.Hello(theirs.Purpose), serve, err
+}
+
+func (c *ownCluster) close(closePort func()) error {
+	return errors.Join(c.member.Close(closePort), c.member.Disk.Close())
+}

@@ -1,0 +1,38 @@
+package dedup
+
+import "strconv"
+
+// Verdict is what Do has made of a command. The zero value is none of them.
+type Verdict uint8
+
+const (
+	// Ran means that the command was new, and Do has called its function.
+	Ran Verdict = iota + 1
+	// Duplicate means that it had run before. Do returns the first reply.
+	Duplicate
+	// Stale means that it had run before, and the client has confirmed the reply, which is gone.
+	Stale
+	// Gap means that it has not run, because a lower number has not.
+	Gap
+	// Full means that it has not run, because there is no room for its reply.
+	Full
+	// Reused means that it has not run, because its key belongs to another command.
+	Reused
+)
+
+func (v Verdict) String() string {
+	if v < Ran || v > Reused {
+		return "Verdict(" + strconv.Itoa(int(v)) + ")"
+	}
+	return [...]string{"ran", "duplicate", "stale", "gap", "full", "reused"}[v-Ran]
+}
+
+// Bound limits the replies that a [Window] or [Keys] holds. Set both fields: at 0,
+// nothing fits. The size of a reply is known only after its command has run, so Bytes can
+// be passed by one reply.
+type Bound struct {
+	Replies int
+	Bytes   int
+}
+
+func (b Bound) hasRoom(replies, bytes int) bool { return replies < b.Replies && bytes < b.Bytes }

@@ -1,0 +1,77 @@
+package dedup
+
+import "slices"
+
+// Window remembers how far one client has got, and the replies that it may still ask for.
+// The zero Window expects number 1.
+//
+// Give each command to [Window.Do]. The client says, along with its commands, through which
+// number it has every reply. Give that floor to [Window.Raise], which makes room.
+type Window struct {
+	floor   uint64   // the client has every reply through this number
+	replies [][]byte // for floor+1 onwards; no higher number has run
+	bytes   int      // the sum of the replies' lengths
+}
+
+// WindowRow is all that a [Window] holds, for a snapshot.
+type WindowRow struct {
+	Floor   uint64
+	Replies [][]byte // for Floor+1 onwards
+}
+
+// NewWindow is the inverse of [Window.Row].
+func NewWindow(row WindowRow) *Window {
+	w := &Window{floor: row.Floor}
+	for _, reply := range row.Replies {
+		w.store(reply)
+	}
+	return w
+}
+
+// Row returns what the window holds now. Later calls of its methods leave that as it is.
+func (w *Window) Row() WindowRow { return WindowRow{w.floor, slices.Clone(w.replies)} }
+
+func (w *Window) last() uint64 { return w.floor + uint64(len(w.replies)) }
+
+// Do calls run if seq is the next number, and keeps the reply. The verdict is [Ran] or
+// [Duplicate], with a reply, or else [Stale], [Gap] or [Full]. run must not use the window.
+func (w *Window) Do(seq uint64, bound Bound, run func() (reply []byte)) ([]byte, Verdict) {
+	switch {
+	case seq <= w.floor:
+		return nil, Stale
+	case seq <= w.last():
+		return w.replies[seq-w.floor-1], Duplicate
+	case seq > w.last()+1:
+		// Entry k can fail while k+1 commits. Only because gaps are refused
+		// does "at or below the last number" mean "has run".
+		return nil, Gap
+	case !bound.hasRoom(len(w.replies), w.bytes):
+		return nil, Full
+	}
+	reply := run()
+	w.store(reply)
+	return reply, Ran
+}
+
+func (w *Window) store(reply []byte) {
+	w.replies = append(w.replies, reply)
+	w.bytes += len(reply)
+}
+
+// Raise frees the replies through floor; a lower floor changes nothing. It returns false,
+// and frees nothing, if that number has not run: the client has seen a history that this
+// window has not, as after a backup is restored.
+func (w *Window) Raise(floor uint64) (ok bool) {
+	if floor > w.last() {
+		return false
+	}
+	for ; w.floor < floor; w.floor++ {
+		w.bytes -= len(w.replies[0])
+		w.replies[0] = nil
+		w.replies = w.replies[1:]
+	}
+	if len(w.replies) == 0 {
+		w.replies = nil // an idle client keeps no array
+	}
+	return true
+}

@@ -1,0 +1,80 @@
+package admin
+
+import (
+	"time"
+
+	"github.com/raftonce/raftonce/internal/replica"
+)
+
+// A node's metrics go to the program's go-metrics sink. docs/metrics.md lists them.
+
+// ReportInterval is the time between reports.
+const ReportInterval = time.Second
+
+func key(name string) []string { return []string{"raftonce", name} }
+
+// Committed records how long an entry took, from its append to its verdicts.
+func Committed(node string, appended time.Time) { measure(node, "commit", appended) }
+
+// Health is what a report says beyond the replicated state.
+type Health struct {
+	Ready, Leads  bool
+	SnapshotBytes int64
+}
+
+// Reporter reports on one node. It is not safe for concurrent use.
+type Reporter struct {
+	machine *replica.Machine
+	node    string
+	counted replica.Progress
+	jumps   uint64
+}
+
+// NewReporter counts from the machine's state as it is now.
+func NewReporter(node string, machine *replica.Machine) *Reporter {
+	r := &Reporter{machine: machine, node: node}
+	r.counted, r.jumps = machine.ProgressAndJumps()
+	return r
+}
+
+// Report sets the gauges, and raises the counters.
+func (r *Reporter) Report(health Health) {
+	p, jumps := r.machine.ProgressAndJumps()
+	if jumps != r.jumps {
+		r.jumps, r.counted = jumps, p // a snapshot's counts were not this node's work
+	}
+	for name, counts := range map[string][2]uint64{
+		"commands":         {p.Commands, r.counted.Commands},
+		"duplicates":       {p.Duplicates, r.counted.Duplicates},
+		"expiries":         {p.Expiries, r.counted.Expiries},
+		"unheard_failures": {p.Failures, r.counted.Failures},
+	} {
+		count(r.node, name, float32(counts[0]-min(counts[0], counts[1])))
+	}
+	r.counted = p
+
+	for name, value := range map[string]int{
+		"sessions":       p.Sessions,
+		"names":          p.Names,
+		"keys":           p.Keys,
+		"key_bytes":      p.KeyBytes,
+		"timers":         p.Timers,
+		"offers":         p.Offers,
+		"events":         p.Events,
+		"effects":        p.Effects,
+		"backlog_bytes":  p.Backlog,
+		"snapshot_bytes": int(health.SnapshotBytes),
+		"diverged_at":    int(r.machine.Diverged()),
+		"ready":          oneIf(health.Ready),
+		"leader":         oneIf(health.Leads),
+	} {
+		gauge(r.node, name, float32(value))
+	}
+}
+
+func oneIf(b bool) int {
+	if b {
+		return 1
+	}
+	return 0
+}

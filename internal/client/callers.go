@@ -1,0 +1,38 @@
+package client
+
+import (
+	"sync/atomic"
+
+	"github.com/raftonce/raftonce/internal/queue"
+)
+
+// callers counts the goroutines that have been woken with a result, and have not run yet. The
+// writer holds back until they have, since most will submit again at once: so they share one
+// batch and one entry, with no timer. It is safe for concurrent use.
+type callers struct {
+	waking atomic.Int64
+	writer queue.Bell // rings when that reaches 0
+}
+
+func (c *callers) newPending() *Pending { return &Pending{callers: c, done: make(chan struct{})} }
+
+func (c *callers) anyWaking() bool { return c.waking.Load() > 0 }
+
+// wake settles commands that have their results.
+func (c *callers) wake(all ...*Pending) {
+	c.waking.Add(int64(len(all)) + 1) // one more, so that the count stays up until all are settled
+	unclaimed := int64(1)
+	for _, p := range all {
+		if p.state.Swap(settled) != watched {
+			unclaimed++
+		}
+		close(p.done)
+	}
+	c.resumed(unclaimed)
+}
+
+func (c *callers) resumed(n int64) {
+	if c.waking.Add(-n) == 0 {
+		c.writer.Ring()
+	}
+}

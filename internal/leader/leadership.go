@@ -1,0 +1,85 @@
+package leader
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/outbox"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+var (
+	errLeadershipOver = fmt.Errorf("this node has stopped leading: %w", raft.ErrNotLeader)
+	errShutDown       = fmt.Errorf("%w: %w", wire.ErrClosed, raft.ErrRaftShutdown)
+)
+
+// leadership is a time during which this node leads, and every append works. All that the
+// leader knows lives here, and is dropped with it. Its connections are then closed, and
+// clients send again whatever has no ack: the one way to recover.
+type leadership struct {
+	server   *Server
+	ctx      context.Context
+	end      context.CancelCauseFunc
+	ready    chan struct{} // closed when the machine has caught up with the log
+	appended atomic.Bool   // an append has worked
+
+	inbox   *inbox
+	clients *clients
+	outbox  *outbox.Outbox
+}
+
+func startLeadership(s *Server, term *ledTerm) *leadership {
+	l := &leadership{
+		server:  s,
+		ready:   make(chan struct{}),
+		inbox:   newInbox(),
+		clients: newClients(s.cfg.Cluster),
+		outbox:  outbox.New(s.cfg.Machine, s.handler, s.cfg.Log),
+	}
+	l.ctx, l.end = context.WithCancelCause(context.Background())
+	c := newCommitter(l, term)
+	s.running.Go(func() {
+		if err := c.catchUp(); err != nil {
+			l.end(err)
+			return
+		}
+		close(l.ready)
+		s.running.Go(l.runOutbox)
+		c.run()
+	})
+	s.running.Go(func() { l.clients.watchMembers(l.ctx) })
+	return l
+}
+
+func (l *leadership) isServing() bool {
+	select {
+	case <-l.ready:
+		return l.ctx.Err() == nil
+	default:
+		return false
+	}
+}
+
+// handlerOf is the key under which the context of an effect's handler has its leadership.
+type handlerOf struct{ server *Server }
+
+func (l *leadership) runOutbox() {
+	ctx, cancel := context.WithCancel(context.WithValue(l.ctx, handlerOf{l.server}, l))
+	defer cancel()
+	defer context.AfterFunc(l.server.closing, cancel)()
+	l.outbox.Run(ctx, l.inbox.finishEffects)
+}
+
+// complete waits for an entry, and tells all whom it concerns. If it fails, the leadership ends.
+func (l *leadership) complete(e appended) {
+	result, err := l.server.appender.complete(e)
+	if err != nil {
+		l.end(err)
+		return
+	}
+	l.outbox.Notice()
+	l.clients.announce(result)
+}

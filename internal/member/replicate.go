@@ -1,0 +1,132 @@
+package member
+
+import (
+	"errors"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/raftapi"
+)
+
+// A follower that has failed is probed after a pause that grows between these.
+const (
+	minProbePause = 50 * time.Millisecond
+	maxProbePause = 250 * time.Millisecond
+)
+
+// AppendEntries sends a member entries, or a heartbeat.
+func (n *network) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	c := newCall(id, addr, kindAppendEntries, req, resp)
+	if req.PrevLogEntry == 0 && len(req.Entries) == 0 {
+		// The commit index tells a follower how far behind it is while a long request is on its way.
+		// It commits nothing by it, in this release or the first: the request vouches for no entry.
+		own := *req
+		if r := n.node.Load(); r != nil {
+			own.LeaderCommitIndex = r.CommitIndex()
+		}
+		c.request = &own
+		return n.heartbeat(c, req.Term, resp) // it fails at once, so raft knows who is down
+	}
+	if err := n.replicate(c, req.Term); err != nil || !resp.Success || len(req.Entries) == 0 {
+		return err
+	}
+	n.Sending.Beat()
+	n.followers.update(c.to, req.Term, func(f *follower) {
+		if has := raftapi.Through(req).Index; has >= req.LeaderCommitIndex {
+			f.needs = 0
+		} else if f.needs != 0 {
+			f.needs = has
+		}
+	})
+	return nil
+}
+
+func (n *network) heartbeat(c *call, term uint64, resp *raft.AppendEntriesResponse) error {
+	err := n.pool.do(c)
+	if err == nil && resp.Term > term {
+		n.latest.note(resp.Term, "")
+	}
+	return err
+}
+
+// InstallSnapshot sends a member a snapshot. It may close content.
+func (n *network) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, content io.Reader) error {
+	c := newCall(id, addr, kindInstallSnapshot, req, resp)
+	// The answer follows the member's Restore, which gets as long as raft would give it.
+	c.content, c.leeway = content, rpcTimeout*time.Duration(min(req.Size/raft.DefaultTimeoutScale, 1<<20))
+	n.followers.update(c.to, req.Term, func(f *follower) { f.needs = req.LastLogIndex })
+	return n.replicate(c, req.Term)
+}
+
+// replicate makes a call that carries the log. It reports a failure only once the
+// follower answers again: with each one raft backs off further, to 10 seconds, and would
+// leave a follower that has returned behind for that long. Nor is one that is stuck sent
+// the same entries again and again.
+func (n *network) replicate(c *call, term uint64) error {
+	start := time.Now()
+	c.patience = max(c.patience, n.followers.update(c.to, term, func(*follower) {}).patience)
+	c.moved = n.Sending.Beat
+	err := n.pool.do(c)
+	timed := err == nil || errors.Is(err, errSilent)
+	if err != nil {
+		if closer, ok := c.content.(io.Closer); ok {
+			_ = closer.Close() // or the wait would keep a snapshot on disk that has been replaced
+		}
+		timed = n.awaitAnswer(c, term) && timed
+	}
+	// A request with nothing in it says little of the next one.
+	if req, appends := c.request.(*raft.AppendEntriesRequest); timed && (!appends || len(req.Entries) > 0) {
+		n.followers.update(c.to, term, func(f *follower) {
+			if f.patience = min(2*time.Since(start), maxPatience); f.patience <= rpcTimeout {
+				f.patience = 0
+			}
+		})
+	}
+	return err
+}
+
+// awaitAnswer sends heartbeats until one is answered, or the member is no follower of
+// ours any more. It reports whether the member could be reached all the while.
+func (n *network) awaitAnswer(failed *call, term uint64) (reachable bool) {
+	probe, answer := &raft.AppendEntriesRequest{RPCHeader: failed.request.GetRPCHeader(), Term: term}, new(raft.AppendEntriesResponse)
+	reachable = true
+	for start := time.Now(); n.replicatesTo(failed.to, term) && !n.failFast.Load(); {
+		err := n.heartbeat(newCall(failed.to.ID, failed.to.Address, kindAppendEntries, probe, answer), term, answer)
+		if err == nil {
+			return reachable
+		}
+		if errors.Is(err, errUnreachable) && reachable {
+			reachable = false
+			n.followers.update(failed.to, term, func(f *follower) { *f = follower{} })
+		}
+		pause := min(max(time.Since(start)/8, minProbePause), maxProbePause)
+		select {
+		case <-time.After(pause/2 + rand.N(pause/2)):
+		case <-n.streams.ctx.Done():
+			return false
+		}
+	}
+	return false
+}
+
+// FailFast has failures reported at once, until it is undone. A transfer of the leadership
+// to a follower that is down cannot end while raft waits for one.
+func (n *network) FailFast() (undo func()) {
+	n.failFast.Store(true)
+	return func() { n.failFast.Store(false) }
+}
+
+// replicatesTo reports whether this node still leads term, with that member.
+func (n *network) replicatesTo(to raft.Server, term uint64) bool {
+	r := n.node.Load()
+	if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
+		return false
+	}
+	return slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(member raft.Server) bool {
+		return member.ID == to.ID && member.Address == to.Address
+	})
+}

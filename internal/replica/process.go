@@ -1,0 +1,59 @@
+package replica
+
+import (
+	"sync/atomic"
+
+	"github.com/raftonce/raftonce/internal/health"
+	"github.com/raftonce/raftonce/internal/queue"
+)
+
+// Process is what a machine knows of its own process. None of it is replicated, and
+// none of it takes a lock.
+type Process struct {
+	claimed           atomic.Bool
+	sawSnapshot       atomic.Bool
+	restores          atomic.Uint64
+	restoring         queue.Bell
+	midRestore        atomic.Bool
+	done              atomic.Uint64
+	applying, reading health.Pulse
+	logBytes          atomic.Int64
+	snapshotSize      atomic.Int64
+}
+
+// Claim reports whether the machine had no node attached. With two, its clock
+// would run at twice the speed.
+func (p *Process) Claim() bool { return p.claimed.CompareAndSwap(false, true) }
+
+// Release undoes Claim.
+func (p *Process) Release() { p.claimed.Store(false) }
+
+// SawSnapshot reports whether raft has ever taken or restored a snapshot here.
+func (p *Process) SawSnapshot() bool { return p.sawSnapshot.Load() }
+
+// Restores counts the calls of Restore.
+func (p *Process) Restores() uint64 { return p.restores.Load() }
+
+// Restoring wakes its one reader when Restores has risen.
+func (p *Process) Restoring() <-chan struct{} { return p.restoring }
+
+// IsRestoring reports whether a call of Restore is under way.
+func (p *Process) IsRestoring() bool { return p.midRestore.Load() }
+
+// Done is the index of the last entry that the machine has finished.
+func (p *Process) Done() uint64 { return p.done.Load() }
+
+// Pulses show whether the service is applying entries, and whether it is being read.
+func (p *Process) Pulses() (applying, reading *health.Pulse) { return &p.applying, &p.reading }
+
+// LogBytes is the size of all entries that a service's machine has applied since it was made.
+func (p *Process) LogBytes() int64 { return p.logBytes.Load() }
+
+// SnapshotSize is that of the last snapshot that a service's machine wrote or read.
+func (p *Process) SnapshotSize() int64 { return p.snapshotSize.Load() }
+
+func (p *Process) noteRestore() {
+	p.sawSnapshot.Store(true)
+	p.restores.Add(1)
+	p.restoring.Ring()
+}

@@ -1,0 +1,104 @@
+package replica
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// Read runs f while the service is at rest, unless the machine has stopped.
+func (m *Machine) Read(f func()) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.Err(); err != nil {
+		return err
+	}
+	m.reading.Begin()
+	defer m.reading.End()
+	f()
+	return nil
+}
+
+// Query answers from the state as it is, with an encoded reply. It is for the
+// caller to see to it that the state is recent enough.
+func (m *Machine) Query(epoch uint64, query []byte) (encoded []byte, err error) {
+	err = m.Read(func() {
+		var answer []byte
+		// A query changes nothing, so its panic need not stop the replica.
+		failure := catch(m.log, func() (err error) {
+			answer, err = m.adapter.query(m.judge.startCall(Origin{Kind: FromSession, Session: epoch}), query)
+			return wire.RealError(err)
+		})
+		if errors.Is(failure, wire.ErrNoQuerier) {
+			encoded = wire.ReplyBecause(wire.NoQuerier, failure).Encode()
+		} else {
+			encoded = wire.ReplyOf(answer, failure, m.judge.state.Settings.MaxMessageBytes).Encode()
+		}
+	})
+	return encoded, err
+}
+
+// Events returns one frame's worth of a session's events, those after the given
+// place if that is in its current subscription. It returns nil if it has none.
+func (m *Machine) Events(epoch uint64, after wire.EventFloor) (events *wire.Events) {
+	_ = m.Read(func() { // a machine that has stopped has none
+		if box := m.judge.state.mailboxes.byEpoch[epoch]; box != nil {
+			events = box.frameAfter(after)
+		}
+	})
+	return events
+}
+
+// Effects returns up to n waiting effects with numbers above after. They must
+// not be modified.
+func (m *Machine) Effects(after uint64, n int) (effects []*wire.EffectItem) {
+	_ = m.Read(func() { effects = m.judge.state.effectsAfter(after, n) }) // a machine that has stopped has none
+	return effects
+}
+
+// Diverged is the index by which this replica was found to differ from the leader's, or 0.
+func (m *Machine) Diverged() uint64 { return m.judge.divergence.foundAt.Load() }
+
+// SessionSummary is what an operator may see of a session. Its ID is left out:
+// that is the secret which lets a client resume it.
+type SessionSummary struct {
+	Epoch      uint64
+	Name       string
+	Live       bool // false for a name whose holder has ended
+	Cursor     []byte
+	Idle       time.Duration
+	Last       uint64 // the highest command decided
+	Unacked    int    // replies not yet collected
+	Subscribed bool
+	Events     int // not yet collected
+}
+
+// Sessions describes up to n sessions and idle names, by epoch, after a given one.
+func (m *Machine) Sessions(after uint64, n int) (all []SessionSummary, err error) {
+	err = m.Read(func() {
+		s := m.judge.state
+		rows := s.sessions.Rows()
+		for _, row := range rows.Sessions {
+			unacked := len(row.Window.Replies)
+			summary := SessionSummary{
+				Epoch: row.Epoch, Name: row.Name, Live: true, Cursor: s.sessions.Name(row.Name).Cursor,
+				Idle: s.Clock - row.Renewed, Last: row.Window.Floor + uint64(unacked), Unacked: unacked,
+			}
+			if box := s.mailboxes.byEpoch[row.Epoch]; box != nil {
+				summary.Subscribed, summary.Events = true, len(box.events)
+			}
+			all = append(all, summary)
+		}
+		for _, name := range rows.Names {
+			if _, live := s.sessions.Get(name.Epoch); !live {
+				all = append(all, SessionSummary{Epoch: name.Epoch, Name: name.Name, Cursor: name.Cursor})
+			}
+		}
+	})
+	all = slices.DeleteFunc(all, func(s SessionSummary) bool { return s.Epoch <= after })
+	slices.SortFunc(all, func(a, b SessionSummary) int { return cmp.Compare(a.Epoch, b.Epoch) })
+	return all[:min(n, len(all))], err
+}

@@ -1,0 +1,51 @@
+package replica
+
+import "sync"
+
+// status is what a machine shows of itself. It has a lock of its own, so that a slow
+// service holds up nobody who only wants to look.
+type status struct {
+	failed chan struct{}
+
+	mu       sync.Mutex
+	progress Progress
+	jumps    uint64 // the restores that progress reflects
+	err      error
+}
+
+func (s *status) publish(progress Progress, jumps uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.progress, s.jumps = progress, jumps
+}
+
+func (s *status) fail(err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = err
+	close(s.failed)
+}
+
+// Progress describes the state after the last entry. It never waits for the service.
+func (s *status) Progress() Progress {
+	progress, _ := s.ProgressAndJumps()
+	return progress
+}
+
+// ProgressAndJumps also says how often a snapshot has replaced the counts. Restores
+// would not do for that: it rises before they are replaced.
+func (s *status) ProgressAndJumps() (Progress, uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.progress, s.jumps
+}
+
+// Failed is closed when the machine has stopped.
+func (s *status) Failed() <-chan struct{} { return s.failed }
+
+// Err says why the machine has stopped, or is nil.
+func (s *status) Err() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}

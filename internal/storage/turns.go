@@ -1,0 +1,73 @@
+package storage
+
+import (
+	"errors"
+	"sync"
+	"time"
+)
+
+var errOvertaken = errors.New("a later snapshot was installed while this one was written")
+
+// maxTurn bounds a restore's wait, for a program that persists a snapshot by itself and
+// never releases it.
+const maxTurn = 10 * time.Second
+
+// Turns keeps the end of a snapshot and a restore apart. It is safe for concurrent use.
+//
+// Raft takes the snapshot that it finished last for its newest (hashicorp/raft#248). If
+// a slow one of its own ends after it has installed a later one, it forgets how far its log
+// reaches: it may vote for a log that is shorter, and as the leader it sends snapshots
+// for ever. So a snapshot that a restore has overtaken fails.
+//
+// A state machine calls Take in its Snapshot, and BeginRestore in its Restore.
+type Turns struct {
+	mu       sync.Mutex
+	restores uint64
+	released chan struct{} // of the last snapshot that has succeeded, or nil
+}
+
+// BeginRestore fails the snapshots that are being written. If wait is set, it also
+// waits for raft to take note of one that has succeeded.
+func (t *Turns) BeginRestore(wait bool) {
+	t.mu.Lock()
+	t.restores++
+	released := t.released
+	t.released = nil
+	t.mu.Unlock()
+	if wait && released != nil {
+		select {
+		case <-released:
+		case <-time.After(maxTurn):
+		}
+	}
+}
+
+// Turn belongs to one snapshot.
+type Turn struct {
+	turns    *Turns
+	restores uint64
+	released chan struct{}
+	release  func()
+}
+
+// Take returns the turn of a snapshot that begins now.
+func (t *Turns) Take() Turn {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	released := make(chan struct{})
+	return Turn{t, t.restores, released, sync.OnceFunc(func() { close(released) })}
+}
+
+// Finish ends the snapshot's Persist. It returns an error unless raft may take note of the snapshot.
+func (t Turn) Finish() error {
+	t.turns.mu.Lock()
+	defer t.turns.mu.Unlock()
+	if t.turns.restores != t.restores {
+		return errOvertaken
+	}
+	t.turns.released = t.released
+	return nil
+}
+
+// Release is for the snapshot's Release.
+func (t Turn) Release() { t.release() }
