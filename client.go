@@ -93,8 +93,8 @@ func (c *Client) Submit(ctx context.Context, cmd []byte, opts ...SubmitOption) (
 	return p.Wait(ctx)
 }
 
-// SubmitAsync accepts cmd, and returns without waiting for its ack. While the
-// session's window is full, it waits for room until ctx ends. An error is
+// SubmitAsync accepts cmd, and returns without waiting for its ack. While as much
+// awaits an ack as [Limits].WindowCommands or WindowBytes allows, it waits until ctx ends. An error is
 // always [ErrNotApplied].
 func (c *Client) SubmitAsync(ctx context.Context, cmd []byte, opts ...SubmitOption) (*Pending, error) {
 	full, err := command(cmd, opts)
@@ -136,7 +136,7 @@ func (c *Client) DeleteName(ctx context.Context) error {
 // loss. Goroutines that share such a client must each Wait for their own commands.
 func (c *Client) Flush(ctx context.Context) error { return c.c.Flush(ctx) }
 
-// Session returns the ID by which services know this client's session.
+// Session returns the number by which services know this client's session: its epoch.
 func (c *Client) Session() SessionID { return SessionID(c.c.Session()) }
 
 // Done is closed when the client has ended, and every [Pending] is settled. A

@@ -56,10 +56,10 @@ func (c *foreignCluster) Leader() raft.Server {
 	return raft.Server{ID: id, Address: addr}
 }
 
-func (c *foreignCluster) Leads() bool                { return c.raft.State() == raft.Leader }
-func (*foreignCluster) News() <-chan struct{}        { return nil }
-func (*foreignCluster) Incarnation() (none [16]byte) { return none }
-func (*foreignCluster) Versions() wire.Versions      { return wire.Versions{} }
+func (c *foreignCluster) Leads() bool           { return c.raft.State() == raft.Leader }
+func (*foreignCluster) News() <-chan struct{}   { return nil }
+func (*foreignCluster) ID() (none [16]byte)     { return none }
+func (*foreignCluster) Versions() wire.Versions { return wire.Versions{} }
 
 func (*foreignCluster) StepAside(context.Context) error {
 	return errors.New("the transport is not ours; restart this node")

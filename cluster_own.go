@@ -24,7 +24,7 @@ type ownCluster struct {
 	security Security
 }
 
-func (c *ownCluster) Incarnation() [16]byte               { return c.member.Self.Identity().Cluster }
+func (c *ownCluster) ID() [16]byte                        { return c.member.Self.Identity().Cluster }
 func (c *ownCluster) StepAside(ctx context.Context) error { return c.member.Succession.StepAside(ctx) }
 
 func (c *ownCluster) ready() error            { return c.member.Ready() }

@@ -23,5 +23,6 @@
 // Packages dedup, session and ack hold this idea, and can be used without the rest.
 //
 // What a service emits through its [Context] waits in the replicated state too,
-// and so survives failovers and replays without being lost or repeated.
+// and so survives failovers and replays. Offers, timers and events arrive once,
+// and effects at least once.
 package raftonce

@@ -59,7 +59,7 @@ func (n *Node) Status() Status {
 		Duplicates:     p.Duplicates,
 		Failures:       p.Failures,
 	}
-	if cluster := uuid.UUID(n.cluster.Incarnation()); cluster != uuid.Nil {
+	if cluster := uuid.UUID(n.cluster.ID()); cluster != uuid.Nil {
 		status.Cluster = cluster.String()
 	}
 	return status

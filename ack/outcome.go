@@ -25,6 +25,9 @@ func Unknown(cause error) error { return fmt.Errorf("%w: %w", ErrUnknownOutcome,
 //
 // Only three errors prove that the entry is not in the log. After any other, such as
 // raft.ErrLeadershipLost or a store's, it may yet commit.
+//
+// Classify judges one attempt. If the command was sent before, an earlier copy may have applied
+// whatever this one's error says. [Queue.Abandon] gives the outcome of all attempts together.
 func Classify(err error) error {
 	switch {
 	case err == nil, errors.Is(err, ErrNotApplied), errors.Is(err, ErrUnknownOutcome):

@@ -8,7 +8,7 @@
 // There are two ways to recognize a copy:
 //
 //   - By number. A client numbers its commands 1, 2, 3. Its [Window] remembers the last
-//     number that has run, and the replies that the client has not confirmed yet. That takes
+//     number that has run, and the replies that the client may still ask for. That takes
 //     little memory however long the client lives. Package session keeps one for each client.
 //   - By key. The caller names the command, as with "charge order 17". [Keys] remembers each
 //     name, and its reply, for a set time. That works across clients and their restarts.

@@ -19,7 +19,8 @@ type Key struct {
 	Index uint64
 	// Expires is a reading of a clock that is the same on every replica, such as one kept in the log.
 	Expires time.Duration
-	Reply   []byte
+	// Reply is set by Do.
+	Reply []byte
 }
 
 func (k *Key) cost() int { return KeyCost + len(k.Name) + len(k.Reply) }

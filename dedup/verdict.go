@@ -10,7 +10,7 @@ const (
 	Ran Verdict = iota + 1
 	// Duplicate means that it had run before. Do returns the first reply.
 	Duplicate
-	// Stale means that it had run before, and the client has confirmed the reply, which is gone.
+	// Stale means that it had run before, and its reply is gone, being at or below the client's floor.
 	Stale
 	// Gap means that it has not run, because a lower number has not.
 	Gap
@@ -27,7 +27,7 @@ func (v Verdict) String() string {
 	return [...]string{"ran", "duplicate", "stale", "gap", "full", "reused"}[v-Ran]
 }
 
-// Bound limits the replies that a [Window] or [Keys] holds. Set both fields: at 0,
+// Bound limits the replies that a [Window] or [Keys] holds; each key has one. Set both fields: at 0,
 // nothing fits. The size of a reply is known only after its command has run, so Bytes can
 // be passed by one reply.
 type Bound struct {

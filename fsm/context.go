@@ -13,9 +13,9 @@ import (
 // sends nothing twice. Emitting neither blocks nor fails, and copies its
 // arguments. If something emitted is over its size limit it is dropped, and
 // the command's reply becomes a ServiceError that matches ErrTooLarge.
-type Context replica.Call
+type Context replica.Invocation
 
-func (c *Context) call() *replica.Call { return (*replica.Call)(c) }
+func (c *Context) call() *replica.Invocation { return (*replica.Invocation)(c) }
 
 // Now is the log's time, in UTC. It is the same on all replicas, and never
 // decreases.

@@ -61,7 +61,7 @@ type machine struct {
 func start(t *testing.T, service fsm.Service) *machine {
 	m := &machine{FSM: fsm.New(service, slog.New(slog.DiscardHandler)), t: t}
 	settings := &wire.Settings{SessionTTL: time.Minute, MaxSessions: 1, MaxMessageBytes: 100, WindowCommands: 100, WindowBytes: 1 << 20}
-	m.session.Epoch = m.commit(settings, &wire.Open{ID: m.session.ID}).Verdicts[1].Grant.Epoch
+	m.session.Epoch = m.commit(settings, &wire.Open{ID: m.session.ID}).Verdicts[1].Welcome.Epoch
 	return m
 }
 

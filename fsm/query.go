@@ -14,9 +14,9 @@ type Querier interface {
 }
 
 // QueryContext is a service's view of the cluster during one query.
-type QueryContext replica.Call
+type QueryContext replica.Invocation
 
-func (c *QueryContext) call() *replica.Call { return (*replica.Call)(c) }
+func (c *QueryContext) call() *replica.Invocation { return (*replica.Invocation)(c) }
 
 // Now is the log's time at the last entry applied.
 func (c *QueryContext) Now() time.Time { return c.call().Now() }

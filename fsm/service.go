@@ -49,11 +49,11 @@ func New(service Service, log *slog.Logger) raft.FSM {
 // app presents a Service to the machine.
 type app struct{ Service }
 
-func (a app) Apply(call *replica.Call, cmd []byte) ([]byte, error) {
+func (a app) Apply(call *replica.Invocation, cmd []byte) ([]byte, error) {
 	return a.Service.Apply((*Context)(call), cmd)
 }
 
-func (a app) Query(call *replica.Call, query []byte) ([]byte, error) {
+func (a app) Query(call *replica.Invocation, query []byte) ([]byte, error) {
 	querier, ok := a.Service.(Querier)
 	if !ok {
 		return nil, wire.ErrNoQuerier
@@ -61,7 +61,7 @@ func (a app) Query(call *replica.Call, query []byte) ([]byte, error) {
 	return querier.Query((*QueryContext)(call), query)
 }
 
-func (a app) Observe(call *replica.Call, name string, ended wire.Reason) {
+func (a app) Observe(call *replica.Invocation, name string, ended wire.Reason) {
 	observer, ok := a.Service.(SessionObserver)
 	switch s := (Session{ID: SessionID(call.Origin().Session), Name: name}); {
 	case !ok:

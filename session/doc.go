@@ -10,11 +10,20 @@
 //  1. A client picks a random ID, and puts a [Request] through the log. [Table.Open] answers
 //     with an epoch: a number that no other session will ever have.
 //  2. The client numbers its commands from 1, and sends each in a [Batch] until it has the
-//     reply. [Table.Submit] runs those that are new, and returns the replies to all.
-//  3. Now and then, end the sessions that [Table.Overdue] lists.
+//     reply. [Table.Submit] runs those that are new, and returns the replies to all. Each
+//     Batch carries the client's Floor, which frees the replies that it has received.
+//  3. About once a second, put an entry through the log at which you end the sessions that
+//     [Table.Overdue] lists. An idle client stays alive by a Batch with no commands.
 //
-// Every replica must decide alike. So give each the same bounds, and take the time from the
-// log, never from the node's own clock. Put what [Table.Rows] returns into your snapshots.
+// Every replica must decide alike. So give each the same bounds, and put what [Table.Rows]
+// returns into your snapshots.
+//
+// The argument now is a clock in your replicated state, which starts anywhere. Have the leader
+// stamp each entry with its time since the one before, capped at a second or two, and add these up.
+// A node's own clock would make replicas differ, and by wall time an outage would expire everyone.
+//
+// Bare hashicorp/raft has faults by which replicas can differ whatever their FSM does. So put
+// its transport behind a transport.Guard.
 //
 // Package ack has the client's half, and examples/ownfsm puts the two together.
 //

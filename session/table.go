@@ -12,7 +12,7 @@ import (
 var (
 	// ErrFull means that the table has no room for another session, or another name.
 	ErrFull = errors.New("session: the table is full")
-	// ErrTaken means that a name has changed hands since the client last looked.
+	// ErrTaken means that a Request's Expected is not the epoch of its name's latest holder.
 	ErrTaken = errors.New("session: the name has another holder")
 )
 
@@ -45,8 +45,10 @@ type Request struct {
 	ID [16]byte
 	// TTL is how long the client may be silent before its session is overdue.
 	TTL time.Duration
-	// Name may be empty. If not, Expected is the Epoch that [Table.Name] gives for it, as far as
-	// the client knows. So a late copy of an earlier Request cannot take the name back.
+	// Name may be empty. If not, Expected must be the epoch of its latest holder, live or not, so
+	// that a late copy of an earlier Request cannot take the name back. A client sends 0 first. At
+	// [ErrTaken], answer with the Epoch that [Table.Name] gives, and the client sends again with
+	// that. Table.Name has the cursor too.
 	Name     string
 	Expected uint64
 }
@@ -73,7 +75,7 @@ func (t *Table) Open(r Request, now time.Duration, limit int) (Grant, error) {
 		return Grant{}, ErrTaken
 	case named && !known && len(t.names) >= limit:
 		return Grant{}, ErrFull
-	case t.Len() >= limit && t.byEpoch[name.Epoch] == nil: // or else it takes its predecessor's place
+	case t.Len() >= limit && t.byEpoch[name.Epoch] == nil: // replacing a live holder needs no free place
 		return Grant{}, ErrFull
 	}
 	fenced, _ := t.End(name.Epoch)
@@ -116,7 +118,7 @@ func (t *Table) End(epoch uint64) (_ Session, ok bool) {
 }
 
 // Overdue returns the sessions that have not been heard from within their TTL, by epoch.
-// It ends none, so that you can [Table.End] each in turn, and act on it while the later ones still live.
+// It looks at every session, and ends none: call [Table.End] for each.
 func (t *Table) Overdue(now time.Duration) (overdue []Session) {
 	for _, s := range t.byEpoch {
 		if now-s.Renewed > s.TTL {
@@ -134,5 +136,6 @@ func (t *Table) Len() int { return len(t.byEpoch) }
 func (t *Table) LastEpoch() uint64 { return t.lastEpoch }
 
 // Skip makes sure that no epoch through this one is given out. Use it after restoring a
-// backup, which has forgotten the epochs that came after it.
+// backup, which has forgotten the epochs that came after it: end every session, and pass a number
+// that no epoch can have reached, such as the entry's wall time in microseconds.
 func (t *Table) Skip(epoch uint64) { t.lastEpoch = max(t.lastEpoch, epoch) }

@@ -182,7 +182,7 @@ func (c *cluster) elect(n *node) {
 func (c *cluster) found() {
 	c.elect(c.a)
 	settings := &wire.Settings{SessionTTL: time.Hour, MaxSessions: 1, MaxMessageBytes: 100, WindowCommands: 100, WindowBytes: 1 << 20}
-	c.session.Epoch = c.commit(c.a, settings, &wire.Open{ID: c.session.ID}).Verdicts[1].Grant.Epoch
+	c.session.Epoch = c.commit(c.a, settings, &wire.Open{ID: c.session.ID}).Verdicts[1].Welcome.Epoch
 	c.catchUp(c.a, c.b, c.c)
 }
 

@@ -22,18 +22,21 @@ type client struct {
 
 func dial(ctx context.Context, nodes []rpc) (*client, error) {
 	c := &client{nodes: nodes, batch: session.Batch{ID: uuid.New()}}
-	opened, err := c.call(ctx, entry{Open: &session.Request{ID: c.batch.ID, TTL: sessionTTL}})
+	opened, err := c.insist(ctx, entry{Open: &session.Request{ID: c.batch.ID, TTL: sessionTTL}})
 	c.batch.Epoch = opened.Epoch
 	return c, err
 }
 
-// call tries node after node. It may ignore whether an attempt has applied: the state
-// machine takes a second copy of any entry for what it is.
-func (c *client) call(ctx context.Context, e entry) (result, error) {
+// insist tries node after node. It ignores what each error says of its own attempt, since an earlier
+// one may have applied, and a second copy of an entry does no harm.
+func (c *client) insist(ctx context.Context, e entry) (result, error) {
 	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
-		if r, err := c.nodes[0](e); r.Ended {
+		switch r, err := c.nodes[0](e); {
+		case r.Full:
+			return r, session.ErrFull
+		case r.Ended:
 			return r, session.ErrEnded
-		} else if err == nil {
+		case err == nil:
 			return r, nil
 		}
 		c.nodes = append(c.nodes[1:], c.nodes[0])
@@ -50,7 +53,7 @@ func (c *client) flush(ctx context.Context) error {
 		for _, cmd, ok := c.queue.Next(window.Replies, window.Bytes); ok; _, cmd, ok = c.queue.Next(window.Replies, window.Bytes) {
 			b.Commands = append(b.Commands, cmd)
 		}
-		r, err := c.call(ctx, entry{Batch: b})
+		r, err := c.insist(ctx, entry{Batch: b})
 		if err != nil {
 			// Only now can an outcome stay unknown. Abandon tells each command which it is.
 			c.queue.Abandon(err, func(done func([]byte, error), outcome error) { done(nil, outcome) })

@@ -18,7 +18,7 @@ const (
 	maxSessions = 1000
 )
 
-// window bounds what a client has in flight, and so the replies stored for it.
+// window bounds the replies stored for a client, which therefore sends no more at a time.
 var window = dedup.Bound{Replies: 16, Bytes: 1 << 20}
 
 // entry is what goes into the log. It opens a session, or else submits a batch.
@@ -32,7 +32,8 @@ type entry struct {
 type result struct {
 	Epoch uint64 // of the session that was opened
 	session.Result
-	Ended bool // there is no such session, or no room for one
+	Full  bool // there is no room for another session
+	Ended bool // there is no such session
 }
 
 // counter is the state machine: your own state, and beside it a table of sessions.
@@ -53,15 +54,19 @@ func (c *counter) Apply(l *raft.Log) any {
 	}
 	if e.Open != nil {
 		grant, err := c.sessions.Open(*e.Open, c.clock, maxSessions)
-		return result{Epoch: grant.Epoch, Ended: err != nil}
+		return result{Epoch: grant.Epoch, Full: err != nil}
 	}
 	// Submit calls the function for new commands only. A retry gets the first reply.
-	replies, err := c.sessions.Submit(e.Batch, c.clock, window, func(uint64, []byte) []byte {
+	submitted, err := c.sessions.Submit(e.Batch, c.clock, window, func(uint64, []byte) []byte {
 		c.count++
 		return strconv.AppendInt(nil, int64(c.count), 10)
 	})
-	// After the other errors, the client only has to send again what has no reply.
-	return result{Result: replies, Ended: errors.Is(err, session.ErrEnded) || errors.Is(err, session.ErrAhead)}
+	if errors.Is(err, session.ErrAhead) {
+		c.sessions.End(e.Batch.Epoch)
+		err = session.ErrEnded
+	}
+	// After any other error, the client only has to send again what has no reply.
+	return result{Result: submitted, Ended: errors.Is(err, session.ErrEnded)}
 }
 
 // snapshot must have the sessions too, or a restored replica would run retries again.

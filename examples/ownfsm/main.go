@@ -4,8 +4,9 @@
 // It counts to 100 on three nodes. On the way the leader dies at the worst moment: after
 // some commands have committed, and before their client has heard so.
 //
-// For a real system, use package raftonce, which also closes the holes that package
-// transport lists.
+// To stay short it leaves out what a real system needs, and package raftonce has: an entry each
+// second, so that time passes in an idle cluster; an empty batch from a client that is idle; and a
+// transport.Guard, without which faults of raft's own can make replicas differ.
 package main
 
 import (

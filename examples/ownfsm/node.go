@@ -46,7 +46,8 @@ func startCluster(n int) (nodes []*node, _ error) {
 	return nodes, nil
 }
 
-// call is the RPC. It answers only after the entry has committed and applied.
+// call is the RPC. It answers only after the entry has committed and applied. An error
+// speaks of this one attempt.
 func (n *node) call(e entry) (result, error) {
 	n.mu.Lock()
 	// The step is capped, so that the time before this node led expires nobody.

@@ -91,7 +91,7 @@ func (s *Server) evict(ctx context.Context, record *wire.Evict, unknown string) 
 		return err
 	}
 	verdict, err := s.leader.Order(ctx, record)
-	if err == nil && verdict.Unknown {
+	if err == nil && verdict.NotFound {
 		err = errors.New(unknown)
 	}
 	return err

@@ -18,8 +18,8 @@ func (c *callers) newPending() *Pending { return &Pending{callers: c, done: make
 
 func (c *callers) anyWaking() bool { return c.waking.Load() > 0 }
 
-// wake settles commands that have their results.
-func (c *callers) wake(all ...*Pending) {
+// settle wakes the callers of commands that have their results.
+func (c *callers) settle(all ...*Pending) {
 	c.waking.Add(int64(len(all)) + 1) // one more, so that the count stays up until all are settled
 	unclaimed := int64(1)
 	for _, p := range all {

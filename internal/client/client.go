@@ -40,17 +40,17 @@ type Config struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	cfg     Config
-	cursor  []byte
-	stop    context.CancelFunc
-	done    chan struct{}
-	closed  chan struct{} // closed by Close
-	once    sync.Once
-	pumps   sync.WaitGroup               // of subscriptions
-	wake    queue.Bell                   // tells the writer that there may be work
-	expect  queue.Bell                   // tells an idle watchdog that an answer is awaited
-	grant   atomic.Pointer[wire.Welcome] // the latest
-	callers callers
+	cfg        Config
+	cursor     []byte
+	stop       context.CancelFunc
+	done       chan struct{}
+	closed     chan struct{} // closed by Close
+	once       sync.Once
+	pumps      sync.WaitGroup // of subscriptions
+	wakeWriter queue.Bell
+	expect     queue.Bell                   // tells an idle watchdog that an answer is awaited
+	welcome    atomic.Pointer[wire.Welcome] // the latest
+	callers    callers
 
 	mu           sync.Mutex
 	session      wire.Session
@@ -59,7 +59,7 @@ type Client struct {
 	subscription *Subscription
 	lost         error         // why commands were abandoned that no Flush has reported
 	last         *Pending      // the latest accepted
-	room         chan struct{} // not nil while someone waits for the window; closed to wake them
+	room         chan struct{} // not nil while someone waits for credit; closed to wake them
 	idle         bool          // the watchdog sleeps until the next keep-alive
 	goodbye      bool          // the writer should end the session
 	refusal      error         // why nothing more is accepted
@@ -69,19 +69,19 @@ type Client struct {
 // Dial opens a session. It tries until ctx ends.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	c := &Client{
-		cfg:    cfg,
-		done:   make(chan struct{}),
-		closed: make(chan struct{}),
-		wake:   queue.NewBell(),
-		expect: queue.NewBell(),
+		cfg:        cfg,
+		done:       make(chan struct{}),
+		closed:     make(chan struct{}),
+		wakeWriter: queue.NewBell(),
+		expect:     queue.NewBell(),
 	}
-	c.callers.writer = c.wake
+	c.callers.writer = c.wakeWriter
 	k := &keeper{client: c, finder: newFinder(cfg.Dialer, cfg.Addrs)}
 	link, err := k.open(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("raftonce: cannot open a session: %w", err)
 	}
-	c.cursor = c.grant.Load().Cursor
+	c.cursor = c.welcome.Load().Cursor
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go k.run(ctx, link)
 	return c, nil
@@ -91,7 +91,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 func (c *Client) Cursor() []byte { return bytes.Clone(c.cursor) }
 
 // Session returns the session's epoch.
-func (c *Client) Session() uint64 { return c.grant.Load().Epoch }
+func (c *Client) Session() uint64 { return c.welcome.Load().Epoch }
 
 // Done is closed when the client has ended, and every Pending is settled.
 func (c *Client) Done() <-chan struct{} { return c.done }
@@ -126,7 +126,7 @@ func (c *Client) Close() {
 	c.mu.Lock()
 	c.goodbye = true
 	c.mu.Unlock()
-	c.wake.Ring()
+	c.wakeWriter.Ring()
 	select {
 	case <-c.done:
 	case <-time.After(closeGoodbyeTimeout): // the session will expire instead

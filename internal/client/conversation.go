@@ -13,7 +13,7 @@ import (
 
 var errSilent = errors.New("the leader is silent")
 
-// connection leads to a node that has given its verdict.
+// connection leads to a node that has given its answer.
 type connection struct {
 	*tcp.Conn
 	confirms bool // its protocol has a Welcome answered with a Confirm
@@ -45,8 +45,8 @@ func (v *conversation) run(ctx context.Context) error {
 		running sync.WaitGroup
 		readErr error
 	)
-	v.link.Received()  // by the verdict, which answers no ping
-	v.ping.Store(true) // tells the leader that this is the connection we chose
+	v.link.TakeReceived() // so that the Welcome does not count as a pong
+	v.ping.Store(true)    // tells the leader that this is the connection we chose
 	running.Go(func() {
 		readErr = v.read()
 		end(readErr)
@@ -84,8 +84,8 @@ func (v *conversation) watch(ctx context.Context) error {
 	// Silence is counted in looks, not in time, so that a pause of this process
 	// is not held against the leader.
 	const looks = 4
-	grant := c.grant.Load()
-	look, keepAlive := grant.Patience/looks, grant.TTL/4
+	welcome := c.welcome.Load()
+	look, keepAlive := welcome.Patience/looks, welcome.TTL/4
 	timer := time.NewTimer(look)
 	defer timer.Stop()
 
@@ -101,7 +101,7 @@ func (v *conversation) watch(ctx context.Context) error {
 		if v.progressed.Load() {
 			v.silences = 0
 		}
-		heard := v.link.Received()
+		heard := v.link.TakeReceived()
 		if heard {
 			unanswered = 0
 		} else if unanswered >= looks<<v.silences {
@@ -121,7 +121,7 @@ func (v *conversation) watch(ctx context.Context) error {
 		if ask {
 			pinged = time.Now()
 			v.ping.Store(true)
-			c.wake.Ring()
+			c.wakeWriter.Ring()
 		}
 		if idle {
 			timer.Reset(keepAlive - time.Since(pinged)) // thousands of idle clients must cost little

@@ -146,7 +146,7 @@ func TestOneStaleFollowerEndsNoClientDuringAnElection(t *testing.T) {
 	})
 }
 
-// The leader authorizes the client, and its verdict waits behind a slow entry.
+// The leader authorizes the client, and its answer waits behind a slow entry.
 func TestStaleFollowersEndNoClientWhoseLeaderIsSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		start := time.Now()

@@ -50,11 +50,11 @@ func (f *finder) candidates() (addrs []string) {
 	return addrs
 }
 
-// find sends first to node after node, until a leader gives its verdict. grant
+// find sends first to node after node, until a leader gives its answer. welcome
 // is nil if there is no session yet.
-func (f *finder) find(ctx context.Context, first wire.Message, grant *wire.Welcome) (*connection, wire.Message, error) {
+func (f *finder) find(ctx context.Context, first wire.Message, welcome *wire.Welcome) (*connection, wire.Message, error) {
 	s := &search{
-		finder: f, hello: wire.Hello{Purpose: wire.ForClient, Format: wire.Protocol}, first: first, grant: grant,
+		finder: f, hello: wire.Hello{Purpose: wire.ForClient, Format: wire.Protocol}, first: first, welcome: welcome,
 		start: time.Now(), contacts: map[string]*contact{}, ended: make(chan *attempt),
 		crowded: backoff{least: minSlotPause, most: maxSlotPause},
 	}

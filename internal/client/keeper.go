@@ -50,19 +50,19 @@ func (*takenError) Error() string { return "the name has changed hands" }
 // connect finds the leader, and returns a connection that has the session.
 func (k *keeper) connect(ctx context.Context, first wire.Message) (*connection, error) {
 	c := k.client
-	link, answer, err := k.finder.find(ctx, first, c.grant.Load())
+	link, answer, err := k.finder.find(ctx, first, c.welcome.Load())
 	if err != nil {
 		return nil, err
 	}
 	switch m := answer.(type) {
 	case *wire.Welcome:
-		c.grant.Store(m)
+		c.welcome.Store(m)
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.session.Epoch = m.Epoch
 		c.queue.Rewind()
 		c.queries.Rewind()
-		c.makeRoom() // the window may have grown
+		c.makeRoom() // the credit may have grown
 		return link, nil
 	case *wire.Taken:
 		err = &takenError{m.Epoch}
@@ -104,7 +104,7 @@ func (k *keeper) run(ctx context.Context, link *connection) {
 // would apply again.
 func (k *keeper) keep(ctx context.Context, link *connection) error {
 	c := k.client
-	pause := newPace(c.grant.Load()).backoff
+	pause := newPace(c.welcome.Load()).backoff
 	for silences := 0; ; {
 		v, start := &conversation{client: c, finder: k.finder, link: link, silences: silences}, time.Now()
 		err := v.run(ctx)

@@ -28,7 +28,7 @@ const (
 // pace decides when a search may ask one node. It is pure.
 //
 // A node has one attempt at a time, the main one, which may last long: a leader's
-// verdict waits behind entries that take as long as the service does. But a
+// answer waits behind entries that take as long as the service does. But a
 // connection that has lost its packets looks the same. So once the main attempt
 // is overdue, one spare attempt at a time runs beside it.
 type pace struct {
@@ -41,18 +41,18 @@ type pace struct {
 	due         time.Time // no attempt starts before this
 }
 
-// newPace returns the pace of a node that has not been asked. grant is nil if there
+// newPace returns the pace of a node that has not been asked. welcome is nil if there
 // is no session yet.
-func newPace(grant *wire.Welcome) pace {
-	if grant == nil {
+func newPace(welcome *wire.Welcome) pace {
+	if welcome == nil {
 		return pace{backoff: backoff{least: minPause, most: maxPause}, maxBusyPause: maxBusyPause, overdue: maxOverdue, maxOverdue: maxOverdue}
 	}
 	// Once a leader is back, the session must be renewed well within its TTL.
-	longest := min(max(grant.TTL/3, minOverdue), maxOverdue)
+	longest := min(max(welcome.TTL/3, minOverdue), maxOverdue)
 	return pace{
-		backoff:      backoff{least: minPause, most: min(max(grant.TTL/10, minPause), maxPause)},
-		maxBusyPause: min(grant.TTL/6, maxBusyPause),
-		overdue:      min(max(5*grant.Patience, minOverdue), longest),
+		backoff:      backoff{least: minPause, most: min(max(welcome.TTL/10, minPause), maxPause)},
+		maxBusyPause: min(welcome.TTL/6, maxBusyPause),
+		overdue:      min(max(5*welcome.Patience, minOverdue), longest),
 		maxOverdue:   longest,
 	}
 }

@@ -48,5 +48,5 @@ func (p *Pending) Await(ctx context.Context) bool {
 
 func (p *Pending) abandon(err error) {
 	p.err, p.abandoned = err, true
-	p.callers.wake(p)
+	p.callers.settle(p)
 }

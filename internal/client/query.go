@@ -11,11 +11,11 @@ import (
 
 // Query asks the service, after all commands accepted so far.
 func (c *Client) Query(ctx context.Context, query []byte) ([]byte, error) {
-	if err := c.admit(ctx, "a query", query); err != nil {
+	if err := c.checkSize(ctx, "a query", query); err != nil {
 		return nil, ack.NotApplied(err)
 	}
 	hasRoom := func() bool {
-		return c.queries.Len() < wire.MaxQueries && c.queries.Bytes() < c.grant.Load().WindowBytes
+		return c.queries.Len() < wire.MaxQueries && c.queries.Bytes() < c.welcome.Load().WindowBytes
 	}
 	if err := c.lockWithRoom(ctx, hasRoom); err != nil {
 		return nil, ack.NotApplied(err)
@@ -46,7 +46,7 @@ func (v *conversation) answer(m *wire.Answer) error {
 		return fmt.Errorf("the answer to query %d came after that to %d", m.Number, c.queries.Floor())
 	}
 	p.reply, p.err = reply.Result()
-	c.callers.wake(p)
+	c.callers.settle(p)
 	v.progressed.Store(true)
 	c.makeRoom()
 	return nil

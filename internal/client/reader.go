@@ -16,9 +16,9 @@ func (v *conversation) read() error {
 		}
 		switch m := m.(type) {
 		case *wire.Acks:
-			acked, err = v.settle(m, acked[:0])
+			acked, err = v.recordReplies(m, acked[:0])
 			// Callers are woken outside the lock that they will want next.
-			c.callers.wake(acked...)
+			c.callers.settle(acked...)
 			clear(acked)
 		case *wire.Rewind:
 			c.mu.Lock()
@@ -29,7 +29,7 @@ func (v *conversation) read() error {
 		case *wire.Events:
 			err = v.receive(m)
 		case *wire.Pong:
-			if len(m.Members) == 0 { // or else it may answer nothing
+			if len(m.Members) == 0 { // a Pong with members may have come unasked, so it does not count
 				pongs++
 			}
 			if pongs > 1 {
@@ -48,8 +48,8 @@ func (v *conversation) read() error {
 	}
 }
 
-// settle gives commands their replies, and appends them to acked.
-func (v *conversation) settle(acks *wire.Acks, acked []*Pending) ([]*Pending, error) {
+// recordReplies gives commands their replies, and appends them to acked.
+func (v *conversation) recordReplies(acks *wire.Acks, acked []*Pending) ([]*Pending, error) {
 	c := v.client
 	c.mu.Lock()
 	defer c.mu.Unlock()

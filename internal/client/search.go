@@ -26,10 +26,10 @@ var (
 // search is one run of [finder.find]. Only its attempts run on other goroutines.
 type search struct {
 	*finder
-	hello wire.Hello
-	first wire.Message
-	grant *wire.Welcome // nil if the client has had no session yet
-	start time.Time
+	hello   wire.Hello
+	first   wire.Message
+	welcome *wire.Welcome // nil if the client has had no session yet
+	start   time.Time
 
 	contacts map[string]*contact // by address
 	held     time.Time           // no attempt starts before this, unless one fails
@@ -48,7 +48,7 @@ type contact struct {
 	denied  time.Time // since when it has done nothing but deny the client, or zero
 }
 
-// run returns the attempt that brought a leader's verdict.
+// run returns the attempt that brought a leader's answer.
 func (s *search) run(ctx context.Context) (*attempt, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer s.running.Wait()
@@ -90,7 +90,7 @@ func at(due time.Time) <-chan time.Time {
 
 func (s *search) contact(addr string) *contact {
 	if s.contacts[addr] == nil {
-		s.contacts[addr] = &contact{pace: newPace(s.grant)}
+		s.contacts[addr] = &contact{pace: newPace(s.welcome)}
 	}
 	return s.contacts[addr]
 }
@@ -138,7 +138,7 @@ func (s *search) ask(ctx context.Context, addr string) {
 	})
 }
 
-// judge learns from a, and returns nil if it has a leader's verdict.
+// judge learns from a, and returns nil if it has a leader's answer.
 func (s *search) judge(a *attempt) error {
 	if a.err != nil {
 		return a.err
@@ -151,9 +151,9 @@ func (s *search) judge(a *attempt) error {
 	case *wire.Taken:
 		return nil
 	case *wire.Ended:
-		// A denial is the one verdict that a follower may give, by rules that are out of date.
+		// A denial is the one final answer that a follower may give, by rules that are out of date.
 		// In protocol 2 it gives none for a Resume.
-		if m.Reason != wire.Denied || s.grant == nil || a.addr == s.named || (resumes && a.confirms) {
+		if m.Reason != wire.Denied || s.welcome == nil || a.addr == s.named || (resumes && a.confirms) {
 			return nil
 		}
 		return wire.ErrDenied
@@ -211,7 +211,7 @@ func (s *search) hopeless() error {
 
 	var refusal *tcp.RefusedError
 	switch {
-	case s.grant == nil && all(isRefusal) && errors.As(failures[0], &refusal):
+	case s.welcome == nil && all(isRefusal) && errors.As(failures[0], &refusal):
 		// With a session at stake, a refusal is waited out: a certificate can be renewed.
 		return fmt.Errorf("%w (%s)", refusal, s.report())
 	case s.denialLasts() && !some(is(errNotLeader)) && !some(is(errNoAnswer)):

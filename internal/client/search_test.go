@@ -76,10 +76,10 @@ func newStage(t *testing.T, play func(addr string, n int, far *actor)) *stage {
 }
 
 // search looks for a leader for a minute.
-func (s *stage) search(t *testing.T, grant *wire.Welcome, addrs ...string) error {
+func (s *stage) search(t *testing.T, welcome *wire.Welcome, addrs ...string) error {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	link, _, err := newFinder(tcp.Dialer{Connect: s.connect}, addrs).find(ctx, new(wire.Open), grant)
+	link, _, err := newFinder(tcp.Dialer{Connect: s.connect}, addrs).find(ctx, new(wire.Open), welcome)
 	if err == nil {
 		must(t, link.Close())
 	}
@@ -118,11 +118,11 @@ func TestNodeThatIsDownOrBusyGetsFewDialsAndOneAtATime(t *testing.T) {
 			far.say(new(wire.Redirect))
 		}, 14},
 	} {
-		for when, grant := range map[string]*wire.Welcome{"in Dial": nil, "with a session": defaults} {
+		for when, welcome := range map[string]*wire.Welcome{"in Dial": nil, "with a session": defaults} {
 			t.Run(name+" "+when, func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					s := newStage(t, func(_ string, _ int, far *actor) { c.play(far) })
-					if err := s.search(t, grant, "a"); !errors.Is(err, context.DeadlineExceeded) {
+					if err := s.search(t, welcome, "a"); !errors.Is(err, context.DeadlineExceeded) {
 						t.Fatalf("the search gave %v", err)
 					}
 					if s.dials["a"] > c.most || s.most["a"] > 1 {

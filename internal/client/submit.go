@@ -7,11 +7,11 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// Submit gives cmd its number, waiting while the window is full. From then on
+// Submit gives cmd its number, waiting while the client has no credit. From then on
 // it is sent until the session ends, whatever becomes of ctx: to drop it would
 // leave a hole.
 func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error) {
-	err := c.admit(ctx, "a command", cmd.Body)
+	err := c.checkSize(ctx, "a command", cmd.Body)
 	if err == nil && c.cfg.Name == "" && (cmd.Cursor != nil || cmd.Op == wire.DeleteName) {
 		err = wire.ErrNoName
 	}
@@ -19,7 +19,7 @@ func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error
 		return nil, ack.NotApplied(err)
 	}
 	p, encoded := c.callers.newPending(), cmd.Encode()
-	if err := c.lockWithRoom(ctx, c.windowOpen); err != nil {
+	if err := c.lockWithRoom(ctx, c.hasCredit); err != nil {
 		return nil, ack.NotApplied(err)
 	}
 	c.push(p, encoded)
@@ -27,8 +27,8 @@ func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error
 	return p, nil
 }
 
-func (c *Client) admit(ctx context.Context, what string, body []byte) error {
-	if limit := c.grant.Load().MaxMessageBytes; len(body) > limit {
+func (c *Client) checkSize(ctx context.Context, what string, body []byte) error {
+	if limit := c.welcome.Load().MaxMessageBytes; len(body) > limit {
 		return wire.TooLarge(what, len(body), limit)
 	}
 	return ctx.Err()
@@ -41,9 +41,9 @@ func (c *Client) push(p *Pending, encoded []byte) *Pending {
 	return p
 }
 
-func (c *Client) windowOpen() bool {
-	grant := c.grant.Load()
-	return c.queue.Len() < grant.WindowCommands && c.queue.Bytes() < grant.WindowBytes
+func (c *Client) hasCredit() bool {
+	welcome := c.welcome.Load()
+	return c.queue.Len() < welcome.WindowCommands && c.queue.Bytes() < welcome.WindowBytes
 }
 
 // lockWithRoom returns with c.mu held and hasRoom true, or with an error.
@@ -83,8 +83,8 @@ func (c *Client) unlockAndSend() {
 		c.expect.Ring()
 	}
 	c.mu.Unlock()
-	if !c.callers.anyWaking() { // or else the last caller to wake will
-		c.wake.Ring()
+	if !c.callers.anyWaking() { // if some are, the last of them wakes the writer
+		c.wakeWriter.Ring()
 	}
 }
 

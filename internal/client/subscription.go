@@ -32,7 +32,7 @@ func (c *Client) Subscribe(ctx context.Context) (*Subscription, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, ack.NotApplied(err)
 	}
-	if err := c.lockWithRoom(ctx, c.windowOpen); err != nil {
+	if err := c.lockWithRoom(ctx, c.hasCredit); err != nil {
 		return nil, ack.NotApplied(err)
 	}
 	if c.subscription != nil {
@@ -97,7 +97,7 @@ func (s *Subscription) finish(cause error) {
 	if c := s.client; c.subscription == s {
 		c.subscription = nil
 		if c.refusal == nil {
-			// This may pass the window, by one command for each that Subscribe put in it.
+			// This may pass the credit, by one command for each that Subscribe put in it.
 			// It is not the user's, so Flush does not wait for it.
 			c.queue.Push((&wire.Command{Op: wire.Unsubscribe}).Encode(), c.callers.newPending())
 		}
@@ -173,7 +173,7 @@ func (v *conversation) receive(m *wire.Events) error {
 	}
 	if m.Overflowed {
 		s.finish(wire.ErrFellBehind)
-		c.wake.Ring()
+		c.wakeWriter.Ring()
 	}
 	return nil
 }

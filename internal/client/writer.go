@@ -13,7 +13,7 @@ func (v *conversation) write(ctx context.Context) error {
 		frames []byte
 	)
 	if v.link.confirms {
-		frames = tcp.AppendMessage(frames, &wire.Confirm{Epoch: v.client.grant.Load().Epoch})
+		frames = tcp.AppendMessage(frames, &wire.Confirm{Epoch: v.client.welcome.Load().Epoch})
 	}
 	for {
 		frames = v.nextFrames(frames, &batch)
@@ -28,7 +28,7 @@ func (v *conversation) write(ctx context.Context) error {
 			batch, frames = wire.Batch{}, nil
 		}
 		select {
-		case <-v.client.wake:
+		case <-v.client.wakeWriter:
 		case <-ctx.Done():
 			return nil
 		}
@@ -38,13 +38,13 @@ func (v *conversation) write(ctx context.Context) error {
 // nextFrames appends what there is to send. batch is scratch space.
 func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
 	c := v.client
-	hold := c.callers.anyWaking() // a ping must not wait for them
-	grant := c.grant.Load()
+	hold := c.callers.anyWaking() // commands and queries wait until those callers have run; pings do not
+	welcome := c.welcome.Load()
 	c.mu.Lock()
 	batch.Floor, batch.Events, batch.First = c.queue.Floor(), c.eventFloor(), c.queue.Floor()+1
 	batch.Commands.Reset()
 	for !hold && !c.goodbye && batch.Commands.Size() < wire.FrameTarget {
-		seq, cmd, ok := c.queue.Next(grant.WindowCommands, grant.WindowBytes)
+		seq, cmd, ok := c.queue.Next(welcome.WindowCommands, welcome.WindowBytes)
 		if !ok {
 			break
 		}
@@ -54,7 +54,7 @@ func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
 		batch.Commands.Add(cmd)
 	}
 	for !hold && len(frames) < wire.FrameTarget {
-		_, query, ok := c.queries.Next(wire.MaxQueries, grant.WindowBytes)
+		_, query, ok := c.queries.Next(wire.MaxQueries, welcome.WindowBytes)
 		if !ok {
 			break
 		}

@@ -76,9 +76,9 @@ func (c *conn) submission(n int) (_ *request, more bool) {
 // checkSession ends the connection, and returns false, if v found no session.
 func (c *conn) checkSession(v *replica.Verdict) bool {
 	switch {
-	case v.Ended != 0:
-		c.out.finish(&wire.Ended{Reason: v.Ended})
-	case v.Unknown:
+	case v.EndReason != 0:
+		c.out.finish(&wire.Ended{Reason: v.EndReason})
+	case v.NotFound:
 		c.hangUp()
 	default:
 		return true

@@ -6,7 +6,7 @@ import (
 	"github.com/raftonce/raftonce/internal/replica"
 )
 
-// clock stamps entries with time, and says when time noneInFlight calls for one.
+// clock stamps entries with time, and says when a tick or a timer needs an entry.
 type clock struct {
 	wall     func() time.Time
 	interval time.Duration // between ticks

@@ -20,7 +20,7 @@ type committer struct {
 	inbox      *inbox
 	appender   *appender
 
-	settings wire.Settings // the server's, with the cluster's incarnation
+	settings wire.Settings // the server's, with the cluster's ID
 	clock    clock
 	slots    chan struct{} // holds a token for each entry in flight, and for the one being built
 }
@@ -33,7 +33,7 @@ func newCommitter(l *leadership, term *ledTerm) *committer {
 		clock:    newClock(min(cfg.Settings.SessionTTL, cfg.Settings.KeyRetention), cfg.WallClock),
 		slots:    make(chan struct{}, entriesInFlight),
 	}
-	c.settings.Cluster = cfg.Cluster.Incarnation()
+	c.settings.Cluster = cfg.Cluster.ID()
 	return c
 }
 
@@ -135,11 +135,11 @@ func (c *committer) awaitDraft(alarm *time.Timer) *draft {
 func (c *committer) gather() *draft {
 	idle := c.noneInFlight() // asked first, so that progress includes all that has completed
 	progress := c.cfg.Machine.Progress()
-	admit := progress.Backlog < c.settings.MaxBacklogBytes
+	backlogHasRoom := progress.Backlog < c.settings.MaxBacklogBytes
 	tick := c.clock.untilTick(progress) <= 0
 	// An entry in flight delivers offers and timers too; only the last one out needs a successor.
 	due := idle && (c.clock.untilDue(progress) == 0 || c.hasOthersSettings(progress))
-	if !tick && !due && !c.inbox.hasWork(admit) {
+	if !tick && !due && !c.inbox.hasWork(backlogHasRoom) {
 		return nil
 	}
 
@@ -147,7 +147,7 @@ func (c *committer) gather() *draft {
 	preamble := len(d.requests)
 	c.inbox.takeFinished(d)
 	renewedAll := c.inbox.takeControl(d)
-	if admit { // commands go last, so that no load of them keeps a session from being renewed
+	if backlogHasRoom { // commands go last, so that no load of them keeps a session from being renewed
 		c.inbox.takeCommands(d, func(call *request) { c.place(call, d) })
 	}
 	if tick && renewedAll {

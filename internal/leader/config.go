@@ -45,8 +45,8 @@ type Cluster interface {
 	Members() []raft.Server
 	// Address returns where clients can reach a member, or "".
 	Address(raft.Server) string
-	// Incarnation identifies the cluster. It is zero if that is not ours to say.
-	Incarnation() [16]byte
+	// ID identifies the cluster. It is zero if that is not ours to say.
+	ID() [16]byte
 	// Versions is the lowest of what the members run.
 	Versions() wire.Versions
 	// Leader returns the member that leads, as far as this node knows, and Leads whether

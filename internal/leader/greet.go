@@ -65,7 +65,7 @@ func (s *Server) serve(link *tcp.Conn, greeting Greeting) error {
 		leader, members := addresses(s.cfg.Cluster)
 		return link.WriteMessage(&wire.Redirect{Leader: leader, Members: members})
 	}
-	return l.admit(link, record, id, greeting.Confirms)
+	return l.serveSession(link, record, id, greeting.Confirms)
 }
 
 // denial returns the answer to a client that is not authorized. A follower's rules may
@@ -77,8 +77,8 @@ func (s *Server) denial(first wire.Message, mayLead bool) wire.Message {
 	return &wire.Ended{Reason: wire.Denied}
 }
 
-// admit asks the log for its verdict on an Open or a Resume, and serves the session.
-func (l *leadership) admit(link *tcp.Conn, first wire.Record, id [16]byte, confirms bool) error {
+// serveSession asks the log for its verdict on an Open or a Resume, and serves the session.
+func (l *leadership) serveSession(link *tcp.Conn, first wire.Record, id [16]byte, confirms bool) error {
 	// No timeout would do: the entries ahead of this record take as long as the service
 	// does. So the next read starts now, and tells if the client hangs up.
 	ctx, cancel := context.WithCancel(l.ctx)
@@ -107,10 +107,10 @@ func (l *leadership) admit(link *tcp.Conn, first wire.Record, id [16]byte, confi
 		return o.cause
 	case o.verdict.Taken != nil:
 		return link.WriteMessage(o.verdict.Taken)
-	case o.verdict.Grant == nil:
-		return link.WriteMessage(&wire.Ended{Reason: o.verdict.Ended})
+	case o.verdict.Welcome == nil:
+		return link.WriteMessage(&wire.Ended{Reason: o.verdict.EndReason})
 	}
-	welcome := o.verdict.Grant
+	welcome := o.verdict.Welcome
 	// An idle client must have time to notice silence, and find the next leader.
 	welcome.Patience = min(l.server.heartbeat(), welcome.TTL/3)
 	welcome.Members = l.clients.refreshMembers()

@@ -91,11 +91,11 @@ func (in *inbox) forget(c *conn) {
 
 func (in *inbox) finishEffects(through uint64) { in.change(func() { in.finished = through }) }
 
-// hasWork reports whether anything calls for an entry. Commands do only if admit is set.
-func (in *inbox) hasWork(admit bool) bool {
+// hasWork reports whether anything calls for an entry. Commands do only if backlogHasRoom is set.
+func (in *inbox) hasWork(backlogHasRoom bool) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.query || in.finished != 0 || len(in.calls[controlLane]) > 0 || (admit && in.hasCommands())
+	return in.query || in.finished != 0 || len(in.calls[controlLane]) > 0 || (backlogHasRoom && in.hasCommands())
 }
 
 func (in *inbox) hasCommands() bool { return len(in.batches.order)+len(in.calls[commandLane]) > 0 }

@@ -75,7 +75,7 @@ func (*fakeRaft) ReloadableConfig() raft.ReloadableConfig {
 
 func (*fakeRaft) Members() []raft.Server          { return []raft.Server{{ID: "this"}, {ID: "other"}} }
 func (*fakeRaft) Address(s raft.Server) string    { return string(s.ID) + ":1" }
-func (*fakeRaft) Incarnation() (none [16]byte)    { return none }
+func (*fakeRaft) ID() (none [16]byte)             { return none }
 func (*fakeRaft) Versions() wire.Versions         { return wire.Versions{} }
 func (*fakeRaft) News() <-chan struct{}           { return nil }
 func (*fakeRaft) StepAside(context.Context) error { return nil }
@@ -94,17 +94,17 @@ type tally struct {
 	run []string
 }
 
-func (s *tally) Apply(call *replica.Call, cmd []byte) ([]byte, error) {
+func (s *tally) Apply(call *replica.Invocation, cmd []byte) ([]byte, error) {
 	if s.run = append(s.run, string(cmd)); string(cmd) == "emit" {
 		call.Effect(make([]byte, settings.MaxBacklogBytes))
 	}
 	return s.Query(call, nil)
 }
 
-func (s *tally) Query(*replica.Call, []byte) ([]byte, error) {
+func (s *tally) Query(*replica.Invocation, []byte) ([]byte, error) {
 	return []byte(strconv.Itoa(len(s.run))), nil
 }
-func (*tally) Observe(*replica.Call, string, wire.Reason) {}
+func (*tally) Observe(*replica.Invocation, string, wire.Reason) {}
 
 // node is a server on a fakeRaft.
 type node struct {

@@ -42,7 +42,7 @@ type adapter interface {
 	Kind
 	// apply returns raft's response to a committed entry. An error stops the machine.
 	apply(j *judge, l *raft.Log) (response any, err error)
-	query(call *Call, query []byte) ([]byte, error)
+	query(call *Invocation, query []byte) ([]byte, error)
 	snapshot(library *state, turn storage.Turn) (raft.FSMSnapshot, error)
 	// restore gives the user's state machine its part of a snapshot, and returns the library's.
 	restore(source io.ReadCloser) (*state, error)
@@ -52,9 +52,9 @@ type adapter interface {
 type runner interface {
 	// run runs a new command, an offer or a timer. It returns the reply to store, and
 	// any response that only a caller in this process can be given.
-	run(call *Call, body []byte) (reply wire.Reply, response any)
+	run(call *Invocation, body []byte) (reply wire.Reply, response any)
 	// observe tells of a session that has ended, or has opened if ended is 0.
-	observe(call *Call, name string, ended wire.Reason)
+	observe(call *Invocation, name string, ended wire.Reason)
 	// now returns the log's time at e, given that at the entry before.
 	now(before int64, e *wire.Entry) int64
 	// keyLifetime is how long to keep a key, so that it lasts for retention at least.

@@ -28,10 +28,10 @@ func (j *judge) submit(r *wire.Submit, v *Verdict) {
 	s.Duplicates += uint64(result.Duplicates)
 	switch {
 	case errors.Is(err, session.ErrEnded):
-		v.Unknown = true
+		v.NotFound = true
 	case errors.Is(err, session.ErrAhead):
 		j.end(r.Epoch, wire.Restored)
-		v.Ended = wire.Restored
+		v.EndReason = wire.Restored
 	default:
 		v.Acks, v.Stopped = wire.Acks{First: result.First, Replies: result.Replies}, err
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // Effect queues msg for the leader's handler.
-func (c *Call) Effect(msg []byte) {
+func (c *Invocation) Effect(msg []byte) {
 	s := c.state
 	if !c.fits("an effect", len(msg), s.Settings.MaxMessageBytes) {
 		return

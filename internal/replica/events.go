@@ -83,7 +83,7 @@ func (m *mailboxes) collect(records []wire.Record, sessions *session.Table) {
 }
 
 // Send queues an event for a session, and reports whether it did.
-func (c *Call) Send(epoch uint64, event []byte) bool {
+func (c *Invocation) Send(epoch uint64, event []byte) bool {
 	s := c.state
 	s.mix(hashEvent, event)
 	s.mixNumber(epoch)

@@ -21,7 +21,7 @@ type judge struct {
 	// These belong to the entry being applied.
 	runner   runner
 	result   *Result
-	call     Call
+	call     Invocation
 	commands [][]byte // of one batch; only its array outlasts that
 }
 
@@ -109,14 +109,14 @@ func (j *judge) fire(due []*timer) {
 	}
 }
 
-func (j *judge) startCall(origin Origin) *Call {
-	j.call = Call{state: j.state, result: j.result, origin: origin, owner: wire.Outermost}
+func (j *judge) invoke(origin Origin) *Invocation {
+	j.call = Invocation{state: j.state, result: j.result, origin: origin, owner: wire.Outermost}
 	return &j.call
 }
 
 // run is the one place where the user's state machine is given a command, an offer or a timer.
 func (j *judge) run(origin Origin, body []byte) Decision {
-	call := j.startCall(origin)
+	call := j.invoke(origin)
 	call.message, call.open = body, true
 	reply, response := j.runner.run(call, body)
 	call.message, call.open = nil, false

@@ -40,8 +40,8 @@ func TestALaterLeadersTTLHoldsOnlyForLaterSessions(t *testing.T) {
 	late := n.open(2)
 
 	expectEnded(t, n.tick(2*time.Second), replica.Ending{Epoch: late.Epoch, Reason: wire.Expired})
-	if v := n.judge(&wire.Resume{Session: early}); v.Grant == nil || v.Grant.TTL != settings.SessionTTL {
-		t.Errorf("the earlier session's resume got %+v", v.Grant)
+	if v := n.judge(&wire.Resume{Session: early}); v.Welcome == nil || v.Welcome.TTL != settings.SessionTTL {
+		t.Errorf("the earlier session's resume got %+v", v.Welcome)
 	}
 	n.expectAcks(batch(early, 0, 1, "a"), "1:1")
 }

@@ -119,10 +119,10 @@ func (n *node) open(client byte) wire.Session {
 	n.t.Helper()
 	id := [16]byte{client}
 	v := n.judge(&wire.Open{ID: id})
-	if v.Grant == nil {
+	if v.Welcome == nil {
 		n.t.Fatalf("the open was answered with %+v", v)
 	}
-	return wire.Session{ID: id, Epoch: v.Grant.Epoch}
+	return wire.Session{ID: id, Epoch: v.Welcome.Epoch}
 }
 
 func batch(s wire.Session, floor, first uint64, commands ...string) *wire.Submit {

@@ -25,7 +25,7 @@ func (o *offers) pop() *wire.OfferItem {
 }
 
 // Offer queues msg for the services.
-func (c *Call) Offer(msg []byte) {
+func (c *Invocation) Offer(msg []byte) {
 	if c.fits("an offer", len(msg), c.state.Settings.MaxMessageBytes) {
 		c.state.mix(hashOffer, msg)
 		c.state.offers.push(&wire.OfferItem{Service: c.running().Service(), Body: bytes.Clone(msg)})

@@ -29,7 +29,7 @@ func (m *Machine) Query(epoch uint64, query []byte) (encoded []byte, err error) 
 		var answer []byte
 		// A query changes nothing, so its panic need not stop the replica.
 		failure := catch(m.log, func() (err error) {
-			answer, err = m.adapter.query(m.judge.startCall(Origin{Kind: FromSession, Session: epoch}), query)
+			answer, err = m.adapter.query(m.judge.invoke(Origin{Kind: FromSession, Session: epoch}), query)
 			return wire.RealError(err)
 		})
 		if errors.Is(failure, wire.ErrNoQuerier) {

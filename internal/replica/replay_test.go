@@ -188,8 +188,8 @@ func (r *run) learn(record wire.Record, v replica.Verdict) {
 		if v.Taken != nil {
 			r.holders[record.Name] = v.Taken.Epoch
 		}
-		if c := &r.clients[record.ID[0]]; v.Grant != nil && v.Grant.Epoch != c.session.Epoch {
-			*c = client{session: wire.Session{ID: record.ID, Epoch: v.Grant.Epoch}}
+		if c := &r.clients[record.ID[0]]; v.Welcome != nil && v.Welcome.Epoch != c.session.Epoch {
+			*c = client{session: wire.Session{ID: record.ID, Epoch: v.Welcome.Epoch}}
 		}
 	case *wire.Submit:
 		if c, n := &r.clients[record.ID[0]], uint64(len(v.Acks.Replies)); n > 0 && c.session == record.Session {
@@ -242,7 +242,7 @@ func (r *run) noteFeatures(seen map[string]bool) {
 			"events partly taken":  slices.ContainsFunc(read.events, func(e *wire.Events) bool { return e.First > 1 && len(e.Events) > 0 }),
 			"a mailbox overflowed": slices.ContainsFunc(read.events, func(e *wire.Events) bool { return e.Overflowed }),
 			"a session fenced":     slices.ContainsFunc(result.Ended, func(e replica.Ending) bool { return e.Reason == wire.Fenced }),
-			"a cursor handed on":   slices.ContainsFunc(result.Verdicts, func(v replica.Verdict) bool { return v.Grant != nil && v.Grant.Cursor != nil }),
+			"a cursor handed on":   slices.ContainsFunc(result.Verdicts, func(v replica.Verdict) bool { return v.Welcome != nil && v.Welcome.Cursor != nil }),
 		} {
 			seen[feature] = seen[feature] || is
 		}

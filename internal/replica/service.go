@@ -21,13 +21,13 @@ var errForeign = errors.New("raftonce: entry ignored: it was not submitted throu
 
 // App is the user's service, as package fsm presents it.
 type App interface {
-	Apply(call *Call, cmd []byte) ([]byte, error)
+	Apply(call *Invocation, cmd []byte) ([]byte, error)
 	Snapshot() (io.WriterTo, error)
 	Restore(r io.Reader) error
 	// Query returns wire.ErrNoQuerier if the service answers none.
-	Query(call *Call, query []byte) ([]byte, error)
+	Query(call *Invocation, query []byte) ([]byte, error)
 	// Observe tells of a session that has ended, or has opened if ended is 0.
-	Observe(call *Call, name string, ended wire.Reason)
+	Observe(call *Invocation, name string, ended wire.Reason)
 }
 
 // New returns a machine that runs a service, and has seen no entry.
@@ -84,7 +84,7 @@ func (s *service) apply(j *judge, l *raft.Log) (response any, err error) {
 	return j.apply(l.Index, entry, s), nil
 }
 
-func (s *service) run(call *Call, body []byte) (wire.Reply, any) {
+func (s *service) run(call *Invocation, body []byte) (wire.Reply, any) {
 	// The service gets a copy. It may keep or change that, while body is part of
 	// an entry that raft may yet send to a follower. An empty copy is always nil,
 	// because a snapshot does not keep the difference and a service can see it.
@@ -92,10 +92,12 @@ func (s *service) run(call *Call, body []byte) (wire.Reply, any) {
 	return wire.ReplyOf(answer, err, call.state.Settings.MaxMessageBytes), nil
 }
 
-func (s *service) observe(call *Call, name string, ended wire.Reason) {
+func (s *service) observe(call *Invocation, name string, ended wire.Reason) {
 	s.app.Observe(call, name, ended)
 }
-func (s *service) query(call *Call, query []byte) ([]byte, error) { return s.app.Query(call, query) }
+func (s *service) query(call *Invocation, query []byte) ([]byte, error) {
+	return s.app.Query(call, query)
+}
 
 // now goes on by the steps while the leader's wall clock is behind, so that timers still fire.
 func (*service) now(before int64, e *wire.Entry) int64 { return max(e.Wall, before+int64(e.Step)) }

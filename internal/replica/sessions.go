@@ -17,10 +17,10 @@ func (j *judge) open(r *wire.Open, v *Verdict) {
 		v.Taken = &wire.Taken{Epoch: s.sessions.Name(r.Name).Epoch}
 		return
 	case err != nil:
-		v.Ended = wire.TooManySessions
+		v.EndReason = wire.TooManySessions
 		return
 	case !mayHold(grant.Session, r.Name):
-		v.Ended = wire.Denied
+		v.EndReason = wire.Denied
 		return
 	}
 	if grant.Fenced.Epoch != 0 {
@@ -29,7 +29,7 @@ func (j *judge) open(r *wire.Open, v *Verdict) {
 	if !grant.Repeat {
 		j.observe(grant.Session, 0)
 	}
-	v.Grant = j.welcome(grant.Session)
+	v.Welcome = j.welcome(grant.Session)
 }
 
 // mayHold reports whether a connection that was authorized for name may have the
@@ -57,14 +57,14 @@ func (j *judge) find(id wire.Session) (_ session.Session, ok bool) {
 func (j *judge) resume(r *wire.Resume, v *Verdict) {
 	switch live, ok := j.find(r.Session); {
 	case !ok:
-		v.Unknown, v.Ended = true, j.whyGone(r)
+		v.NotFound, v.EndReason = true, j.whyGone(r)
 	case !mayHold(live, r.Name):
-		v.Ended = wire.Denied
+		v.EndReason = wire.Denied
 	default:
 		// A batch with no commands renews the session, and checks the client's floor.
 		j.submit(&wire.Submit{Session: r.Session, Batch: wire.Batch{Floor: r.Floor}}, v)
-		if v.Ended == 0 {
-			v.Grant = j.welcome(live)
+		if v.EndReason == 0 {
+			v.Welcome = j.welcome(live)
 		}
 	}
 }
@@ -84,7 +84,7 @@ func (j *judge) close(r *wire.Close, v *Verdict) {
 	if _, ok := j.find(r.Session); ok {
 		j.end(r.Epoch, wire.Closed)
 	}
-	v.Ended = wire.Closed
+	v.EndReason = wire.Closed
 }
 
 func (j *judge) expire() {
@@ -102,7 +102,7 @@ func (j *judge) evict(r *wire.Evict, v *Verdict) {
 	}
 	wasLive := j.end(epoch, wire.Evicted)
 	j.state.sessions.DeleteName(r.Name)
-	v.Unknown = !wasLive && (r.Name == "" || epoch == 0)
+	v.NotFound = !wasLive && (r.Name == "" || epoch == 0)
 }
 
 // endAllAfterRestore ends every session, because the state has gone back and their clients
@@ -134,7 +134,7 @@ func (j *judge) ended(gone session.Session, reason wire.Reason) {
 }
 
 func (j *judge) observe(of session.Session, ended wire.Reason) {
-	call := j.startCall(Origin{Kind: FromSession, Session: of.Epoch})
+	call := j.invoke(Origin{Kind: FromSession, Session: of.Epoch})
 	j.runner.observe(call, of.Name, ended)
 	j.pulse.Beat()
 	if call.dropped != nil {

@@ -50,10 +50,10 @@ func TestAStaleOpenAfterItsSessionEndedRevivesNoCommand(t *testing.T) {
 			if ghost := n.open(1); ghost.Epoch <= old.Epoch {
 				t.Errorf("epoch %d was given out after %d", ghost.Epoch, old.Epoch)
 			}
-			if v := n.expectAcks(batch(old, 0, 1, "pay")); !v.Unknown {
+			if v := n.expectAcks(batch(old, 0, 1, "pay")); !v.NotFound {
 				t.Errorf("the old command's verdict is %+v", v)
 			}
-			if v := n.judge(&wire.Resume{Session: old}); v.Ended != wire.Expired || v.Grant != nil {
+			if v := n.judge(&wire.Resume{Session: old}); v.EndReason != wire.Expired || v.Welcome != nil {
 				t.Errorf("the old session's resume got %+v", v)
 			}
 			expectEnded(t, n.commit(&wire.Close{Session: old}))
@@ -80,7 +80,7 @@ func TestAClientAheadOfARestoredBackupIsToldSo(t *testing.T) {
 			result := n.commit(record(s), &wire.Resume{Session: later})
 			expectEnded(t, result, replica.Ending{Epoch: s.Epoch, Reason: wire.Restored})
 			for i, v := range result.Verdicts {
-				if v.Ended != wire.Restored || v.Grant != nil {
+				if v.EndReason != wire.Restored || v.Welcome != nil {
 					t.Errorf("record %d got %+v", i, v)
 				}
 			}
@@ -95,7 +95,7 @@ func TestAFullTableRefusesNewSessionsAndKeepsLiveOnes(t *testing.T) {
 	for client := range settings.MaxSessions {
 		n.open(byte(client))
 	}
-	if v := n.judge(&wire.Open{ID: [16]byte{99}}); v.Ended != wire.TooManySessions || v.Grant != nil {
+	if v := n.judge(&wire.Open{ID: [16]byte{99}}); v.EndReason != wire.TooManySessions || v.Welcome != nil {
 		t.Fatalf("one open too many got %+v", v)
 	}
 	oldest := n.open(0)

@@ -76,7 +76,7 @@ func (t *timers) takeDue(now int64) (due []*timer) {
 func (t *timers) removeDue(due *timer) bool { return t.byKey[due.key()] == due && t.remove(due.key()) }
 
 // Schedule sets a timer, in place of any with the same key.
-func (c *Call) Schedule(key string, at time.Time, msg []byte) {
+func (c *Invocation) Schedule(key string, at time.Time, msg []byte) {
 	s := c.state
 	if !c.fits("a timer's key", len(key), wire.MaxLabel) || !c.fits("a timer", len(msg), s.Settings.MaxMessageBytes) {
 		return
@@ -98,13 +98,13 @@ func (c *Call) Schedule(key string, at time.Time, msg []byte) {
 }
 
 // Cancel removes a timer, and reports whether there was one.
-func (c *Call) Cancel(key string) bool {
+func (c *Invocation) Cancel(key string) bool {
 	c.state.mix(hashCancel, []byte(key))
 	return c.removeTimer(key)
 }
 
 // removeTimer also finds a timer that was set before the format rose.
-func (c *Call) removeTimer(key string) bool {
+func (c *Invocation) removeTimer(key string) bool {
 	timers := &c.state.timers
 	return timers.remove(timerKey{c.running(), key}) || timers.remove(timerKey{wire.Owner(c.entered), key})
 }

@@ -16,13 +16,13 @@ type Result struct {
 
 // Verdict is what became of a record.
 type Verdict struct {
-	// Ended says why the record has no session, if that is known.
-	Ended wire.Reason
-	// Unknown is set if a Submit's session is gone, and a Resume will say why;
+	// EndReason says why the record has no session, if that is known.
+	EndReason wire.Reason
+	// NotFound is set if a Submit's session is gone, and a Resume will say why;
 	// or if an Evict found nothing.
-	Unknown bool
-	// Grant is the session of an Open or a Resume.
-	Grant *wire.Welcome
+	NotFound bool
+	// Welcome is the session of an Open or a Resume.
+	Welcome *wire.Welcome
 	// Taken is set instead if an Open expected another holder of its name.
 	Taken *wire.Taken
 	// Acks has the replies to a Submit's commands. Stopped is session.ErrGap or

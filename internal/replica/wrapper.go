@@ -84,7 +84,7 @@ func (w *wrapper) expects(entry *wire.Entry, s *state) bool {
 	return entry.Table == 0 || entry.Table == s.Table || w.process.Restores() > 0
 }
 
-func (*wrapper) query(*Call, []byte) ([]byte, error) { return nil, wire.ErrNoQuerier }
+func (*wrapper) query(*Invocation, []byte) ([]byte, error) { return nil, wire.ErrNoQuerier }
 
 // innerEntry is the runner for one entry of ours.
 type innerEntry struct {
@@ -95,7 +95,7 @@ type innerEntry struct {
 }
 
 // run gives the inner FSM the entry itself, whose Data is the command.
-func (e *innerEntry) run(call *Call, _ []byte) (wire.Reply, any) {
+func (e *innerEntry) run(call *Invocation, _ []byte) (wire.Reply, any) {
 	if !e.ran {
 		e.ran = true
 		// Raft never calls Apply on an FSM that has ApplyBatch, so neither do we.
@@ -108,7 +108,7 @@ func (e *innerEntry) run(call *Call, _ []byte) (wire.Reply, any) {
 	return storeResponse(e.response, e.wrapper.Codec, call.state.Settings.MaxMessageBytes), e.response
 }
 
-func (*innerEntry) observe(*Call, string, wire.Reason) {}
+func (*innerEntry) observe(*Invocation, string, wire.Reason) {}
 
 // now leaves the step out. Entries of one command each are appended side by side, and
 // can overtake each other: a step that came late would put the time ahead for good. A

@@ -63,9 +63,9 @@ func (s *source) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Received reports whether any bytes have arrived since it was last called, even if
+// TakeReceived reports whether any bytes have arrived since it was last called, even if
 // they are only part of a frame. Any goroutine may call it.
-func (c *Conn) Received() bool { return c.source.received.Swap(false) }
+func (c *Conn) TakeReceived() bool { return c.source.received.Swap(false) }
 
 // Read reads the bytes that follow the last frame.
 func (c *Conn) Read(p []byte) (int, error) {

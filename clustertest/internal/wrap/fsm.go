@@ -16,7 +16,7 @@ type AsFSM struct{ Service raftonce.Service }
 
 // Apply returns the reply, or the error.
 func (f AsFSM) Apply(l *raft.Log) any {
-	reply, err := f.Service.Apply((*raftonce.Context)(replica.BareCall(l.Index)), l.Data)
+	reply, err := f.Service.Apply((*raftonce.Context)(replica.BareInvocation(l.Index)), l.Data)
 	if err = wire.RealError(err); err != nil {
 		return err
 	}

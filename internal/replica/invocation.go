@@ -35,8 +35,8 @@ type Origin struct {
 
 func (o Origin) hasCaller() bool { return o.Kind == FromSession || o.Kind == FromNode }
 
-// Call is one call of the service: what it may know, and where its emissions go.
-type Call struct {
+// Invocation is one call of the service: what it may know, and where its emissions go.
+type Invocation struct {
 	state   *state
 	result  *Result
 	origin  Origin
@@ -48,26 +48,26 @@ type Call struct {
 	message []byte // what it was given, while it is open
 }
 
-// BareCall returns a session's call that belongs to no machine: its time stands still,
+// BareInvocation returns a session's call that belongs to no machine: its time stands still,
 // and what is emitted on it is dropped. With it, tests run a service as a plain FSM.
-func BareCall(index uint64) *Call {
-	return &Call{state: &state{Head: wire.Head{Index: index}}, origin: Origin{Kind: FromSession}, owner: wire.Outermost}
+func BareInvocation(index uint64) *Invocation {
+	return &Invocation{state: &state{Head: wire.Head{Index: index}}, origin: Origin{Kind: FromSession}, owner: wire.Outermost}
 }
 
 // Now is the log's time.
-func (c *Call) Now() time.Time { return time.Unix(0, c.state.Now).UTC() }
+func (c *Invocation) Now() time.Time { return time.Unix(0, c.state.Now).UTC() }
 
 // Index is that of the entry being applied.
-func (c *Call) Index() uint64 { return c.state.Index }
+func (c *Invocation) Index() uint64 { return c.state.Index }
 
 // Version is the lowest service version among the members.
-func (c *Call) Version() uint64 { return c.state.Versions.Service }
+func (c *Invocation) Version() uint64 { return c.state.Versions.Service }
 
 // Origin is where the command came from.
-func (c *Call) Origin() Origin { return c.origin }
+func (c *Invocation) Origin() Origin { return c.origin }
 
 // As runs f as the service at a position of the group that is running.
-func (c *Call) As(position int, f func()) {
+func (c *Invocation) As(position int, f func()) {
 	group := c.owner
 	c.owner, c.entered = group.Member(position), position
 	f()
@@ -75,7 +75,7 @@ func (c *Call) As(position int, f func()) {
 }
 
 // running is the service that an emission belongs to, by the log's format.
-func (c *Call) running() wire.Owner {
+func (c *Invocation) running() wire.Owner {
 	if c.state.Versions.Format < 2 {
 		return wire.Owner(c.entered)
 	}
@@ -84,14 +84,14 @@ func (c *Call) running() wire.Owner {
 
 // fits reports whether something may be emitted. An emission cannot fail, so
 // one that is over its limit fails the command instead.
-func (c *Call) fits(what string, size, limit int) bool {
+func (c *Invocation) fits(what string, size, limit int) bool {
 	if size > limit {
 		c.drop(wire.TooLarge("dropped "+what, size, limit))
 	}
 	return size <= limit
 }
 
-func (c *Call) drop(why error) {
+func (c *Invocation) drop(why error) {
 	if c.dropped == nil {
 		c.dropped = why
 	}
@@ -99,7 +99,7 @@ func (c *Call) drop(why error) {
 
 // explain adds to a panic of Apply what it was given. The entry shows a command,
 // but not an offer or a timer.
-func (c *Call) explain(panicked error) error {
+func (c *Invocation) explain(panicked error) error {
 	const shown = 200
 	o, size := c.origin, len(c.message)
 	switch {
