@@ -14,11 +14,32 @@ var (
 	ErrUnknownOutcome = errors.New("raftonce: outcome unknown")
 )
 
-// NotApplied returns an error that matches [ErrNotApplied] and cause.
-func NotApplied(cause error) error { return fmt.Errorf("%w: %w", ErrNotApplied, cause) }
+// NotApplied returns an error that matches [ErrNotApplied] and cause, but never [ErrUnknownOutcome].
+func NotApplied(cause error) error { return newOutcome(ErrNotApplied, cause) }
 
-// Unknown returns an error that matches [ErrUnknownOutcome] and cause.
-func Unknown(cause error) error { return fmt.Errorf("%w: %w", ErrUnknownOutcome, cause) }
+// Unknown returns an error that matches [ErrUnknownOutcome] and cause, but never [ErrNotApplied].
+func Unknown(cause error) error { return newOutcome(ErrUnknownOutcome, cause) }
+
+// outcomeError has no Unwrap, through which a cause's own outcome would show. The cause is
+// often the error of the last attempt, and that says nothing of the earlier ones.
+type outcomeError struct{ outcome, cause error }
+
+func newOutcome(outcome, cause error) error {
+	if inner, ok := cause.(*outcomeError); ok { //nolint:errorlint // One that is wrapped has text around it to keep.
+		cause = inner.cause
+	}
+	return &outcomeError{outcome, cause}
+}
+
+func (e *outcomeError) Error() string      { return fmt.Sprintf("%v: %v", e.outcome, e.cause) }
+func (e *outcomeError) As(target any) bool { return errors.As(e.cause, target) }
+
+func (e *outcomeError) Is(target error) bool {
+	if target == ErrNotApplied || target == ErrUnknownOutcome {
+		return target == e.outcome
+	}
+	return errors.Is(e.cause, target)
+}
 
 // Classify says what an error of raft's Apply means for that one call. The result matches
 // err, and either [ErrNotApplied] or [ErrUnknownOutcome]. It is nil if err is.

@@ -77,17 +77,20 @@ func (q *Queue[T]) Ack(seq uint64) (waiter T, ok bool) {
 	return e.waiter, true
 }
 
-// Abandon gives up on every command, in order, and leaves the zero Queue for a new session. What
-// decides each outcome is whether the command was ever sent, never what the
-// last attempt heard: an earlier one may have committed.
+// Abandon gives up on every command, in order. What decides each outcome is whether the command
+// was ever sent, never what the last attempt heard: an earlier one may have committed.
+//
+// The queue then numbers from 1 again, so it is for a new session only: in the old one, its
+// commands would pass for retries. settle may Push commands for that new session.
 func (q *Queue[T]) Abandon(cause error, settle func(waiter T, err error)) {
+	old := *q
+	*q = Queue[T]{}
 	unknown, notApplied := Unknown(cause), NotApplied(cause)
-	for i, e := range q.entries {
-		if q.floor+uint64(i) < q.everSent {
+	for i, e := range old.entries {
+		if old.floor+uint64(i) < old.everSent {
 			settle(e.waiter, unknown)
 		} else {
 			settle(e.waiter, notApplied)
 		}
 	}
-	*q = Queue[T]{}
 }

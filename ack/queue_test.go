@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/hashicorp/raft"
 )
 
 // command is what the model knows of one that has no ack.
@@ -147,4 +149,27 @@ func (h *history) abandon() {
 	}
 	h.floor = 0
 	h.compare()
+}
+
+func TestLastAttemptsErrorAsTheCauseDoesNotMakeASentCommandNotApplied(t *testing.T) {
+	last := Classify(raft.ErrNotLeader)
+	for _, cause := range []error{last, fmt.Errorf("node b: %w", last)} {
+		var q Queue[int]
+		q.Push(nil, 0)
+		q.Next(1, 1)
+		var got error
+		q.Abandon(cause, func(_ int, err error) { got = err })
+		if errors.Is(got, ErrNotApplied) || !errors.Is(got, ErrUnknownOutcome) || !errors.Is(got, raft.ErrNotLeader) {
+			t.Errorf("with the cause %q, the outcome is %q", cause, got)
+		}
+	}
+}
+
+func TestCommandThatIsPushedAgainWhileTheQueueIsAbandonedIsKept(t *testing.T) {
+	var q Queue[string]
+	q.Push([]byte("pay"), "pay")
+	q.Abandon(errors.New("the session has ended"), func(cmd string, _ error) { q.Push([]byte(cmd), cmd) })
+	if seq, cmd, _ := q.Next(1, 1); seq != 1 || string(cmd) != "pay" {
+		t.Errorf("the new session's first command is %q, with number %d", cmd, seq)
+	}
 }

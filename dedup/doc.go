@@ -14,8 +14,8 @@
 //     name, and its reply, for a set time. That works across clients and their restarts.
 //
 // Both have a method Do, which runs a command unless it has run, and stores the reply.
-// Call it from your raft.FSM's Apply, with the same bounds on every replica, and put what
-// Row or Rows returns into your snapshots.
+// Call it from your raft.FSM's Apply, with the same bounds on every replica, and put
+// [Window.Row], or each key of [Keys.All], into your snapshots.
 //
 // The package has no goroutine, lock, clock or I/O, and nothing in it is safe for
 // concurrent use. Replies are shared and never copied, so do not modify one.

@@ -1,8 +1,12 @@
 package dedup_test
 
 import (
+	"bytes"
 	"crypto/sha256"
+	"encoding/gob"
 	"fmt"
+	"log"
+	"slices"
 	"time"
 
 	"github.com/raftonce/raftonce/dedup"
@@ -50,4 +54,23 @@ func ExampleKeys() {
 	// duplicate "pay 5 at 0s"
 	// reused ""
 	// ran "pay 9 at 48h0m0s"
+}
+
+func ExampleKeys_All() {
+	var keys dedup.Keys
+	keys.Do(dedup.Key{Name: "order 17"}, dedup.Bound{Replies: 1, Bytes: 1}, func() ([]byte, bool) { return nil, true })
+
+	all := keys.All() // in Snapshot
+	var snapshot bytes.Buffer
+	if err := gob.NewEncoder(&snapshot).Encode(slices.Collect(all)); err != nil { // in Persist
+		log.Fatal(err)
+	}
+
+	var rows []dedup.Key // in Restore
+	if err := gob.NewDecoder(&snapshot).Decode(&rows); err != nil {
+		log.Fatal(err)
+	}
+	restored, err := dedup.NewKeys(slices.Values(rows))
+	fmt.Println(restored.Has("order 17"), err)
+	// Output: true <nil>
 }

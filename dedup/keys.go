@@ -29,12 +29,12 @@ func (k *Key) cost() int { return KeyCost + len(k.Name) + len(k.Reply) }
 //
 // Give each command to [Keys.Do], and call [Keys.Expire] as the log's time moves on.
 type Keys struct {
-	byName map[string]*Key // a key is never modified, so Rows may share it
+	byName map[string]*Key // a key is never modified, so All may share it
 	order  []*Key          // oldest first
 	bytes  int             // the sum of the keys' costs
 }
 
-// NewKeys is the inverse of [Keys.Rows]. It fails if two rows have one name.
+// NewKeys is the inverse of [Keys.All]. It fails if two rows have one name.
 func NewKeys(rows iter.Seq[Key]) (*Keys, error) {
 	t := new(Keys)
 	for key := range rows {
@@ -51,9 +51,10 @@ func NewKeys(rows iter.Seq[Key]) (*Keys, error) {
 	return t, nil
 }
 
-// Rows returns the keys as they are now, oldest first, for a snapshot. It takes little time
-// even for millions. The result may be read on another goroutine while the table changes.
-func (t *Keys) Rows() iter.Seq[Key] {
+// All returns the keys as they are now, oldest first, for a snapshot. It takes little time even
+// for millions, and the result may be read on another goroutine while the table changes. No
+// encoder can store an iterator: write each key, or slices.Collect them first.
+func (t *Keys) All() iter.Seq[Key] {
 	keys := slices.Clone(t.order)
 	return func(yield func(Key) bool) {
 		for _, key := range keys {

@@ -75,9 +75,9 @@ func TestKeysAgreeWithAModel(t *testing.T) {
 				model = append(model, wantKey)
 			}
 			if random.IntN(16) == 0 {
-				keys, _ = dedup.NewKeys(keys.Rows())
+				keys, _ = dedup.NewKeys(keys.All())
 			}
-			same := slices.EqualFunc(slices.Collect(keys.Rows()), model, func(a, b dedup.Key) bool { return reflect.DeepEqual(a, b) })
+			same := slices.EqualFunc(slices.Collect(keys.All()), model, func(a, b dedup.Key) bool { return reflect.DeepEqual(a, b) })
 			if !same || keys.Len() != len(model) || keys.Bytes() != model.bytes() || keys.Has(name) != (ran && keep || want == dedup.Duplicate || want == dedup.Reused) {
 				t.Fatalf("seed %d, step %d: %d keys of %d bytes; want %d of %d", seed, step, keys.Len(), keys.Bytes(), len(model), model.bytes())
 			}
@@ -91,7 +91,7 @@ func TestKeysAgreeWithAModel(t *testing.T) {
 func TestRowsAreUntouchedByLaterExpiry(t *testing.T) {
 	var keys dedup.Keys
 	keys.Do(dedup.Key{Name: "k"}, dedup.Bound{Replies: 1, Bytes: 1}, func() ([]byte, bool) { return nil, true })
-	rows := keys.Rows()
+	rows := keys.All()
 	keys.Expire(1)
 	if all := slices.Collect(rows); keys.Len() != 0 || len(all) != 1 || all[0].Name != "k" {
 		t.Fatalf("%d keys are left, and the rows are %v", keys.Len(), all)

@@ -48,6 +48,9 @@ type Result struct {
 // With [ErrGap] and [ErrWindowFull], and with [ErrEnded] if run has ended the session, the
 // Result has the commands before the one that was stopped. run may call any other method of the table.
 func (t *Table) Submit(b Batch, now time.Duration, bound dedup.Bound, run func(seq uint64, cmd []byte) (reply []byte)) (Result, error) {
+	if b.First == 0 && len(b.Commands) > 0 {
+		return Result{}, errors.New("session: Batch.First is 0, and a session's commands are numbered from 1")
+	}
 	// The ID alone would not do: a late copy of a Request can bring it back,
 	// with an empty window in which its old commands would run again.
 	s := t.byID[b.ID]

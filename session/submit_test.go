@@ -98,3 +98,12 @@ func TestRowsUnderWhichACommandCouldRunTwiceAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestBatchThatLacksItsFirstNumberIsNotTakenForARetry(t *testing.T) {
+	c := newClient(t)
+	b := session.Batch{ID: c.grant.ID, Epoch: c.grant.Epoch, Commands: make([][]byte, 2)}
+	result, err := c.table.Submit(b, 0, dedup.Bound{Replies: 8, Bytes: 8}, func(uint64, []byte) []byte { return nil })
+	if err == nil || len(result.Replies) > 0 {
+		t.Errorf("got %+v, and the error %v", result, err)
+	}
+}

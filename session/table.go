@@ -41,7 +41,8 @@ type live struct {
 
 // Request asks for a session.
 type Request struct {
-	// ID must be random, and new for each session that the client wants.
+	// ID must be random, and new for each session that the client wants. Two clients with one
+	// ID, as if both leave it zero, share a session, and each one's commands pass for the other's retries.
 	ID [16]byte
 	// TTL is how long the client may be silent before its session is overdue.
 	TTL time.Duration

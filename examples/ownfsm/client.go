@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -21,7 +22,7 @@ type client struct {
 }
 
 func dial(ctx context.Context, nodes []rpc) (*client, error) {
-	c := &client{nodes: nodes, batch: session.Batch{ID: uuid.New()}}
+	c := &client{nodes: slices.Clone(nodes), batch: session.Batch{ID: uuid.New()}}
 	opened, err := c.insist(ctx, entry{Open: &session.Request{ID: c.batch.ID, TTL: sessionTTL}})
 	c.batch.Epoch = opened.Epoch
 	return c, err
@@ -44,7 +45,7 @@ func (c *client) insist(ctx context.Context, e entry) (result, error) {
 	return result{}, ctx.Err()
 }
 
-// flush sends the queue until every command has its reply. After an error, do not use c again.
+// flush sends the queue until every command has its reply. After an error, dial again.
 func (c *client) flush(ctx context.Context) error {
 	for c.queue.Len() > 0 {
 		b := c.batch
@@ -55,6 +56,7 @@ func (c *client) flush(ctx context.Context) error {
 		}
 		r, err := c.insist(ctx, entry{Batch: b})
 		if err != nil {
+			c.batch = session.Batch{} // the queue's numbers start again, so this session must not be used
 			// Only now can an outcome stay unknown. Abandon tells each command which it is.
 			c.queue.Abandon(err, func(done func([]byte, error), outcome error) { done(nil, outcome) })
 			return err

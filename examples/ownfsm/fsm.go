@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/gob"
 	"encoding/json"
 	"errors"
 	"io"
@@ -81,14 +82,14 @@ func (c *counter) Snapshot() (raft.FSMSnapshot, error) {
 }
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	return json.NewEncoder(sink).Encode(s) // raft closes or cancels the sink
+	return gob.NewEncoder(sink).Encode(s) // raft closes or cancels the sink
 }
 
 func (snapshot) Release() {}
 
 func (c *counter) Restore(r io.ReadCloser) (err error) {
 	var s snapshot
-	if err := json.NewDecoder(r).Decode(&s); err != nil {
+	if err := gob.NewDecoder(r).Decode(&s); err != nil {
 		return err
 	}
 	c.count, c.clock = s.Count, s.Clock

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -62,3 +63,24 @@ type memorySink struct{ bytes.Buffer }
 func (*memorySink) ID() string    { return "memory" }
 func (*memorySink) Close() error  { return nil }
 func (*memorySink) Cancel() error { return nil }
+
+func TestClientThatHasGivenUpGetsNoOldReplyForANewCommand(t *testing.T) {
+	fsm := &counter{sessions: new(session.Table)}
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	c, _ := dial(ctx, []rpc{func(e entry) (result, error) {
+		r := apply(t, fsm, e)
+		if e.Open == nil && ctx.Err() == nil {
+			giveUp()
+			return result{}, io.ErrUnexpectedEOF
+		}
+		return r, nil
+	}})
+	for _, within := range []context.Context{ctx, t.Context()} {
+		var outcome error
+		c.queue.Push(nil, func(_ []byte, err error) { outcome = err })
+		if err := c.flush(within); err == nil || outcome == nil || fsm.count != 1 {
+			t.Errorf("flush gave %v, the command got %v, and the count is %d", err, outcome, fsm.count)
+		}
+	}
+}

@@ -47,7 +47,7 @@ func (s *Server) Apply(ctx context.Context, cmd wire.Command) (response any, d *
 		return nil, nil, err
 	}
 	// The caller may have gone, and reused its memory, before the entry is built.
-	verdict, err := s.call(ctx, commandLane, &wire.Direct{Command: cmd.Clone()}).result()
+	verdict, err := s.command(ctx, &wire.Direct{Command: cmd.Clone()}).result()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -61,7 +61,7 @@ func (s *Server) Apply(ctx context.Context, cmd wire.Command) (response any, d *
 // Enable writes the first entry of ours, where the machine needs that.
 func (s *Server) Enable(ctx context.Context) (err error) {
 	if record := s.cfg.Machine.Kind().Enabling(s.cfg.Settings); record != nil {
-		_, err = s.call(ctx, commandLane, record).result()
+		_, err = s.command(ctx, record).result()
 	}
 	return err
 }
@@ -69,28 +69,47 @@ func (s *Server) Enable(ctx context.Context) (err error) {
 // Order appends an operator's record, ahead of any commands that wait. An error is
 // ack.ErrNotApplied or ack.ErrUnknownOutcome.
 func (s *Server) Order(ctx context.Context, record wire.Record) (*replica.Verdict, error) {
-	return s.call(ctx, controlLane, record).result()
+	return s.control(ctx, record).result()
 }
 
 // Barrier returns when this node has proved that it leads, and has applied all that was acked
 // before. It changes nothing, so its error has no outcome. Unlike raft's own barrier it ends with
 // ctx, and it puts the cluster's ID into a state that is still empty.
 func (s *Server) Barrier(ctx context.Context) error {
-	return s.call(ctx, controlLane, &wire.Finished{}).cause
+	return s.control(ctx, &wire.Finished{}).cause
 }
 
-// call appends one record, if this node leads.
-func (s *Server) call(ctx context.Context, lane lane, record wire.Record) outcome {
-	if l, ok := ctx.Value(handlerOf{s}).(*leadership); ok && ctx.Err() == nil && l.ctx.Err() == nil {
-		return l.call(ctx, controlLane, record) // the command lane may be waiting for this very handler
+// control makes a call in the control lane, if this node leads.
+func (s *Server) control(ctx context.Context, record wire.Record) outcome {
+	l, err := s.awaitServing(ctx)
+	if err != nil {
+		return notAppended(err)
 	}
+	return l.control(ctx, record)
+}
+
+// command makes a call in the command lane, if this node leads.
+func (s *Server) command(ctx context.Context, record wire.Record) outcome {
+	if l, ok := ctx.Value(handlerOf{s}).(*leadership); ok && ctx.Err() == nil && l.ctx.Err() == nil {
+		return l.control(ctx, record) // the command lane may be waiting for this very handler
+	}
+	release := func() { <-s.callSlots }
 	for {
+		select {
+		case s.callSlots <- struct{}{}:
+		case <-ctx.Done():
+			return notAppended(ctx.Err())
+		case <-s.closing.Done():
+			return notAppended(s.errClosed())
+		}
 		l, err := s.awaitServing(ctx)
 		if err != nil {
+			release()
 			return notAppended(err)
 		}
 		// A call that was still queued when the leadership ended may go to the next, which can be this node's too.
-		if o := l.call(ctx, lane, record); !o.withdrawn || !errors.Is(o.cause, errLeadershipOver) {
+		o := l.call(ctx, record, waiting{lane: commandLane, closing: s.closing.Done(), release: release})
+		if !o.withdrawn || !errors.Is(o.cause, errLeadershipOver) {
 			return o
 		}
 	}
@@ -121,35 +140,38 @@ func (s *Server) awaitServing(ctx context.Context) (*leadership, error) {
 	}
 }
 
+// waiting is how a call waits. Either channel may be nil.
+type waiting struct {
+	lane    lane
+	closing <-chan struct{} // ends the wait for the committer
+	deposed <-chan struct{} // ends the wait for raft
+	release func()          // is called once the call is neither queued nor in flight
+}
+
+// control gives up when the leadership ends, so that its caller can turn to the next leader. A
+// command waits for raft's word even then, since that may be definite.
+func (l *leadership) control(ctx context.Context, record wire.Record) outcome {
+	return l.call(ctx, record, waiting{lane: controlLane, deposed: l.ctx.Done(), release: func() {}})
+}
+
 // call appends one record, and waits for its verdict. The leadership must be ready.
-func (l *leadership) call(ctx context.Context, lane lane, record wire.Record) outcome {
+func (l *leadership) call(ctx context.Context, record wire.Record, w waiting) outcome {
 	s := l.server
 	if !l.accepts(record) {
+		w.release()
 		return notAppended(wire.ErrNotEnabled)
-	}
-	release, deposed := func() {}, l.ctx.Done()
-	if lane == commandLane {
-		select {
-		case s.callSlots <- struct{}{}:
-		case <-ctx.Done():
-			return notAppended(ctx.Err())
-		case <-s.closing.Done():
-			return notAppended(s.errClosed())
-		}
-		// A command's caller waits for raft's word even after the leadership, since that may be definite.
-		release, deposed = func() { <-s.callSlots }, nil
 	}
 	answer := make(chan outcome, 1)
 	settle := func(o outcome) {
 		answer <- o
-		release()
+		w.release()
 	}
 	call := &request{
 		record: record,
 		done:   func(v *replica.Verdict) { settle(outcome{verdict: v}) },
 		failed: func(err error) { settle(outcome{cause: err, class: ack.Classify}) },
 	}
-	l.inbox.addCall(lane, call)
+	l.inbox.addCall(w.lane, call)
 
 	var cause error
 	select {
@@ -157,13 +179,13 @@ func (l *leadership) call(ctx context.Context, lane lane, record wire.Record) ou
 		return o
 	case <-ctx.Done():
 		cause = ctx.Err()
-	case <-s.closing.Done():
+	case <-w.closing:
 		cause = s.errClosed()
 	case <-l.ctx.Done():
 		cause = context.Cause(l.ctx)
 	}
-	if l.inbox.withdraw(lane, call) {
-		release()
+	if l.inbox.withdraw(w.lane, call) {
+		w.release()
 		return outcome{cause: cause, class: ack.NotApplied, withdrawn: true}
 	}
 	select {
@@ -171,7 +193,7 @@ func (l *leadership) call(ctx context.Context, lane lane, record wire.Record) ou
 		return o
 	case <-ctx.Done():
 		cause = ctx.Err()
-	case <-deposed:
+	case <-w.deposed:
 		cause = context.Cause(l.ctx)
 	case <-s.appender.abandoned:
 		cause = errShutDown

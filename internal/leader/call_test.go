@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -141,5 +142,36 @@ func TestWrappedFSMsCallsEachGetAnEntryAtOnceAndKeysNeedEnabling(t *testing.T) {
 		if err := <-result; !errors.Is(err, wire.ErrUnstorable) { // the mock's response is an int
 			t.Errorf("after Enable, a key has the error %v; want it applied", err)
 		}
+	})
+}
+
+func TestCallThatWaitedForASlotGoesToTheLeadershipOfThatTime(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, n *node) {
+		for range maxCalls - 1 {
+			n.callSlots <- struct{}{}
+		}
+		n.apply(t.Context(), wire.Command{})
+		e := n.wantInFlight(1)[0]
+		waited := n.apply(t.Context(), wire.Command{Body: []byte("waited")})
+		n.fail(e, raft.ErrLeadershipTransferInProgress) // which comes to nothing
+		time.Sleep(time.Second)
+		n.commitAll()
+		if err := <-waited; err != nil {
+			t.Errorf("the node leads, and the call has failed: %v", err)
+		}
+	})
+}
+
+func TestOrderThatIsQueuedAtCloseIsSentOnToTheNextLeader(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, n *node) {
+		entries, order := n.occupy(), make(chan error, 1)
+		go func() {
+			_, err := n.Order(t.Context(), &wire.Evict{Epoch: 1})
+			order <- err
+		}()
+		synctest.Wait()
+		n.close()
+		n.commit(entries...)
+		wantOutcome(t, order, ack.ErrNotApplied, raft.ErrNotLeader)
 	})
 }

@@ -99,7 +99,7 @@ func (l *leadership) serveSession(link *tcp.Conn, first wire.Record, id [16]byte
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	o := l.call(ctx, controlLane, first)
+	o := l.control(ctx, first)
 	switch {
 	case errors.Is(o.cause, wire.ErrNotEnabled):
 		return link.WriteMessage(&wire.Ended{Reason: wire.NotEnabled})

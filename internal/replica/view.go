@@ -27,7 +27,7 @@ func (s *state) view() *view {
 		head:      s.Head,
 		table:     s.sessions.Rows(),
 		mailboxes: make(map[uint64]mailbox, len(s.mailboxes.byEpoch)),
-		keys:      s.keys.Rows(),
+		keys:      s.keys.All(),
 		timers:    slices.Clone(s.timers.queue),
 		offers:    slices.Clone(s.offers.waiting),
 		effects:   slices.Clone(s.effects),
