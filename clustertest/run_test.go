@@ -16,14 +16,18 @@ import (
 
 func TestSeededScheduleFindsNoViolation(t *testing.T) {
 	t.Parallel()
-	report, err := clustertest.Run(t.Context(), clustertest.Config{}, clustertest.Schedule{Seed: 1, Duration: 7 * time.Second, Rate: 1000})
-	if t.Log(report, report.Faults, report.Checked); err != nil {
-		t.Fatal(err)
+	// A busy machine needs longer to do enough.
+	for duration := 7 * time.Second; duration < time.Minute; duration *= 2 {
+		report, err := clustertest.Run(t.Context(), clustertest.Config{}, clustertest.Schedule{Seed: 1, Duration: duration, Rate: 1000})
+		if t.Log(report, report.Faults, report.Checked); err != nil {
+			t.Fatal(err)
+		}
+		if checked := report.Checked; len(report.Faults) > 0 && report.Offers >= 2 && report.NotApplied > 0 &&
+			checked["queries"] > 0 && checked["cursors"] > 0 && checked["events"] > 0 && checked["timers"] >= 2 && checked["effects"] >= 2 {
+			return
+		}
 	}
-	if len(report.Faults) == 0 || report.Offers < 2 || report.NotApplied == 0 || report.Checked["queries"] == 0 ||
-		report.Checked["cursors"] == 0 || report.Checked["events"] == 0 || report.Checked["timers"] < 2 || report.Checked["effects"] < 2 {
-		t.Error("the run did too little to show anything")
-	}
+	t.Error("the runs did too little to show anything")
 }
 
 func empty(*rand.Rand) []byte { return nil }

@@ -40,8 +40,7 @@ func TestAWaitForAMutexThatStopsTheClockIsNamed(t *testing.T) {
 	defer func(usual time.Duration) { standstill = usual }(standstill)
 	standstill = 2 * time.Second
 	var mu sync.Mutex
-	mu.Lock()
-	defer mu.Unlock()
+	mu.Lock() // for good: a bubble that ended after its test would race with package testing
 	ended, err := Run(t, func() error {
 		wantTheLock(&mu)
 		return nil
