@@ -19,8 +19,8 @@ const (
 // readiness holds what nodes say against what is true.
 type readiness struct {
 	rewound bool
-	knew    map[string]uint64 // how far each node has known the log to be committed, when it was last seen
-	applied []mark            // the highest entry that any node had, oldest first; only one is older than the lag allowed
+	seen    map[string]rig.Vitals // the last of each node
+	applied []mark                // the highest entry that any node had, oldest first; only one is older than the lag allowed
 }
 
 type mark struct {
@@ -32,16 +32,20 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals) error
 	lag := maxLag + sim.Net.State().Lateness // a node takes a late copy of a request for news
 	// A new leader learns how far the log is committed only with its own first commit.
 	if leader := latestLeader(nodes); leader != "" {
+		knew := r.seen[leader]
 		for i := range r.applied {
-			r.applied[i].index = min(r.applied[i].index, r.knew[leader])
+			// Its commit index would not do as the mark: that may be an entry of raft's own, which Applied passes over.
+			if r.applied[i].index > max(knew.Committed, knew.Applied) {
+				r.applied[i].index = knew.Applied
+			}
 		}
 	}
-	if r.knew == nil {
-		r.knew = map[string]uint64{}
+	if r.seen == nil {
+		r.seen = map[string]rig.Vitals{}
 	}
 	latest := mark{at: time.Now()}
 	for id, node := range nodes {
-		latest.index, r.knew[id] = max(latest.index, node.Applied), max(node.Committed, node.Applied)
+		latest.index, r.seen[id] = max(latest.index, node.Applied), node
 	}
 	r.applied = append(r.applied, latest)
 	for len(r.applied) > 1 && time.Since(r.applied[1].at) > lag {

@@ -92,6 +92,12 @@ func TestEachCheckFailsWhenItShouldAndOnlyThen(t *testing.T) {
 				delete(s.nodes, "n1")
 			}
 		}, "n2 says that it is ready at entry 0"},
+		{"a new leader knows of entries that are not ours, and of no later one", func(s *scene) {
+			for _, id := range []string{"n1", "n2"} {
+				s.change(id, func(v *rig.Vitals) { v.Applied, v.Committed = 1, 2 })
+			}
+			s.change("n3", func(v *rig.Vitals) { v.Applied = 3 })
+		}, ""},
 		{"a node is ready while its disk hangs", n2(hung(rig.Writing)), "ready, while each write is slow"},
 		{"a node is ready while it writes a snapshot", n2(hung(rig.Persisting)), ""},
 		{"connections pile up", n2(func(v *rig.Vitals) { v.Connections = 1000 }), "1000 connections"},
