@@ -222,9 +222,10 @@ func startAlone(t testing.TB, cfg raftonce.Config) *raftonce.Node {
 	cfg.Addr = cmp.Or(cfg.Addr, "127.0.0.1:0")
 	cfg.Dir = cmp.Or(cfg.Dir, t.TempDir())
 	cfg.Logger = cmp.Or(cfg.Logger, quiet)
-	cfg.TuneRaft = func(c *raft.Config) {
-		c.HeartbeatTimeout, c.ElectionTimeout = 20*time.Millisecond, 20*time.Millisecond
-	}
+	// A lone voter stands at once, with no timeout. If raft's own ran out at that very moment, the node
+	// would win, and then stand again. And clients take their patience from the heartbeat: with a
+	// long one they do not reconnect, which would hide a fault in any other way of making progress.
+	cfg.TuneRaft = func(c *raft.Config) { c.HeartbeatTimeout, c.ElectionTimeout = patience, patience }
 	node, err := raftonce.Start(cfg)
 	must(t, err)
 	t.Cleanup(func() {
@@ -233,12 +234,6 @@ func startAlone(t testing.TB, cfg raftonce.Config) *raftonce.Node {
 		}
 	})
 	harness.WaitFor(t, "the node to lead", func() bool { return node.Raft().State() == raft.Leader || node.Err() != nil })
-
-	// Clients take their patience from the heartbeat. With a long one they do not
-	// reconnect, which would hide a fault in any other way of making progress.
-	timeouts := node.Raft().ReloadableConfig()
-	timeouts.HeartbeatTimeout, timeouts.ElectionTimeout = patience, patience
-	must(t, node.Raft().ReloadConfig(timeouts))
 	return node
 }
 
