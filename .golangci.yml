@@ -38,9 +38,10 @@ linters:
         # These know raft, and nothing of sessions or commands.
         raft:
           list-mode: lax
-          files: ["**/transport/*.go", "**/internal/storage/*.go", "**/internal/failover/*.go", "!$test"]
+          files: ["**/transport/*.go", "**/internal/storage/*.go", "**/internal/failover/*.go", "**/internal/wal/*.go", "!$test"]
           deny: [{ pkg: github.com/raftonce/raftonce }]
           allow:
+            - github.com/raftonce/raftonce/internal/wal
             - github.com/raftonce/raftonce/internal/wire
             - github.com/raftonce/raftonce/internal/queue
             - github.com/raftonce/raftonce/internal/raftapi

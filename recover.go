@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce/internal/backup"
-	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/tcp"
 )
 
@@ -82,7 +81,7 @@ func (cfg *Config) target() (t backup.Target, err error) {
 	t = backup.Target{
 		ID:     cfg.ID,
 		Dir:    cfg.Dir,
-		Stores: storage.Stores{Log: cfg.LogStore, Stable: cfg.StableStore, Snapshots: cfg.SnapshotStore},
+		Stores: cfg.stores(),
 		Log:    orDefault(cfg.Logger),
 	}
 	if addr := cmp.Or(cfg.Peers[cfg.ID], cfg.Addr); addr != "" {

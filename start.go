@@ -19,7 +19,7 @@ import (
 )
 
 // Start runs a member of a cluster in this process: hashicorp/raft, with its
-// log in Bolt and its snapshots in files under cfg.Dir. It waits neither for
+// log and its snapshots in files under cfg.Dir. It waits neither for
 // peers nor for a leader; [Node.Ready] says how far it has come.
 //
 // A node whose Dir is empty asks its Peers what it is. If all of them are new,
@@ -109,9 +109,12 @@ func (cfg *Config) startMember(log *slog.Logger) (_ *member.Member, serverTLS *t
 	return m, serverTLS, nil
 }
 
+func (cfg *Config) stores() storage.Stores {
+	return harness.Stores(cfg.Listener, storage.Stores{Log: cfg.LogStore, Stable: cfg.StableStore, Snapshots: cfg.SnapshotStore})
+}
+
 func (cfg *Config) openDisk(log *slog.Logger) (*storage.Disk, error) {
-	given := storage.Stores{Log: cfg.LogStore, Stable: cfg.StableStore, Snapshots: cfg.SnapshotStore}
-	disk, err := storage.Open(cfg.Dir, given, raftapi.Logger(log))
+	disk, err := storage.Open(cfg.Dir, cfg.stores(), raftapi.Logger(log))
 	if err != nil {
 		return nil, fieldError("Dir", err)
 	}

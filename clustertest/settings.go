@@ -89,6 +89,7 @@ func draw(seed uint64, cfg Config, s Schedule) settings {
 			d.kind = rig.Started
 		}
 	}
+	d.hardware.Segments = r.IntN(5) > 0 && d.kind == rig.Started
 	if r.IntN(2) == 0 && d.kind == rig.Started {
 		d.trailing = 0
 	}
@@ -114,10 +115,10 @@ func (d settings) preset(c *raftonce.Config) {
 
 func (d settings) String() string {
 	round := func(t time.Duration) time.Duration { return t.Round(10 * time.Microsecond) }
-	return fmt.Sprintf("nodes: %d, %s; latency %v, writes %v, monotonic log %t\n"+
+	return fmt.Sprintf("nodes: %d, %s; latency %v, writes %v, monotonic log %t, segments %t\n"+
 		"raft: heartbeat timeout %v, commit timeout %v, %d entries to a request, pre-vote %t, a snapshot after about %d entries, %d trailing\n"+
 		"load: %d commands a second, large ones of %d bytes, session TTL %v, limits %+v\nfaults: %v",
-		d.nodes, d.kind, round(d.hardware.Latency), round(d.hardware.WriteTime), d.hardware.Monotonic,
+		d.nodes, d.kind, round(d.hardware.Latency), round(d.hardware.WriteTime), d.hardware.Monotonic, d.hardware.Segments,
 		d.tempo.Heartbeat, d.commitTimeout, d.requestEntries, !d.noPreVote, d.snapshotAfter, d.trailing,
 		d.rate, d.commandBytes, d.sessionTTL, d.limits, d.plan)
 }

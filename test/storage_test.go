@@ -21,13 +21,31 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/wal"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // usedDir returns the directory of node "a", with two snapshots and a log after them.
 func usedDir(t *testing.T) string {
 	dir := t.TempDir()
-	node := startAlone(t, raftonce.Config{ID: "a", Dir: dir, Service: newList()})
+	use(t, raftonce.Config{Dir: dir})
+	return dir
+}
+
+// usedBoltDir is the same with the log still in Bolt, as the first release leaves it.
+func usedBoltDir(t *testing.T) string {
+	dir := t.TempDir()
+	editBolt(t, dir, func(s *raftboltdb.BoltStore) error {
+		use(t, raftonce.Config{Dir: dir, LogStore: s, StableStore: s})
+		return nil
+	})
+	must(t, os.WriteFile(filepath.Join(dir, storage.MarkFile), nil, 0o600))
+	return dir
+}
+
+func use(t *testing.T, cfg raftonce.Config) {
+	cfg.ID, cfg.Service = "a", newList()
+	node := startAlone(t, cfg)
 	client := dial(t, node.Addr())
 	for _, cmd := range []string{"1", "2"} {
 		submit(t, client, cmd, cmd)
@@ -35,7 +53,6 @@ func usedDir(t *testing.T) string {
 	}
 	submit(t, client, "3", "3")
 	must(t, errors.Join(client.Close(), node.Close()))
-	return dir
 }
 
 func copyOfDir(t *testing.T, dir string) string {
@@ -92,7 +109,7 @@ func TestDirectoryThatIsSomeoneElsesIsRefusedByName(t *testing.T) {
 
 func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
 	t.Parallel()
-	sound := usedDir(t)
+	sound := usedBoltDir(t)
 	_, newest := newestSnapshot(t, sound)
 	snapshot := filepath.Join("snapshots", newest.ID)
 	state, meta := filepath.Join(snapshot, "state.bin"), filepath.Join(snapshot, "meta.json")
@@ -146,6 +163,78 @@ func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestDamagedSegmentsAreRefusedByNameWithTheWayOut(t *testing.T) {
+	t.Parallel()
+	sound, first := usedDir(t), filepath.Join(storage.LogDir, "0000000000000001.log")
+	identity := func(change func([]byte) []byte) func(*testing.T, string) {
+		return func(t *testing.T, dir string) {
+			editBolt(t, dir, func(s *raftboltdb.BoltStore) error {
+				stored, err := s.Get([]byte(storage.IdentityKey))
+				return errors.Join(err, s.Set([]byte(storage.IdentityKey), change(stored)))
+			})
+		}
+	}
+	segment := func(change func([]byte) []byte) func(*testing.T, string) {
+		return func(t *testing.T, dir string) { editFile(t, filepath.Join(dir, first), change) }
+	}
+	for name, c := range map[string]struct {
+		damage func(t *testing.T, dir string)
+		cause  string
+	}{
+		"last entry changed": {segment(func(b []byte) []byte { b[bytes.LastIndex(b, []byte("\xc1once"))+6]++; return b }), first},
+		"cut off":            {segment(func(b []byte) []byte { return b[:4096] }), first},
+		"zeroed":             {segment(func(b []byte) []byte { return make([]byte, len(b)) }), first},
+		"all deleted":        {func(t *testing.T, dir string) { must(t, os.RemoveAll(filepath.Join(dir, storage.LogDir))) }, "has no files"},
+		"identity deleted":   {identity(func([]byte) []byte { return nil }), "nothing says that they are this node's"},
+		"identity changed":   {identity(func(b []byte) []byte { return bytes.Replace(b, []byte("127.0"), []byte("127.1"), 1) }), "checksum is wrong"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			dir := copyOfDir(t, sound)
+			c.damage(t, dir)
+			for range 2 {
+				wantRefusal(t, func(c *raftonce.Config) { c.Dir = dir }, c.cause, storage.WayOut)
+			}
+		})
+	}
+	wantRefusal(t, func(c *raftonce.Config) { c.Dir, c.LogStore = sound, raft.NewInmemStore() }, "Config.LogStore is set")
+}
+
+func TestLogInBoltMovesToSegmentsAndBoltEmptiesInTime(t *testing.T) {
+	t.Parallel()
+	dir := usedBoltDir(t)
+	node := startAlone(t, raftonce.Config{ID: "a", Dir: dir, Service: newList()})
+	client, next := dial(t, node.Addr()), 4
+	add := func() {
+		submit(t, client, "more", strconv.Itoa(next))
+		next++
+	}
+	harness.WaitFor(t, "an entry in a segment", func() bool {
+		add()
+		entries, _ := wal.Peek(wal.SystemDir(filepath.Join(dir, storage.LogDir)))
+		_, last := entries.Bounds()
+		return last > 0
+	})
+	must(t, errors.Join(client.Close(), node.Close()))
+
+	// With part of the log in each place, and then with all of it in segments.
+	for range 2 {
+		node = startAlone(t, raftonce.Config{ID: "a", Dir: dir, Service: newList()})
+		client = dial(t, node.Addr())
+		add()
+		config := node.Raft().ReloadableConfig()
+		config.TrailingLogs = 1
+		must(t, node.Raft().ReloadConfig(config))
+		must(t, errors.Join(node.Raft().Snapshot().Error(), client.Close(), node.Close()))
+	}
+	editBolt(t, dir, func(s *raftboltdb.BoltStore) error {
+		last, err := s.LastIndex()
+		if last != 0 {
+			t.Errorf("Bolt still has entry %d", last)
+		}
+		return err
+	})
 }
 
 func TestLogFileThatIsLostBeforeTheFirstSnapshotStartsNoNewCluster(t *testing.T) {
@@ -211,7 +300,7 @@ func TestSoundDirectoryIsNeverToBeGivenUp(t *testing.T) {
 
 func TestDamagedEntryUnderTheSnapshotIsDroppedAndNeverSent(t *testing.T) {
 	t.Parallel()
-	dir := usedDir(t)
+	dir := usedBoltDir(t)
 	_, newest := newestSnapshot(t, dir)
 	editEntry(t, dir, newest.Index-1, func(l *raft.Log) { l.Data[len(l.Data)-5]++ })
 
@@ -230,7 +319,7 @@ func TestDamagedEntryUnderTheSnapshotIsDroppedAndNeverSent(t *testing.T) {
 
 func TestLaterFormatAsksForALaterReleaseAndNotForAnEmptyDirectory(t *testing.T) {
 	t.Parallel()
-	sound := usedDir(t)
+	sound := usedBoltDir(t)
 	for name, write := range map[string]func(t *testing.T, dir string){
 		"identity": func(t *testing.T, dir string) {
 			editBolt(t, dir, func(s *raftboltdb.BoltStore) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/mattn/go-isatty"
 
 	"github.com/raftonce/raftonce/internal/backup"
-	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/wal"
 )
 
 func takeBackup(ctx context.Context, t *tool, args []string) error {
@@ -82,7 +82,7 @@ func writeWhole(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return errors.Join(err, os.Remove(partial.Name()))
 	}
-	return storage.SyncDir(filepath.Dir(path))
+	return wal.SystemDir(filepath.Dir(path)).Sync()
 }
 
 // readBackup gives use the backup at path, and shows how far it has come.

@@ -132,7 +132,7 @@ func (s *Server) status() *Status {
 	clients, maxClients := tcp.Clients()
 	status := &Status{
 		Profile: m.Profile(), Applied: p.Index, Hash: fmt.Sprintf("%016x", p.Hash),
-		DivergedAt: m.Machine.Diverged(), AgreedVersion: p.Versions.Service, AgreedFormat: max(p.Versions.Format, 1), Clock: time.Now().UTC(),
+		DivergedAt: m.Machine.Diverged(), AgreedVersion: p.Versions.Service, Clock: time.Now().UTC(),
 		SnapshotBytes: m.Disk.SnapshotSize(), Commands: p.Commands, Offers: p.Offers, Effects: p.Effects, EffectTurn: s.leader.EffectTurn(),
 		Tables: []Table{
 			{"sessions", p.Sessions, p.Settings.MaxSessions},

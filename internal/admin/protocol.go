@@ -92,7 +92,6 @@ type Status struct {
 	Hash          string    `json:"hash"`
 	DivergedAt    uint64    `json:"diverged_at,omitempty"`
 	AgreedVersion uint64    `json:"agreed_service_version"`
-	AgreedFormat  uint64    `json:"agreed_format,omitempty"` // 0 from a node of the first release
 	Clock         time.Time `json:"clock"`
 	LogTime       time.Time `json:"log_time,omitzero"`
 	SnapshotBytes int64     `json:"snapshot_bytes"`

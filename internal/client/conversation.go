@@ -83,13 +83,13 @@ func (v *conversation) watch(ctx context.Context) error {
 	c := v.client
 	// Silence is counted in looks, not in time, so that a pause of this process
 	// is not held against the leader.
-	const looks = 4
+	// While an answer is awaited, two looks of silence bring a ping.
+	const looks, looksToPing = 8, 2
 	welcome := c.welcome.Load()
 	look, keepAlive := welcome.Patience/looks, welcome.TTL/4
 	timer := time.NewTimer(look)
 	defer timer.Stop()
-
-	for pinged, unanswered := time.Now(), 1; ; {
+	for pinged, unanswered, silent := time.Now(), true, 0; ; {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -101,22 +101,22 @@ func (v *conversation) watch(ctx context.Context) error {
 		if v.progressed.Load() {
 			v.silences = 0
 		}
-		heard := v.link.TakeReceived()
-		if heard {
-			unanswered = 0
-		} else if unanswered >= looks<<v.silences {
+		if silent++; v.link.TakeReceived() {
+			unanswered, silent = false, 0
+		} else if silent >= looks<<v.silences {
 			return errSilent
 		}
 
 		c.mu.Lock()
 		waiting := c.awaitsAnswer()
-		ask := time.Since(pinged) >= keepAlive || (waiting && !heard && unanswered == 0)
-		if ask || unanswered > 0 {
-			unanswered++
-		}
-		idle := !waiting && unanswered == 0
+		ask := time.Since(pinged) >= keepAlive || (waiting && !unanswered && silent >= looksToPing)
+		unanswered = unanswered || ask
+		idle := !waiting && !unanswered
 		c.idle = idle
 		c.mu.Unlock()
+		if idle {
+			silent = 0
+		}
 
 		if ask {
 			pinged = time.Now()

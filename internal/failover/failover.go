@@ -1,12 +1,11 @@
-// Package failover replaces a leader that has crashed, without waiting for a
-// timeout.
+// Package failover replaces a leader that has crashed, without waiting for a timeout; and one
+// that has fallen silent, after one timeout where raft takes up to three.
 //
-// A crash shows: the leader's connections break, and new ones fail. A
-// follower that sees both freezes its log position for that term, and asks the
-// other voters for theirs. If a quorum has seen the same, the one with the best
-// log stands for election. A follower that alone cannot reach the leader finds
-// no quorum, and so deposes nobody. A leader that falls silent while its
-// connections stand is left to raft's timeout.
+// A crash shows: the leader's connections break, and new ones fail. Silence shows when nothing has
+// come for a timeout, and a new connection gets no answer either. A follower that sees one of these freezes
+// its log position for that term, and asks the other voters for theirs. If a quorum has seen the same, the
+// one with the best log stands for election. A follower that alone cannot reach the leader finds
+// no quorum, and so deposes nobody.
 //
 // Only speed depends on this package. The election itself is raft's.
 package failover
@@ -42,8 +41,10 @@ type Peers interface {
 	Probe(ctx context.Context, member raft.Server) (term uint64, leads bool, err error)
 	// Canvass calls Witness on a member.
 	Canvass(ctx context.Context, member raft.Server, term uint64, own raftapi.Position) (*raftapi.Position, error)
-	// Stand starts an election on this node.
-	Stand()
+	// Stand starts an election on this node, to end a term.
+	Stand(term uint64)
+	// Heard returns the latest term, and if its leader has called, who that is and when it last did.
+	Heard() (term uint64, leader raft.ServerID, at time.Time)
 }
 
 // Watcher is one node's part. It is safe for concurrent use.
@@ -63,7 +64,7 @@ type Watcher struct {
 	broken  chan struct{}         // closed and replaced when a count reaches 0
 }
 
-// sighting is a crash that this node has seen.
+// sighting is a leader that this node has found gone.
 type sighting struct {
 	term     uint64
 	leader   raft.ServerID
@@ -100,18 +101,39 @@ func (w *Watcher) Track(from raft.ServerID) (ended func()) {
 	}
 }
 
-// Run answers alarms until ctx ends.
+func (w *Watcher) timeout() time.Duration { return w.raft.ReloadableConfig().HeartbeatTimeout }
+
+// untilProbe is the time until the leader has been silent for so long that a probe which
+// fails will end just with the timeout.
+func (w *Watcher) untilProbe() time.Duration {
+	_, _, at := w.peers.Heard()
+	timeout := w.timeout()
+	return timeout - timeout/probeShare - time.Since(at)
+}
+
+// Run answers alarms and silences until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
 	for {
+		wait := w.untilProbe()
+		if wait <= 0 {
+			wait = w.timeout() / 2 // there is no leader, or this silence has been considered
+		}
+		timer.Reset(min(wait, time.Second)) // the timeout can change
 		select {
 		case <-w.alarm:
-			// After a heartbeat timeout, raft acts by itself.
-			ctx, cancel := context.WithTimeout(ctx, w.raft.ReloadableConfig().HeartbeatTimeout)
-			w.consider(ctx, w.raft.CurrentTerm())
-			cancel()
+		case <-timer.C:
+			if w.untilProbe() > 0 {
+				continue
+			}
 		case <-ctx.Done():
 			return
 		}
+		// After a heartbeat timeout, raft acts by itself.
+		ctx, cancel := context.WithTimeout(ctx, w.timeout())
+		w.consider(ctx, w.raft.CurrentTerm())
+		cancel()
 	}
 }
 
@@ -142,9 +164,10 @@ func (w *Watcher) look(ctx context.Context, term uint64) *sighting {
 	if s := w.seen; s.term == term && term != 0 && (moved || w.raft.LastContact().Before(s.at)) {
 		return &s
 	}
-	_, id := w.raft.LeaderWithID()
+	// Raft forgets its leader at its own timeout.
+	heardIn, id, _ := w.peers.Heard()
 	leader, known := w.voters()[id]
-	if moved || !known || id == w.self || !w.awaitBreak(ctx, id) || !w.isGone(ctx, leader, term) {
+	if moved || heardIn != term || !known || id == w.self || !w.awaitBreak(ctx, id) || !w.isGone(ctx, leader, term) {
 		return nil
 	}
 	w.seen = sighting{term: term, leader: id, position: raftapi.LastPosition(w.raft), at: time.Now()}
@@ -152,12 +175,13 @@ func (w *Watcher) look(ctx context.Context, term uint64) *sighting {
 	return &s
 }
 
+// awaitBreak reports whether the leader's connections have broken, or have been silent for long.
 func (w *Watcher) awaitBreak(ctx context.Context, leader raft.ServerID) bool {
 	for timeout := time.After(settle); ; {
 		w.mu.Lock()
 		open, broken := w.streams[leader], w.broken
 		w.mu.Unlock()
-		if open == 0 {
+		if open == 0 || w.untilProbe() <= 0 {
 			return true
 		}
 		select {
@@ -174,7 +198,7 @@ func (w *Watcher) awaitBreak(ctx context.Context, leader raft.ServerID) bool {
 // process accepts and then hangs up. Between Windows hosts a refusal takes two seconds, so
 // silence counts too, unless the leader has connected again meanwhile.
 func (w *Watcher) isGone(ctx context.Context, leader raft.Server, term uint64) bool {
-	probing, cancel := context.WithTimeout(ctx, w.raft.ReloadableConfig().HeartbeatTimeout/probeShare)
+	probing, cancel := context.WithTimeout(ctx, w.timeout()/probeShare)
 	defer cancel()
 	for range failedProbes {
 		if theirs, leads, err := w.peers.Probe(probing, leader); err == nil {
@@ -182,8 +206,23 @@ func (w *Watcher) isGone(ctx context.Context, leader raft.Server, term uint64) b
 		}
 	}
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	return ctx.Err() == nil && w.streams[leader.ID] == 0
+	open := w.streams[leader.ID]
+	w.mu.Unlock()
+	if open == 0 {
+		return ctx.Err() == nil
+	}
+	// Its connections stand, so it gets the whole timeout even if the probes were refused at once.
+	if w.untilProbe() > 0 {
+		return false
+	}
+	_, _, heard := w.peers.Heard()
+	select {
+	case <-time.After(time.Until(heard.Add(w.timeout()))):
+		_, _, latest := w.peers.Heard()
+		return latest.Equal(heard)
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func (w *Watcher) voters() map[raft.ServerID]raft.Server {
@@ -196,7 +235,7 @@ func (w *Watcher) voters() map[raft.ServerID]raft.Server {
 	return voters
 }
 
-// testimony is a voter's answer. A nil position means that it saw no crash.
+// testimony is a voter's answer. A nil position means that it has not found the leader gone.
 type testimony struct {
 	from     raft.ServerID
 	position *raftapi.Position
@@ -244,12 +283,12 @@ func (w *Watcher) consider(ctx context.Context, term uint64) {
 			return
 		}
 		if witnesses++; witnesses == quorum {
-			defer time.AfterFunc(w.raft.ReloadableConfig().HeartbeatTimeout/graceShare, cancel).Stop()
+			defer time.AfterFunc(w.timeout()/graceShare, cancel).Stop()
 		}
 	}
 	if witnesses >= quorum && w.raft.CurrentTerm() == term && w.raft.LastContact().Before(seen.at) {
 		w.log.Info("the leader is gone; standing for election", "leader", string(seen.leader), "term", term)
 		w.stood = term
-		w.peers.Stand()
+		w.peers.Stand(term)
 	}
 }

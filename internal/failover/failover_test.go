@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -28,6 +29,7 @@ type scene struct {
 	meanwhile func()                              // happens during a probe
 	positions map[raft.ServerID]*raftapi.Position // of those that have seen the crash
 	stands    int
+	heard     time.Time
 }
 
 func (s *scene) Probe(context.Context, raft.Server) (uint64, bool, error) {
@@ -35,7 +37,9 @@ func (s *scene) Probe(context.Context, raft.Server) (uint64, bool, error) {
 	return term, true, s.probe
 }
 
-func (s *scene) Stand() { s.stands++ }
+func (s *scene) Stand(uint64) { s.stands++ }
+
+func (s *scene) Heard() (uint64, raft.ServerID, time.Time) { return term, "leader", s.heard }
 
 func (s *scene) Canvass(_ context.Context, member raft.Server, _ uint64, _ raftapi.Position) (*raftapi.Position, error) {
 	return s.positions[member.ID], nil
@@ -70,6 +74,7 @@ func newScene(t *testing.T) *scene {
 }
 
 func (s *scene) hear(from string, term uint64) {
+	s.heard = time.Now()
 	header := raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(from), Addr: []byte(from)}
 	if err := s.network.AppendEntries("b", "b", &raft.AppendEntriesRequest{RPCHeader: header, Term: term}, new(raft.AppendEntriesResponse)); err != nil {
 		s.t.Fatal(err)
@@ -167,5 +172,35 @@ func TestFalseAlarmIsForgottenOnceTheLeaderIsHeardAgain(t *testing.T) {
 	s.hear("leader", term)
 	if got := s.Witness(t.Context(), term, "c", own); got != nil {
 		t.Fatalf("it still testifies to a crash, at %v", got)
+	}
+}
+
+func TestSilentLeaderIsGoneOnlyAfterAWholeTimeoutAndForAQuorum(t *testing.T) {
+	type seen = map[raft.ServerID]*raftapi.Position
+	for name, c := range map[string]struct {
+		silence   time.Duration
+		probe     error
+		positions seen
+		stands    int
+	}{
+		"a quorum has missed it":        {time.Hour, os.ErrDeadlineExceeded, seen{"a": {}, "c": {}}, 1},
+		"this node alone has":           {time.Hour, os.ErrDeadlineExceeded, nil, 0},
+		"it answers a new connection":   {time.Hour, nil, seen{"a": {}, "c": {}}, 0},
+		"the timeout has yet to pass":   {50 * time.Minute, errRefused, seen{"a": {}, "c": {}}, 0},
+		"it has been heard a while ago": {time.Minute, errRefused, seen{"a": {}, "c": {}}, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := newScene(t)
+				s.Track("leader")
+				s.probe, s.positions = c.probe, c.positions
+				time.Sleep(time.Second)
+				s.heard = time.Now().Add(-c.silence)
+				ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+				defer cancel()
+				s.consider(ctx, term)
+				s.wantStands(c.stands)
+			})
+		})
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // Hooks is implemented by a Config.Listener that wants to be let in.
@@ -20,6 +21,8 @@ type Hooks interface {
 	// Now is the node's wall clock. It is the one hook that an attached node calls.
 	Now() time.Time
 
+	// Stores may change the stores that the node is about to open.
+	Stores(*storage.Stores)
 	// Started is called before Start returns.
 	Started(Inside)
 }
@@ -39,4 +42,12 @@ func WallClock(l net.Listener) func() time.Time {
 		return hooks.Now
 	}
 	return time.Now
+}
+
+// Stores returns those of a node with this listener.
+func Stores(l net.Listener, given storage.Stores) storage.Stores {
+	if hooks, ok := l.(Hooks); ok {
+		hooks.Stores(&given)
+	}
+	return given
 }

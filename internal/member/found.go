@@ -22,6 +22,9 @@ func (j *joiner) discover() error {
 		if err != nil {
 			return err
 		}
+		if slices.ContainsFunc(founded, func(p Profile) bool { return p.Cluster == lineage.Cluster && p.AgreedFormat >= segmentsFormat }) {
+			j.moveLog()
+		}
 		return j.adopt(lineage)
 	}
 	if missing != nil {
@@ -41,6 +44,9 @@ func (j *joiner) discover() error {
 		}
 		lineage.Founders = append(lineage.Founders, storage.Founder{ID: p.ID, Addr: p.Addr, Incarnation: p.Incarnation})
 		incarnations = append(incarnations, p.Incarnation[:]...)
+	}
+	if !slices.ContainsFunc(all, func(p Profile) bool { return p.Format < segmentsFormat }) {
+		j.moveLog()
 	}
 	lineage.Cluster = uuid.NewSHA1(uuid.Nil, incarnations)
 	return j.adopt(lineage)

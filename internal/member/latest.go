@@ -2,6 +2,7 @@ package member
 
 import (
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -16,6 +17,7 @@ type latest struct {
 	mu     sync.Mutex
 	term   uint64
 	leader raft.ServerID // empty if it is not known
+	called time.Time     // when that last did
 }
 
 func (l *latest) note(term uint64, leader raft.ServerID) {
@@ -25,11 +27,14 @@ func (l *latest) note(term uint64, leader raft.ServerID) {
 		l.term, l.leader = term, leader
 		l.news.Ring()
 	}
+	if term == l.term && leader != "" {
+		l.called = time.Now()
+	}
 }
 
-// get returns the term, and its leader if that has called.
-func (l *latest) get() (term uint64, leader raft.ServerID) {
+// get returns the term, and if its leader has called, who that is and when it last did.
+func (l *latest) get() (term uint64, leader raft.ServerID, called time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.term, l.leader
+	return l.term, l.leader, l.called
 }

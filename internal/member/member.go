@@ -49,7 +49,7 @@ func Start(cfg Config) (*Member, error) {
 	n.Self = &Self{cfg: &cfg, process: uuid.New(), saving: make(chan struct{}, 1), identity: identity}
 	n.Roster = &Roster{cfg: &cfg, news: queue.NewBell(), heard: map[string]wire.Hello{}}
 	n.others = &others{cfg: &cfg, self: n.Self, roster: n.Roster, unique: make(chan struct{})}
-	n.network = newNetwork(networkConfig{Streams: newStreams(n.Self.Addr()), Dial: n.others.dialRaft, Log: cfg.RaftConfig.Logger, News: n.Roster.news})
+	n.network = newNetwork(networkConfig{Streams: newStreams(n.Self.Addr()), Dial: n.others.dialRaft, Unsynced: cfg.Disk.Unsynced, Log: cfg.RaftConfig.Logger, News: n.Roster.news})
 	n.network.gate.set(identity.Stage != storage.CatchingUp, identity.Admission.Term)
 
 	m := &Member{node: n, Succession: &Succession{node: n}, callers: &callers{node: n, strangers: make(chan wire.Hello, 1)}, fatal: make(chan error, 1)}
@@ -63,6 +63,7 @@ func Start(cfg Config) (*Member, error) {
 
 func (m *Member) startRaft() (err error) {
 	m.Disk.HoldBack(m.hold)
+	m.Disk.Overlap(m.network.leadsOtherVoters)
 	m.Disk.OnFailure(func() { _ = m.network.Close() })
 	var below raft.Transport = m.network
 	if m.Wrap != nil {
@@ -111,6 +112,7 @@ func (m *Member) startJobs() {
 	m.runVital(upkeep.checkNoTwin, joiner.run, upkeep.keepInTouch)
 	m.runVital(upkeep.watchForRefutal)
 	m.runVital(m.watchDisk)
+	m.running.Go(m.moveLogWhenAgreed)
 	m.running.Go(m.Succession.giveWayWhenStuck)
 	m.running.Go(m.Succession.trackCandidates)
 	m.running.Go(func() { m.compactor.Run(m.ctx) })

@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/queue"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // rpcTimeout bounds a call's wait for progress, unless its follower has proved slower.
@@ -21,6 +22,8 @@ const rpcTimeout = 10 * time.Second
 type networkConfig struct {
 	Streams *streams
 	Dial    dialFunc
+	// Unsynced returns the writes to this node's log so far.
+	Unsynced func() storage.Writes
 	// News, if not nil, rings when the latest term or its leader changes.
 	News queue.Bell
 	Log  hclog.Logger
@@ -34,6 +37,7 @@ type network struct {
 	Sending health.Pulse
 
 	streams   *streams
+	unsynced  func() storage.Writes
 	node      atomic.Pointer[raft.Raft]
 	requests  chan raft.RPC
 	running   sync.WaitGroup
@@ -58,6 +62,7 @@ func newNetwork(cfg networkConfig) *network {
 			MsgpackUseNewTimeFormat: true,
 		}),
 		streams:   cfg.Streams,
+		unsynced:  cfg.Unsynced,
 		requests:  make(chan raft.RPC),
 		pool:      pool{ctx: cfg.Streams.ctx, dial: cfg.Dial, presence: &cfg.Streams.presence, idle: map[raft.Server][]*line{}},
 		followers: followers{all: map[raft.Server]follower{}},

@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/tcp"
 )
 
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func newTransport(dial dialFunc) *network {
 	return newNetwork(networkConfig{
-		Streams: newStreams("self"), Dial: dial, Log: hclog.NewNullLogger(),
+		Streams: newStreams("self"), Dial: dial, Unsynced: func() storage.Writes { return storage.Writes{} }, Log: hclog.NewNullLogger(),
 	})
 }
 

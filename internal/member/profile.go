@@ -21,6 +21,8 @@ type Profile struct {
 	Peers          []string `json:"peers"` // the IDs in its config
 	Format         uint64   `json:"format"`
 	ServiceVersion uint64   `json:"service_version"`
+	// AgreedFormat is the cluster's, as far as this node has applied the log. It is 0 from a node of the first release.
+	AgreedFormat uint64 `json:"agreed_format,omitempty"`
 
 	Term       uint64 `json:"term"`
 	Leader     string `json:"leader,omitempty"`
@@ -41,7 +43,8 @@ func (n *node) profile() Profile {
 		ID: n.ID, Addr: n.Self.Addr(), Incarnation: identity.Incarnation, Stage: identity.Stage, Lineage: identity.Lineage,
 		Peers: slices.Sorted(maps.Keys(n.Peers)), Format: wire.Format, ServiceVersion: n.ServiceVersion,
 		Term: n.Raft.CurrentTerm(), LastIndex: n.Raft.LastIndex(), Reached: n.Health.Reached(),
-		Process: n.Self.process, Stalls: n.Health.Stalls(), Restoring: n.Machine.IsRestoring(),
+		AgreedFormat: max(n.Machine.Progress().Versions.Format, 1),
+		Process:      n.Self.process, Stalls: n.Health.Stalls(), Restoring: n.Machine.IsRestoring(),
 	}
 	if leader := n.Roster.Leader(); leader.ID != "" {
 		p.Leader, p.LeaderAddr = string(leader.ID), n.Roster.Address(leader)

@@ -31,7 +31,12 @@ func (n *network) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *
 		c.request = &own
 		return n.heartbeat(c, req.Term, resp) // it fails at once, so raft knows who is down
 	}
+	writes := n.unsynced()
 	if err := n.replicate(c, req.Term); err != nil || !resp.Success || len(req.Entries) == 0 {
+		return err
+	}
+	// Raft has counted this node's own copy already. With this follower's, it may commit the entries.
+	if err := writes.Await(n.streams.ctx); err != nil {
 		return err
 	}
 	n.Sending.Beat()
@@ -43,6 +48,22 @@ func (n *network) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *
 		}
 	})
 	return nil
+}
+
+// leadsOtherVoters reports whether this node leads, and can commit nothing without a follower's
+// success. AppendEntries holds each of those back until this node's own log is on disk.
+func (n *network) leadsOtherVoters() bool {
+	r := n.node.Load()
+	if r == nil || r.State() != raft.Leader {
+		return false
+	}
+	voters := 0
+	for _, member := range r.GetConfiguration().Configuration().Servers {
+		if member.Suffrage == raft.Voter {
+			voters++
+		}
+	}
+	return voters > 1
 }
 
 func (n *network) heartbeat(c *call, term uint64, resp *raft.AppendEntriesResponse) error {

@@ -103,7 +103,7 @@ func (r *Roster) Versions() wire.Versions {
 // Leader returns the member that leads, as far as this node knows. That is raft's word,
 // unless other members have shown a term that raft has been too busy to hear of.
 func (r *Roster) Leader() raft.Server {
-	if term, id := r.latest.get(); term > r.raft.CurrentTerm() {
+	if term, id, _ := r.latest.get(); term > r.raft.CurrentTerm() {
 		leader, _ := r.find(string(id))
 		return leader
 	}
@@ -113,7 +113,7 @@ func (r *Roster) Leader() raft.Server {
 
 // Leads reports whether this node leads, by the same knowledge.
 func (r *Roster) Leads() bool {
-	term, _ := r.latest.get()
+	term, _, _ := r.latest.get()
 	return r.raft.State() == raft.Leader && term <= r.raft.CurrentTerm()
 }
 

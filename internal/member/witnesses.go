@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -21,4 +22,14 @@ func (w witnesses) Canvass(ctx context.Context, member raft.Server, term uint64,
 	return a.Position, err
 }
 
-func (w witnesses) Stand() { w.network.Stand(raft.ServerID(w.ID)) }
+func (w witnesses) Heard() (uint64, raft.ServerID, time.Time) { return w.network.latest.get() }
+
+func (w witnesses) Stand(term uint64) {
+	// A raft that is asking for pre-votes takes no notice of the order, until its election times out.
+	// A heartbeat in nobody's name makes it a follower first. If the term has moved on, that does nothing.
+	if w.Raft.State() == raft.Candidate {
+		heartbeat := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, Term: term}
+		w.network.pass(raft.RPC{Command: heartbeat, RespChan: make(chan raft.RPCResponse, 1)})
+	}
+	w.network.Stand(raft.ServerID(w.ID))
+}

@@ -6,8 +6,9 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"syscall"
+
+	"github.com/raftonce/raftonce/internal/wal"
 )
 
 // MarkFile says that the directory has had a BoltFile. Without it, a node whose
@@ -62,19 +63,6 @@ func syncPath(dir string) error {
 }
 
 // syncDir is a variable so that tests can see what is synced.
-var syncDir = SyncDir
+var syncDir = syncSystemDir
 
-// SyncDir makes the names in a directory outlast a power cut, where the system has a way.
-func SyncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil
-	}
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	if err = dir.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
-		err = nil
-	}
-	return errors.Join(err, dir.Close())
-}
+func syncSystemDir(path string) error { return wal.SystemDir(path).Sync() }

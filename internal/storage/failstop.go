@@ -8,6 +8,8 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/health"
+	"github.com/raftonce/raftonce/internal/wal"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 var errClosed = errors.New("the stores are closed")
@@ -17,13 +19,13 @@ var errClosed = errors.New("the stores are closed")
 // fsync nobody knows what the file holds. So the node stops.
 type failStop struct {
 	once   sync.Once
-	cut    func()
+	cut    atomic.Pointer[func()]
 	err    atomic.Pointer[error]
 	failed chan struct{}
 	pulse  health.Pulse
 }
 
-func newFailStop() *failStop { return &failStop{cut: func() {}, failed: make(chan struct{})} }
+func newFailStop() *failStop { return &failStop{failed: make(chan struct{})} }
 
 func (f *failStop) write(do func() error) error {
 	if err := f.err.Load(); err != nil {
@@ -33,35 +35,34 @@ func (f *failStop) write(do func() error) error {
 	err := do()
 	f.pulse.End()
 	if err != nil {
-		f.once.Do(func() {
-			f.err.Store(&err)
-			f.cut()
-			close(f.failed)
-		})
+		f.fail(err)
 	}
 	return err
 }
 
-func (f *failStop) close() { f.once.Do(func() { f.err.Store(&errClosed) }) }
-
-// OnFailure names what to do before a failed write returns. It must cut the node
-// off from its peers. Call it before raft starts.
-func (d *Disk) OnFailure(cut func()) { d.failStop.cut = cut }
-
-// Failed is closed when a write has failed.
-func (d *Disk) Failed() <-chan struct{} { return d.failStop.failed }
-
-// Err describes the write that failed, or is nil.
-func (d *Disk) Err() error {
-	err := d.failStop.err.Load()
-	if err == nil {
-		return nil
-	}
-	return d.Blame(cannotWrite(*err))
+func (f *failStop) fail(err error) {
+	f.once.Do(func() {
+		f.err.Store(&err)
+		if cut := f.cut.Load(); cut != nil {
+			(*cut)()
+		}
+		close(f.failed)
+	})
 }
 
-// Pulse shows whether writes are moving.
-func (d *Disk) Pulse() *health.Pulse { return &d.failStop.pulse }
+// explain returns the failure with its way out, or nil.
+func (f *failStop) explain() error {
+	switch err := f.err.Load(); {
+	case err == nil:
+		return nil
+	case errors.As(*err, new(unreadableError)):
+		return explainLog(*err)
+	default:
+		return cannotWrite(*err)
+	}
+}
+
+func (f *failStop) close() { f.once.Do(func() { f.err.Store(&errClosed) }) }
 
 type failStopLog struct {
 	raft.LogStore
@@ -76,6 +77,54 @@ func (s failStopLog) StoreLogs(logs []*raft.Log) error {
 
 func (s failStopLog) DeleteRange(first, last uint64) error {
 	return s.failStop.write(func() error { return s.LogStore.DeleteRange(first, last) })
+}
+
+// GetLog stops the node if the segments have gone bad while it runs. Raft would panic at the
+// error, so it gets an entry that no machine can read instead. That reaches no other node: this one is cut off.
+func (s failStopLog) GetLog(index uint64, into *raft.Log) error {
+	err := s.LogStore.GetLog(index, into)
+	if err == nil || s.failStop.cut.Load() == nil || !errors.As(err, new(unreadableError)) {
+		return err
+	}
+	s.failStop.fail(err)
+	*into = raft.Log{Index: index, Data: wire.Unreadable()}
+	return nil
+}
+
+// failStopDir has the changes that a log makes in the background count as writes too.
+type failStopDir struct {
+	wal.Dir
+	failStop *failStop
+}
+
+// Sync only shows in the pulse. It can fail for want of a descriptor, and the log tries it again.
+func (d failStopDir) Sync() error {
+	d.failStop.pulse.Begin()
+	defer d.failStop.pulse.End()
+	return d.Dir.Sync()
+}
+
+func (d failStopDir) Create(name string) (wal.File, error) {
+	file, err := d.Dir.Create(name)
+	if err != nil {
+		return nil, err
+	}
+	return failStopFile{file, d.failStop}, nil
+}
+
+type failStopFile struct {
+	wal.File
+	failStop *failStop
+}
+
+func (f failStopFile) Sync() error { return f.failStop.write(f.File.Sync) }
+
+func (f failStopFile) WriteAt(p []byte, offset int64) (n int, _ error) {
+	err := f.failStop.write(func() (err error) {
+		n, err = f.File.WriteAt(p, offset)
+		return err
+	})
+	return n, err
 }
 
 // commitTracker is what later releases of raft look for in a log store, to replay

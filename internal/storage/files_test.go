@@ -16,7 +16,7 @@ import (
 // onSync has the test see each sync of a directory, and so must not run in parallel.
 func onSync(t *testing.T, see func(path string) error) {
 	syncDir = see
-	t.Cleanup(func() { syncDir = SyncDir })
+	t.Cleanup(func() { syncDir = syncSystemDir })
 }
 
 func openDisk(t *testing.T, dir string, given Stores) *Disk {
@@ -71,7 +71,7 @@ func TestSnapshotThatFailsLeavesNothingBehind(t *testing.T) {
 		},
 		"at a sync": func(sink raft.SnapshotSink) error {
 			onSync(t, func(string) error { return syscall.EIO })
-			defer onSync(t, SyncDir)
+			defer onSync(t, syncSystemDir)
 			return sink.Close()
 		},
 		"and is closed after it was cancelled": func(sink raft.SnapshotSink) error {

@@ -1,9 +1,11 @@
 package storage
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"github.com/google/uuid"
@@ -11,9 +13,13 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// identityKey is in the stable store, beside raft's votes, so that a node cannot
+// IdentityKey is in the stable store, beside raft's votes, so that a node cannot
 // lose those and still think itself the node that cast them.
-const identityKey = "raftonce.identity"
+const IdentityKey = "raftonce.identity"
+
+// movedLayout is the Format of an identity whose log has moved to segments. The first
+// release refuses it, and so never takes that log for an empty one. It ends with a checksum.
+const movedLayout = 2
 
 // Stage is how far a node has come towards being a member.
 type Stage string
@@ -79,7 +85,7 @@ func NewIdentity(id string) (Identity, error) {
 
 // LoadIdentity returns the stored identity, or nil.
 func (d *Disk) LoadIdentity() (*Identity, error) {
-	stored, err := d.Stable.Get([]byte(identityKey))
+	stored, err := d.Stable.Get([]byte(IdentityKey))
 	// Stores have no common error for a missing key; raft too goes by the text.
 	if (err == nil && len(stored) == 0) || (err != nil && err.Error() == "not found") {
 		return nil, nil
@@ -98,23 +104,46 @@ func decodeIdentity(stored []byte) (*Identity, error) {
 	identity := new(Identity)
 	// Unmarshal goes on past a field of another type, as a later format may have.
 	switch err := json.Unmarshal(stored, identity); {
-	case identity.Format > wire.Layout:
-		return nil, wire.CheckFormat(uint64(identity.Format), wire.Layout)
+	case identity.Format > movedLayout:
+		return nil, wire.CheckFormat(uint64(identity.Format), movedLayout)
 	case err != nil:
 		return nil, err
 	case identity.Format < 1 || !slices.Contains(stages, identity.Stage):
 		return nil, fmt.Errorf("it has format %d and stage %q", identity.Format, identity.Stage)
+	case identity.Format == movedLayout && !bytes.Equal(stored, withChecksum(stored[:max(len(stored)-checksumBytes, 0)])):
+		return nil, errors.New("its checksum is wrong")
 	}
 	return identity, nil
 }
 
-// SaveIdentity returns when the identity is on disk.
+// SaveIdentity returns when the identity is on disk. Its Format is the disk's to say.
 func (d *Disk) SaveIdentity(identity Identity) error {
+	d.saving <- struct{}{}
+	defer func() { <-d.saving }()
+	if d.log.writer.Load() != nil {
+		return d.storeIdentity(identity, movedLayout)
+	}
+	return d.storeIdentity(identity, wire.Layout)
+}
+
+// storeIdentity needs d.saving.
+func (d *Disk) storeIdentity(identity Identity, format int) error {
+	identity.Format = format
 	encoded, err := json.Marshal(identity)
 	if err != nil {
 		return err
 	}
-	return d.Stable.Set([]byte(identityKey), encoded)
+	if format == movedLayout {
+		encoded = withChecksum(bytes.TrimSuffix(encoded, []byte("}")))
+	}
+	return d.Stable.Set([]byte(IdentityKey), encoded)
+}
+
+const checksumBytes = len(`,"checksum":"12345678"}`)
+
+// withChecksum ends an object in JSON with one more field: the CRC-32 of all before it.
+func withChecksum(fields []byte) []byte {
+	return fmt.Appendf(nil, `%s,"checksum":"%08x"}`, fields, crc32.ChecksumIEEE(fields))
 }
 
 // Identify returns the identity of node id, which is new if the disk is empty.

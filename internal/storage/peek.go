@@ -9,11 +9,13 @@ import (
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/raftonce/raftonce/internal/wal"
 )
 
 // Peek opens the default log and stable store of a stopped node, read-only. The
-// result has no snapshot store.
-func Peek(dir string) (_ *Disk, err error) {
+// result has no snapshot store. If the segments are damaged, damage says how, and the log ends before it.
+func Peek(dir string) (_ *Disk, damage, err error) {
 	d := &Disk{Dir: dir, failStop: newFailStop()}
 	defer func() {
 		if p := recover(); p != nil {
@@ -26,12 +28,19 @@ func Peek(dir string) (_ *Disk, err error) {
 	})
 	switch {
 	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, d.Blame(errors.New("it is in use; stop its node first"))
+		return nil, nil, d.Blame(errors.New("it is in use; stop its node first"))
 	case errors.Is(err, fs.ErrNotExist):
-		return nil, d.Blame(fmt.Errorf("it has no %s; name the Dir of a node that uses the default stores", BoltFile))
+		return nil, nil, d.Blame(fmt.Errorf("it has no %s; name the Dir of a node that uses the default stores", BoltFile))
 	case err != nil:
-		return nil, d.Blame(fmt.Errorf("cannot read %s: %w", BoltFile, err))
+		return nil, nil, d.Blame(fmt.Errorf("cannot read %s: %w", BoltFile, err))
 	}
-	d.Log, d.Stable = d.bolt, d.bolt
-	return d, nil
+	d.log = &movingLog{old: d.bolt}
+	d.Log, d.Stable = d.log, d.bolt
+	// If the identity is damaged, the segments are worth a look too.
+	if identity, err := d.LoadIdentity(); err != nil || (identity != nil && identity.Format >= movedLayout) {
+		var entries *wal.Entries
+		entries, damage = wal.Peek(wal.SystemDir(filepath.Join(dir, LogDir)))
+		d.log.entries.Store(entries)
+	}
+	return d, damage, nil
 }

@@ -14,11 +14,13 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
+	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/raftapi"
+	"github.com/raftonce/raftonce/internal/wal"
 )
 
 const (
-	// BoltFile holds the log, raft's votes and the identity.
+	// BoltFile holds raft's term and vote, the identity, and the log until that has moved.
 	BoltFile = "raft.db"
 
 	// TermKey is where raft keeps its term in the stable store.
@@ -33,6 +35,10 @@ type Stores struct {
 	Log       raft.LogStore
 	Stable    raft.StableStore
 	Snapshots raft.SnapshotStore
+
+	// Segments, if set, is where a Log that was given moves to. WrapLog, if set, sees the whole log. Both are for tests.
+	Segments wal.Dir
+	WrapLog  func(raft.LogStore) raft.LogStore
 }
 
 // Disk is a node's open stores. After one write has failed, all do.
@@ -40,6 +46,9 @@ type Disk struct {
 	Stores
 	Dir string
 
+	log       *movingLog
+	segments  wal.Dir       // nil if the log is the user's, and so stays where it is
+	saving    chan struct{} // holds a token while the identity is stored
 	snapshots *snapshots
 	hold      Hold
 	failStop  *failStop
@@ -48,7 +57,7 @@ type Disk struct {
 
 // Open uses the given stores, and for each that is nil the default one in dir.
 func Open(dir string, given Stores, log hclog.Logger) (*Disk, error) {
-	d := &Disk{Stores: given, Dir: dir, failStop: newFailStop(), hold: func() (uint64, int64) { return 0, 0 }}
+	d := &Disk{Stores: given, Dir: dir, failStop: newFailStop(), saving: make(chan struct{}, 1), hold: func() (uint64, int64) { return 0, 0 }}
 	if err := d.open(log); err != nil {
 		return nil, errors.Join(d.Blame(err), d.Close())
 	}
@@ -56,18 +65,32 @@ func Open(dir string, given Stores, log hclog.Logger) (*Disk, error) {
 }
 
 func (d *Disk) open(log hclog.Logger) error {
+	if d.Log == nil {
+		d.Segments = wal.SystemDir(filepath.Join(d.Dir, LogDir))
+	}
+	if d.Segments != nil {
+		d.segments = failStopDir{d.Segments, d.failStop}
+	}
 	if err := d.openDefaults(log); err != nil {
 		return err
 	}
+	d.log = &movingLog{old: d.Log}
+	if err := d.openSegments(log); err != nil {
+		return err
+	}
+	var whole raft.LogStore = d.log
+	if d.WrapLog != nil {
+		whole = d.WrapLog(whole)
+	}
 	tracker, tracks := d.Log.(commitTracker)
 	// failStop goes beneath the cache, which keeps only the text of an error.
-	cached, err := raft.NewLogCache(cachedEntries, failStopLog{d.Log, d.failStop})
+	cached, err := raft.NewLogCache(cachedEntries, failStopLog{whole, d.failStop})
 	if err != nil {
 		return err
 	}
 	d.snapshots = &snapshots{SnapshotStore: d.Snapshots, log: cached, failStop: d.failStop}
-	d.Stores = Stores{Log: heldLog{cached, d}, Stable: failStopStable{d.Stable, d.failStop}, Snapshots: d.snapshots}
-	if tracks {
+	d.Stores = Stores{Log: heldLog{cached, d}, Stable: failStopStable{syncedFirst{d.Stable, d.log}, d.failStop}, Snapshots: d.snapshots}
+	if tracks && d.segments == nil {
 		d.Log = trackingLog{d.Log, tracker, d.failStop}
 	}
 	if err := checkLog(d, log); err != nil {
@@ -135,13 +158,37 @@ func (d *Disk) Newest() (raft.SnapshotMeta, error) {
 }
 
 // Close releases the directory. Stores that were given stay open.
-func (d *Disk) Close() error {
-	d.failStop.close()
-	if d.bolt == nil {
-		return nil
+func (d *Disk) Close() (err error) {
+	if d.log != nil {
+		err = d.log.close()
 	}
-	return d.bolt.Close()
+	if d.Err() != nil {
+		err = nil // the log could only say the same again
+	}
+	d.failStop.close()
+	if d.bolt != nil {
+		err = errors.Join(err, d.bolt.Close())
+	}
+	return err
 }
 
 // HoldBack has the log obey hold when raft compacts it. Call it before raft starts.
 func (d *Disk) HoldBack(hold Hold) { d.hold = hold }
+
+// OnFailure names what to do before a failed write returns. It must cut the node
+// off from its peers. Call it before raft starts.
+func (d *Disk) OnFailure(cut func()) { d.failStop.cut.Store(&cut) }
+
+// Failed is closed when a write has failed.
+func (d *Disk) Failed() <-chan struct{} { return d.failStop.failed }
+
+// Err describes the write that failed, or is nil.
+func (d *Disk) Err() error {
+	if err := d.failStop.explain(); err != nil {
+		return d.Blame(err)
+	}
+	return nil
+}
+
+// Pulse shows whether writes are moving.
+func (d *Disk) Pulse() *health.Pulse { return &d.failStop.pulse }

@@ -29,6 +29,9 @@ func AppendEntry(buf []byte, e *Entry) ([]byte, error) {
 	return appendSum(buf, start), nil
 }
 
+// Unreadable returns an entry of ours at which every replica stops.
+func Unreadable() []byte { return []byte(entryMagic + "\x00") }
+
 func appendSum(buf []byte, start int) []byte {
 	return binary.BigEndian.AppendUint32(buf, crc32.Checksum(buf[start:], castagnoli))
 }

@@ -1,15 +1,19 @@
 // Package disk is a node's stores in memory, on which a node can crash between any two
-// writes. Each write is atomic, and durable once it has returned.
+// writes. A write to a store is atomic, and durable once it has returned. The log's
+// segments are files, which lose what was not synced when the power fails.
 package disk
 
 import (
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sort"
 	"sync"
+	"syscall"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
@@ -28,10 +32,11 @@ type contents struct {
 	entries   []*raft.Log // by index; there may be gaps
 	values    map[string][]byte
 	snapshots []*snapshot // the newest first
+	segments  *harness.Files
 }
 
 func (c *contents) clone() *contents {
-	return &contents{slices.Clone(c.entries), maps.Clone(c.values), slices.Clone(c.snapshots)}
+	return &contents{slices.Clone(c.entries), maps.Clone(c.values), slices.Clone(c.snapshots), c.segments.Clone()}
 }
 
 // Disk outlasts the lives of its node. It is safe for concurrent use.
@@ -39,7 +44,8 @@ type Disk struct {
 	mu       sync.Mutex
 	contents *contents
 	trap     Trap
-	appended []total // has every entry that the log has had, unless a conflict took it out
+	last     raftapi.Position // of the log
+	appended []total          // has every entry that the log has had, unless a conflict took it out
 }
 
 // total is the size of the log's entries up to an index.
@@ -48,20 +54,50 @@ type total struct {
 	bytes int
 }
 
-// A Trap crashes a node just before one of its next writes.
+// A Trap springs at one of a node's next writes.
 type Trap struct {
 	Store Store // whose writes count, or "" for all
 	Write int   // the number of the one that is not made, from 1; 0 is no trap
+	Harm  Harm
+}
+
+// Harm is what a trap does.
+type Harm string
+
+// The kinds of harm.
+const (
+	Crash      Harm = "crashes"
+	PowerCut   Harm = "loses power"
+	FailedSync Harm = "meets an I/O error" // the write may have been made
+	FullDisk   Harm = "finds its disk full"
+)
+
+// Err is what a write returns with this harm, or nil if the node does not live to see it.
+func (h Harm) Err() error {
+	return map[Harm]error{FailedSync: syscall.EIO, FullDisk: syscall.ENOSPC}[h]
 }
 
 // New returns an empty disk.
-func New() *Disk { return &Disk{contents: &contents{values: map[string][]byte{}}} }
+func New() *Disk {
+	return &Disk{contents: &contents{values: map[string][]byte{}, segments: harness.NewFiles()}}
+}
 
 // Copy returns another disk with the same contents.
 func (d *Disk) Copy() *Disk {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return &Disk{contents: d.contents.clone()}
+}
+
+// CutPower loses any part of what was not synced. The node must be down.
+func (d *Disk) CutPower() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.cutPower()
+}
+
+func (d *Disk) cutPower() {
+	d.contents.segments = d.contents.segments.AfterPowerCut(rand.New(rand.NewPCG(rand.Uint64(), 0)))
 }
 
 // Set replaces the disk's trap.
@@ -84,9 +120,7 @@ func (t *Trap) springs(store Store) bool {
 func (d *Disk) Last() (last raftapi.Position) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if all := d.contents.entries; len(all) > 0 {
-		last = raftapi.Position{Term: all[len(all)-1].Term, Index: all[len(all)-1].Index}
-	}
+	last = d.last
 	if all := d.contents.snapshots; len(all) > 0 && all[0].meta.Index > last.Index {
 		last = raftapi.Position{Term: all[0].meta.Term, Index: all[0].meta.Index}
 	}

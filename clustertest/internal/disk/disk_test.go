@@ -8,7 +8,7 @@ import (
 )
 
 func mount(d *Disk, crashes *[]Store) *Mount {
-	return d.Mount(Options{Monotonic: true, Delay: func(Store) {}, Crash: func(before Store) { *crashes = append(*crashes, before) }})
+	return d.Mount(Options{Monotonic: true, Delay: func(Store) {}, Sprung: func(_ Harm, before Store) { *crashes = append(*crashes, before) }})
 }
 
 func snapshotAt(m *Mount, index uint64) error {
@@ -23,7 +23,7 @@ func TestATrapKeepsTheWritesBeforeItAndLosesAllOthers(t *testing.T) {
 	var crashes []Store
 	d := New()
 	dying := mount(d, &crashes)
-	d.Set(Trap{Store: Stable, Write: 2})
+	d.Set(Trap{Store: Stable, Write: 2, Harm: Crash})
 	err := errors.Join(dying.SetUint64([]byte("term"), 7), dying.StoreLog(&raft.Log{Index: 1, Term: 1}),
 		dying.Set([]byte("candidate"), []byte("n2")), dying.StoreLog(&raft.Log{Index: 2, Term: 1}), snapshotAt(dying, 2))
 	if err != nil || len(crashes) != 1 || crashes[0] != Stable {
@@ -33,7 +33,7 @@ func TestATrapKeepsTheWritesBeforeItAndLosesAllOthers(t *testing.T) {
 	next := mount(d, &crashes)
 	term, _ := next.GetUint64([]byte("term"))
 	_, noCandidate := next.Get([]byte("candidate"))
-	if last := d.Last().Index; term != 7 || noCandidate == nil || last != 1 {
+	if last, _ := next.LastIndex(); term != 7 || noCandidate == nil || last != 1 {
 		t.Errorf("the next life has term %d, entry %d, and %v for the candidate", term, last, noCandidate)
 	}
 }
@@ -43,8 +43,10 @@ func TestACopyGoesItsOwnWay(t *testing.T) {
 	own := mount(d, nil)
 	first := own.StoreLog(&raft.Log{Index: 1, Term: 1})
 	twin := d.Copy()
-	if err := errors.Join(first, own.StoreLog(&raft.Log{Index: 2, Term: 1})); err != nil || d.Last().Index != 2 || twin.Last().Index != 1 {
-		t.Errorf("the disk ends at %v and its copy at %v: %v", d.Last(), twin.Last(), err)
+	err := errors.Join(first, own.StoreLog(&raft.Log{Index: 2, Term: 1}))
+	ours, _ := own.LastIndex()
+	if theirs, _ := mount(twin, nil).LastIndex(); err != nil || ours != 2 || theirs != 1 {
+		t.Errorf("the disk ends at %d and its copy at %d: %v", ours, theirs, err)
 	}
 }
 

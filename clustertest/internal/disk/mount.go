@@ -5,8 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/hashicorp/raft"
 )
@@ -20,8 +22,8 @@ type Options struct {
 	Monotonic bool
 	// Delay is called before each write.
 	Delay func(Store)
-	// Crash is called when the trap springs, with the mount detached already.
-	Crash func(before Store)
+	// Sprung is called when the trap springs. If that ends the node, the mount is detached already.
+	Sprung func(Harm, Store)
 }
 
 // Mount is a disk as one life of a node sees it: a raft.LogStore, a raft.StableStore
@@ -52,7 +54,7 @@ func (m *Mount) attached() bool { return m.contents == m.disk.contents }
 
 func (m *Mount) detach() {
 	if m.attached() {
-		m.contents = m.contents.clone()
+		m.disk.contents = m.contents.clone() // the mount keeps its own, since files of those are open
 	}
 }
 
@@ -60,11 +62,28 @@ func (m *Mount) write(store Store, change func(*contents) error) error {
 	m.Delay(store)
 	m.disk.mu.Lock()
 	defer m.disk.mu.Unlock()
-	if m.attached() && m.disk.trap.springs(store) {
-		m.detach()
-		m.Crash(store) // under the lock, so that no other write returns to a node that can still speak
+	err := m.spring(store)
+	if err == nil || (errors.Is(err, syscall.EIO) && rand.IntN(2) == 0) {
+		return errors.Join(err, change(m.contents))
 	}
-	return change(m.contents)
+	return err
+}
+
+// spring counts a write, and returns its error. It needs disk.mu, so that after a crash
+// no other write returns to a node that can still speak.
+func (m *Mount) spring(store Store) error {
+	if !m.attached() || !m.disk.trap.springs(store) {
+		return nil
+	}
+	harm := m.disk.trap.Harm
+	if harm.Err() == nil {
+		m.detach()
+	}
+	if harm == PowerCut {
+		m.disk.cutPower()
+	}
+	m.Sprung(harm, store)
+	return harm.Err()
 }
 
 func read[T any](m *Mount, look func(*contents) T) T {
@@ -128,9 +147,6 @@ func (m *Mount) StoreLogs(entries []*raft.Log) error {
 				c.entries[i] = &own
 			} else {
 				c.entries = slices.Insert(c.entries, i, &own)
-			}
-			if m.attached() {
-				m.disk.count(entry)
 			}
 		}
 		return nil

@@ -50,7 +50,7 @@ func (l *life) attach(cfg raftonce.Config) error {
 	}
 	l.ports = append(l.ports, listener)
 	// These drop stale entries under a snapshot, which the docs leave to the program.
-	stores, err := storage.Open(cfg.Dir, storage.Stores{Log: l.mount, Stable: l.mount, Snapshots: l.mount}, raftapi.Logger(log))
+	stores, err := storage.Open(cfg.Dir, l.mount.Stores(false), raftapi.Logger(log))
 	if err != nil {
 		return err
 	}

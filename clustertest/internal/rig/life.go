@@ -14,6 +14,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
@@ -33,13 +34,23 @@ type life struct {
 	rewinding chan struct{} // holds a token during raft's Restore
 	running   atomic.Bool   // it has started, and so drags apply: a start that hung would hang the schedule
 	crashed   atomic.Bool
+	harm      atomic.Pointer[disk.Harm] // of the trap that has sprung
+	failing   atomic.Bool               // a write has failed, and the node has to stop by itself
+	failed    queue.Bell                // rings then
 }
 
-func (s *Simulation) launch(p place) (member, error) { return s.launchOn(p.ID, s.Disk(p.ID), p) }
+// launch starts a node again if a trap has made a write fail as it started.
+func (s *Simulation) launch(p place) (member, error) {
+	l, err := s.launchOn(p.ID, s.Disk(p.ID), p)
+	if errors.Is(err, disk.FailedSync.Err()) || errors.Is(err, disk.FullDisk.Err()) {
+		l, err = s.launchOn(p.ID, s.Disk(p.ID), p)
+	}
+	return l, err
+}
 
 func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, error) {
 	host := s.Net.Node(hostName)
-	l := &life{sim: s, rewinding: make(chan struct{}, 1), label: fmt.Sprint(lives.Add(1))}
+	l := &life{sim: s, rewinding: make(chan struct{}, 1), failed: queue.NewBell(), label: fmt.Sprint(lives.Add(1))}
 	var (
 		cfg raftonce.Config
 		err error
@@ -48,8 +59,8 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 		return nil, err
 	}
 	l.now, l.ports = s.clock(p.ID), []io.Closer{l.Listener}
-	l.mount = d.Mount(disk.Options{Monotonic: s.hardware.Monotonic, Delay: l.write, Crash: l.crash})
-	cfg.LogStore, cfg.StableStore, cfg.SnapshotStore = l.mount, l.mount, l.mount
+	l.mount = d.Mount(disk.Options{Monotonic: s.hardware.Monotonic, Delay: l.write, Sprung: l.sprung})
+	l.stores = func(given *storage.Stores) { *given = l.mount.Stores(s.hardware.Segments) }
 	s.snapshotBytes.Store(int64(cmp.Or(cfg.SnapshotBytes, storage.DefaultSnapshotBytes)))
 	if cfg.Service != nil {
 		cfg.Service = newDragged(cfg.Service, l.suffer)
@@ -77,6 +88,7 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 		return nil, err
 	}
 	l.running.Store(true)
+	s.dying.Go(l.awaitFailure)
 	return l, nil
 }
 
@@ -97,9 +109,46 @@ func (l *life) suffer(work Work) {
 	}
 }
 
-// crash is called by a trap.
-func (l *life) crash(before disk.Store) {
-	l.sim.Log.Printf("%s crashes before a write to its %s", l.ID, before)
+// sprung is called by a trap.
+func (l *life) sprung(harm disk.Harm, at disk.Store) {
+	l.sim.Log.Printf("%s %s at a write to its %s", l.ID, harm, at)
+	l.harm.Store(&harm)
+	switch {
+	case harm.Err() == nil:
+		l.crash()
+	case at != disk.Snapshots: // that fails only the one snapshot
+		l.failing.Store(true)
+		l.failed.Ring()
+	}
+}
+
+// awaitFailure lets a node run on after a write has failed, so that it could do harm if it were to.
+func (l *life) awaitFailure() {
+	select {
+	case <-l.failed:
+	case <-l.host.Life().Done():
+		if !l.failing.Load() {
+			return
+		}
+	}
+	select {
+	case <-l.node.Done():
+	case <-time.After(l.sim.Tempo.Heartbeat): // a fault may hold it up, but it is cut off
+	}
+	l.crashed.Store(true)
+	l.sim.Crashes.Ring()
+}
+
+// status hides that the node has stopped for a write which a trap has failed.
+func (l *life) status() (status, error) {
+	s, err := l.local.status()
+	if err != nil && l.failing.Load() && l.inside.Machine.Err() == nil {
+		return status{Unready: err.Error()}, nil
+	}
+	return s, err
+}
+
+func (l *life) crash() {
 	l.sim.Net.Change(func(s *network.State) {
 		s.Down[l.ID] = true
 		l.host.Unplug()

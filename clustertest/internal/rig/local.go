@@ -17,6 +17,7 @@ import (
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/raftapi"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // place is where a node runs.
@@ -35,6 +36,7 @@ type local struct {
 	describe func(raftonce.Service) string
 	patience time.Duration
 	now      func() time.Time
+	stores   func(*storage.Stores)
 	spy      *spy
 	node     *raftonce.Node
 	inside   harness.Inside
@@ -55,7 +57,7 @@ func startLocal(cfg Config, p place, socket network.Socket, host *network.Host, 
 
 // newLocal returns a member with no node yet, and the configuration of one.
 func newLocal(cfg Config, p place, socket network.Socket, host *network.Host, to reporter, log io.Writer) (_ *local, _ raftonce.Config, err error) {
-	l := &local{place: p, host: host, reporter: to, describe: cfg.State, patience: cfg.Tempo.Patience, now: time.Now}
+	l := &local{place: p, host: host, reporter: to, describe: cfg.State, patience: cfg.Tempo.Patience, now: time.Now, stores: func(*storage.Stores) {}}
 	if l.Listener, err = host.Listen(socket); err != nil {
 		return nil, raftonce.Config{}, err
 	}
@@ -104,6 +106,8 @@ func (l *local) WrapTransport(inner raft.Transport) raft.Transport {
 		}
 	})
 }
+
+func (l *local) Stores(given *storage.Stores) { l.stores(given) }
 
 func (l *local) Now() time.Time { return l.now() }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // This file has what an operator, or the program around a node, does to a simulated cluster.
@@ -90,8 +91,9 @@ func (s *Simulation) Refound(founder string, backup []byte) (err error) {
 	s.Journal.forget()
 	p, stores := s.place(founder), s.Disk(founder).Mount(disk.Options{Monotonic: s.hardware.Monotonic, Delay: func(disk.Store) {}})
 	cfg := raftonce.Config{
-		ID: founder, Dir: p.Dir, Peers: p.Peers, LogStore: stores, StableStore: stores, SnapshotStore: stores,
-		Logger: newLogger(s.Log, slog.LevelInfo),
+		ID: founder, Dir: p.Dir, Peers: p.Peers,
+		Listener: &local{stores: func(given *storage.Stores) { *given = stores.Stores(s.hardware.Segments) }},
+		Logger:   newLogger(s.Log, slog.LevelInfo),
 	}
 	if backup == nil {
 		s.Log.Printf("recover from the disk of %s", founder)

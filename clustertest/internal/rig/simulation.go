@@ -33,6 +33,7 @@ func (k Kind) RunsPlainFSM() bool { return k == Wrapped || k == WrappedBatching 
 type Hardware struct {
 	Latency   time.Duration // of the network, one way
 	WriteTime time.Duration // of the disk
+	Segments  bool          // the log of a node from Start moves to segments, as the default one does
 	Monotonic bool          // the log store takes no gaps
 }
 
@@ -111,7 +112,7 @@ func (s *Simulation) erase(id string) error {
 	return nil
 }
 
-// Disarm takes the traps off all disks.
+// Disarm takes the traps off all disks. A node whose write has failed counts as crashed from then on.
 func (s *Simulation) Disarm() {
 	s.machines.Lock()
 	disks := slices.Collect(maps.Values(s.disks))
@@ -119,12 +120,38 @@ func (s *Simulation) Disarm() {
 	for _, d := range disks {
 		d.Set(disk.Trap{})
 	}
+	for _, id := range s.IDs() {
+		if l := s.life(id); l != nil && l.failing.Load() {
+			l.crashed.Store(true)
+		}
+	}
 }
 
-// Crashed reports whether a trap has sprung on a node that has yet to be killed.
-func (s *Simulation) Crashed(id string) bool {
+// Crashed returns the harm of a trap that has ended a node which has yet to be killed, or "".
+func (s *Simulation) Crashed(id string) disk.Harm {
+	if l := s.life(id); l != nil && l.crashed.Load() {
+		return *l.harm.Load()
+	}
+	return ""
+}
+
+// HasSegments reports whether nodes keep their logs in segments.
+func (s *Simulation) HasSegments() bool { return s.hardware.Segments }
+
+// CutPower kills a node, and loses any part of what it had not synced. That may be from an earlier life.
+func (s *Simulation) CutPower(id string) error {
+	err := s.Kill(id)
+	s.Log.Printf("cut the power of %s", id)
+	s.Disk(id).CutPower()
+	return err
+}
+
+// StopCleanly closes a node, and reports whether nothing has interfered with that.
+func (s *Simulation) StopCleanly(id string) (clean bool, err error) {
 	l := s.life(id)
-	return l != nil && l.crashed.Load()
+	s.Disk(id).Set(disk.Trap{})
+	err = s.Stop(id)
+	return l != nil && l.harm.Load() == nil && !s.drags.any(id) && errors.Is(l.node.Err(), raftonce.ErrClosed), err
 }
 
 // Skew sets how far a node's wall clock is ahead.

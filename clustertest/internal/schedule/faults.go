@@ -7,13 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 	"github.com/raftonce/raftonce/clustertest/internal/watch"
 )
 
-// This file has the faults of a node: of its process, its disk, its service and its clock.
+// This file has the faults of a node: of its process, its speed and its clock.
 
 // down is the effect of a fault that has taken nodes down.
 func down(r *run, nodes ...string) effect {
@@ -26,10 +25,7 @@ func startAll(r *run, nodes []string) (err error) {
 		if r.Rig.Up(id) || !slices.Contains(r.Rig.IDs(), id) || slices.Contains(r.history.refuted, id) {
 			continue
 		}
-		// A node writes some things only as it starts, founds or joins.
-		if r.Plan.has(crash) && r.faulting.Err() == nil && r.detail.IntN(4) == 0 {
-			r.activate(active{effect: trap(r, id), until: r.deadline(outage)})
-		}
+		trapStart(r, id)
 		err = errors.Join(err, r.Rig.Start(id))
 	}
 	return err
@@ -48,40 +44,6 @@ func killAll(r *run, _ string) (_ effect, err error) {
 
 func freeze(r *run, node string) (effect, error) {
 	return effect{undo: func() error { return r.Rig.Freeze(node, false) }, troubles: out(node)}, r.Rig.Freeze(node, true)
-}
-
-// setTraps has the node, or each node, crash just before one of its next writes.
-func setTraps(r *run, node string) (effect, error) {
-	if r.detail.IntN(3) == 0 {
-		return trap(r, r.Rig.IDs()...), nil
-	}
-	return trap(r, node), nil
-}
-
-func trap(r *run, nodes ...string) effect {
-	// Nearly all writes go to the log, so the other stores get traps of their own.
-	store := tempo.Pick(r.detail, "", disk.Log, disk.Stable, disk.Stable, disk.Snapshots)
-	for _, id := range nodes {
-		r.Sim.Disk(id).Set(disk.Trap{Store: store, Write: tempo.Between(r.detail, 1, 7)})
-	}
-	return effect{pending: true, undo: func() error {
-		for _, id := range nodes {
-			r.Sim.Disk(id).Set(disk.Trap{})
-		}
-		return nil
-	}}
-}
-
-// reap finishes the crashes that traps have caused.
-func reap(r *run) (err error) {
-	for _, id := range r.Rig.IDs() {
-		if r.Sim != nil && r.Sim.Crashed(id) {
-			r.Inflicted(crash)
-			r.activate(active{effect: down(r, id), heavy: true, until: r.deadline(tempo.Pick(r.detail, 0.1, outage))})
-			err = errors.Join(err, r.Rig.Kill(id))
-		}
-	}
-	return err
 }
 
 func drag(r *run, node string, work rig.Work, delay time.Duration) (effect, error) {

@@ -26,9 +26,11 @@ func (r *run) whole() bool {
 	return len(r.roster.joining)+len(r.roster.changing) == 0 && !r.history.unsettled() && !r.outage() && r.Rig.Leading() != ""
 }
 
+// mayWipe is false unless the others are a quorum. A raft that is not ours would let the empty node vote.
+func (r *run) mayWipe() bool { return r.whole() && len(r.Rig.IDs()) >= 3 && !r.attached() }
+
 func (r *run) wipe(node string) (effect, error) {
-	// The others must be a quorum. A raft that is not ours would let the empty node vote.
-	if !r.whole() || len(r.Rig.IDs()) < 3 || r.attached() {
+	if !r.mayWipe() {
 		return effect{}, errSkipped
 	}
 	r.roster.joining = []string{node}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
@@ -22,6 +23,10 @@ const (
 	flood        = "flood of entries"
 	transfer     = "transfer"
 	crash        = "crash between writes"
+	powerCut     = "power cut"
+	powerTrap    = "power cut between writes"
+	failedSync   = "failed sync"
+	fullDisk     = "full disk"
 	replay       = "replayed connection"
 	clockJump    = "clock jump"
 	restore      = "restore of a backup"
@@ -58,7 +63,13 @@ var soakFaults = []fault{
 
 // simulatedFaults need a simulation.
 var simulatedFaults = []fault{
-	{crash, 16, false, outage, setTraps},
+	{crash, 16, false, outage, setTraps(disk.Crash)},
+	{powerCut, 10, true, outage, cutPower},
+	{"power cut of all", 4, true, outage / 8.0, cutAllPower},
+	{powerTrap, 16, false, outage, setTraps(disk.PowerCut)},
+	{failedSync, 8, false, outage, setTraps(disk.FailedSync)},
+	{fullDisk, 6, false, outage, setTraps(disk.FullDisk)},
+	{"flipped bit", 4, true, outage / 4.0, flipBit},
 	{"slow disk", 6, false, slowness, dragDisk},
 	{"hung disk", 6, true, slowness, hangDisk},
 	{"slow Apply", 3, false, slowness, dragApply},
@@ -135,6 +146,10 @@ func Draw(r *rand.Rand, t tempo.Tempo, lasting time.Duration) Plan {
 	if p.has(addNode) || p.has(removeNode) {
 		need(named(addNode))
 		need(named(removeNode))
+	}
+	// The power may fail at any time in most clusters. What it finds shows only beside other faults.
+	if r.IntN(3) > 0 {
+		need(named(powerCut, powerTrap))
 	}
 	// A latent fault shows in a node that has to catch up.
 	if p.has(slowSnapshot, slowRestore, narrow, flood) && r.IntN(3) > 0 {

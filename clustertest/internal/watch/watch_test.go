@@ -129,7 +129,8 @@ func TestGoroutinesThatPileUpAreBlamedOnTheirNode(t *testing.T) {
 
 func TestAVoteForAShorterLogIsSeenAtOnce(t *testing.T) {
 	w := idle(t, nil)
-	if err := w.sim.Disk("n2").Mount(disk.Options{Delay: func(disk.Store) {}}).StoreLog(&raft.Log{Index: 9, Term: 2}); err != nil {
+	stores := w.sim.Disk("n2").Mount(disk.Options{Delay: func(disk.Store) {}}).Stores(false)
+	if err := stores.WrapLog(stores.Log).StoreLogs([]*raft.Log{{Index: 9, Term: 2}}); err != nil {
 		t.Fatal(err)
 	}
 	for last, want := range map[uint64]string{9: "", 8: "n2 voted for n1"} {

@@ -27,7 +27,7 @@ type Scope struct {
 
 // Owner returns the ID of the node that dir belongs to.
 func Owner(dir string) (string, error) {
-	disk, err := storage.Peek(dir)
+	disk, _, err := storage.Peek(dir)
 	if err != nil {
 		return "", err
 	}
@@ -64,7 +64,7 @@ func (r *reader) note(damage error) {
 
 // Dir gives out the lines of dir: the node, its snapshots, and its log.
 func Dir(dir string, scope Scope, out func(Line) error) error {
-	disk, err := storage.Peek(dir)
+	disk, damage, err := storage.Peek(dir)
 	if err != nil {
 		return err
 	}
@@ -89,6 +89,7 @@ func Dir(dir string, scope Scope, out func(Line) error) error {
 			r.entry(entry)
 		}
 	}
+	r.note(damage)
 	if r.err == nil && r.damaged > 0 {
 		return disk.Blame(fmt.Errorf("%d of its parts cannot be read; see the lines that say \"damage\"", r.damaged))
 	}

@@ -1,0 +1,147 @@
+package wal_test
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/wal"
+)
+
+// small returns a closed log of three segments in use, with a cut and a compaction, and its entries.
+func small(t testing.TB) (*harness.Files, model) {
+	files := harness.NewFiles()
+	dir := files.Dir(sound)
+	log, err := wal.Create(dir)
+	must(t, err)
+	for index := range uint64(9) {
+		must(t, log.Append([]*raft.Log{{Index: index + 1, Term: 1, Data: []byte("an entry")}}))
+		if index%3 == 2 && index < 8 {
+			must(t, log.Close())
+			log, _, err = wal.Open(dir)
+			must(t, err)
+		}
+	}
+	must(t, cmp.Or(log.Delete(9, 9), log.Delete(1, 1), log.Append([]*raft.Log{{Index: 9, Term: 2, Data: []byte("the last")}})))
+	entries, err := entriesOf(&log.Entries)
+	must(t, errors.Join(err, log.Close()))
+	return files, entries
+}
+
+// wholeOrRefused reports whether the log was refused, by an error that names the file.
+func wholeOrRefused(t *testing.T, files *harness.Files, want model, name, damage string) (refused bool) {
+	t.Helper()
+	log, err := wal.Peek(files.Dir(sound))
+	if err != nil {
+		if !errors.Is(err, wal.ErrCorrupt) || !strings.Contains(err.Error(), name) {
+			t.Fatalf("%s %s: %v", name, damage, err)
+		}
+		return true
+	}
+	if got, err := entriesOf(log); err != nil || !got.equals(want) {
+		t.Fatalf("%s %s: the log has %v, with the error %v; want %v", name, damage, got, err, want)
+	}
+	return false
+}
+
+func TestAnyFlippedByteOfAClosedLogLeavesItWholeOrRefused(t *testing.T) {
+	t.Parallel()
+	files, want := small(t)
+	refused := 0
+	for name, size := range files.Sizes() {
+		// All that is in use lies in the first kilobyte. Of the zeros behind it, every 97th byte will do.
+		for offset := int64(0); offset < size; offset++ {
+			if offset >= 1024 && offset%97 != 0 {
+				continue
+			}
+			mask := byte(1) << (offset % 8)
+			files.Flip(name, offset, mask)
+			if wholeOrRefused(t, files, want, name, fmt.Sprint("flipped at ", offset)) {
+				refused++
+			}
+			files.Flip(name, offset, mask)
+		}
+	}
+	if entryBytes := 9 * len("an entry"); refused < entryBytes {
+		t.Errorf("only %d flips were refused", refused)
+	}
+}
+
+func TestLostSegmentIsRefusedUnlessItWasUnused(t *testing.T) {
+	files, want := small(t)
+	for _, name := range []string{"0000000000000002.log", "0000000000000003.log"} {
+		damaged := files.Clone()
+		must(t, damaged.Dir(sound).Remove(name))
+		if !wholeOrRefused(t, damaged, want, name, "removed") {
+			t.Errorf("without %s, the log opens", name)
+		}
+	}
+	if _, _, err := wal.Open(harness.NewFiles().Dir(sound)); !errors.Is(err, wal.ErrCorrupt) {
+		t.Errorf("with no file at all, the error is %v", err)
+	}
+	if _, err := wal.Create(files.Dir(sound)); err == nil {
+		t.Error("a log with entries was made anew")
+	}
+}
+
+func TestIdleLogVouchesForItsLastWrite(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		files := harness.NewFiles()
+		log, err := wal.Create(files.Dir(sound))
+		must(t, err)
+		must(t, cmp.Or(log.Append([]*raft.Log{{Index: 1, Data: make([]byte, 500)}}), log.Sync()))
+		damage := func() (torn bool, _ error) {
+			crashed := files.Clone()
+			crashed.Flip("0000000000000001.log", 300, 1)
+			log, torn, err := wal.Open(crashed.Dir(sound))
+			if err == nil {
+				err = log.Close()
+			}
+			return torn, err
+		}
+		if torn, err := damage(); !torn || err != nil {
+			t.Errorf("just after the write, damage gives torn = %t, and the error %v", torn, err)
+		}
+		time.Sleep(time.Second)
+		if _, err := damage(); !errors.Is(err, wal.ErrCorrupt) {
+			t.Errorf("a second later, damage gives the error %v", err)
+		}
+
+		files.Flip("0000000000000001.log", 300, 1)
+		if _, err := log.Get(1); !errors.Is(err, wal.ErrCorrupt) {
+			t.Errorf("reading the entry gives the error %v", err)
+		}
+		must(t, log.Close())
+	})
+}
+
+func TestOldSegmentsAreUsedAgainAndTheirRecordsStayDead(t *testing.T) {
+	dir := wal.SystemDir(t.TempDir())
+	log, err := wal.Create(dir)
+	must(t, err)
+	const entries, kept = 160, 8
+	data, most := make([]byte, 1<<20), 0
+	for index := uint64(1); index <= entries; index++ {
+		must(t, cmp.Or(log.Append([]*raft.Log{{Index: index, Data: data}}), log.Sync()))
+		if index > kept {
+			must(t, log.Delete(0, index-kept))
+		}
+		names, err := dir.List()
+		must(t, err)
+		most = max(most, len(names))
+	}
+	must(t, log.Close())
+	log, torn, err := wal.Open(dir)
+	must(t, err)
+	if first, last := log.Bounds(); first != entries-kept+1 || last != entries || torn || most > 12 {
+		t.Errorf("the log has entries %d to %d, torn is %t, and there were up to %d files", first, last, torn, most)
+	}
+	must(t, log.Close())
+}
