@@ -36,6 +36,8 @@ func (c contender) label() string {
 		system.Raftonce:        "raftonce",
 		system.RaftonceClients: "raftonce, " + count(c.inFlight) + " clients",
 		system.RaftonceWAL:     "raftonce on raft-wal",
+		system.RaftonceSlow:    "raftonce, each sync " + system.SlowSync.String(),
+		system.Echo:            "TCP echo, " + count(c.inFlight) + " connections",
 		system.Raft:            "hashicorp/raft",
 		system.RaftTuned:       "hashicorp/raft, tuned",
 		system.Dragonboat:      "Dragonboat",
@@ -44,9 +46,9 @@ func (c contender) label() string {
 }
 
 func (c *compare) declare(flags *flag.FlagSet) {
-	option(flags, &c.systems, "systems", "raftonce,raftonce-clients,raft,raft-tuned,dragonboat,nats", "`list` of systems", list(systemName))
-	option(flags, &c.loads, "loads", "1,64,1024", "`list` of numbers of commands in flight; raftonce-wal runs at the lowest", list(positive))
-	option(flags, &c.clients, "clients", "1000", "`number` of clients for raftonce-clients, which is listed with the highest load", positive)
+	option(flags, &c.systems, "systems", "raftonce,raftonce-slow,raftonce-clients,echo,raft,raft-tuned,dragonboat,nats", "`list` of systems", list(systemName))
+	option(flags, &c.loads, "loads", "1,64,1024", "`list` of numbers of commands in flight; raftonce-slow and raftonce-wal run at the lowest", list(positive))
+	option(flags, &c.clients, "clients", "1000", "`number` of clients for raftonce-clients and echo, which are listed with the highest load", positive)
 	option(flags, &c.runs, "runs", "5", "`number` of runs of each system at each load", positive)
 	spanOptions(flags, &c.span)
 	flags.StringVar(&c.chart, "chart", "", "write an SVG chart to `file`")
@@ -57,12 +59,16 @@ func (c *compare) declare(flags *flag.FlagSet) {
 // heat returns the contenders that are compared at one load.
 func (c *compare) heat(inFlight int) (heat []contender) {
 	for _, name := range c.systems {
-		switch {
-		case name == system.RaftonceClients:
+		switch name {
+		case system.RaftonceClients, system.Echo:
 			if inFlight == slices.Max(c.loads) {
 				heat = append(heat, contender{name, c.clients})
 			}
-		case name != system.RaftonceWAL || inFlight == slices.Min(c.loads):
+		case system.RaftonceSlow, system.RaftonceWAL:
+			if inFlight == slices.Min(c.loads) {
+				heat = append(heat, contender{name, inFlight})
+			}
+		default:
 			heat = append(heat, contender{name, inFlight})
 		}
 	}

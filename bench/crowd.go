@@ -45,7 +45,7 @@ func (w *crowd) run(ctx context.Context, e env) error {
 	}
 	var arrival rush
 	rushes := make([][]rush, len(leaderChanges))
-	err = cluster.WithTLS(ctx, e.dir, keys, func(c *cluster.Cluster) (acked uint64, err error) {
+	err = cluster.Setup{Keys: keys}.With(ctx, e.dir, func(c *cluster.Cluster) (acked uint64, err error) {
 		clients, err := c.StartCrowd(w.clients)
 		if err != nil {
 			return 0, err

@@ -30,7 +30,7 @@ type fault struct {
 
 var faults = []fault{
 	{"SIGKILL", func(_ context.Context, p *child.Process) error { p.Kill(); return nil }, 0.2},
-	{"SIGSTOP", func(ctx context.Context, p *child.Process) error { return p.Freeze(ctx) }, 3},
+	{"SIGSTOP", func(ctx context.Context, p *child.Process) error { return p.Freeze(ctx) }, 1.25},
 }
 
 func (f *failover) declare(flags *flag.FlagSet) {

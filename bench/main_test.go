@@ -29,11 +29,14 @@ func TestEveryCommandRunsAndLeavesNothingBehind(t *testing.T) {
 		rows  []string
 	}{
 		{"compare -loads 4 -clients 3" + brief, []string{"-chart", chart}, []string{
-			"raftonce", "raftonce, 3 clients", "hashicorp/raft", "hashicorp/raft, tuned", "Dragonboat", "NATS JetStream",
+			"raftonce", "raftonce, each sync 2ms", "raftonce, 3 clients", "TCP echo, 3 connections",
+			"hashicorp/raft", "hashicorp/raft, tuned", "Dragonboat", "NATS JetStream",
 		}},
 		{"-systems raftonce -loads 2" + brief, []string{"-cpuprofile", cpu, "-memprofile", memory}, []string{"raftonce"}},
 		{"-systems raftonce-wal -loads 2" + brief, nil, []string{"raftonce on raft-wal"}},
-		{"latency -rates 200 -sizes 65536 -loads 2" + brief, nil, []string{"64 B, 200 a second", "65,536 B, 2 in flight"}},
+		{"latency -rates 200 -sizes 65536 -loads 2 -against " + os.Args[0] + brief, nil, []string{
+			"64 B, 200 a second", "65,536 B, 2 in flight", "65,536 B, 2 in flight, on the other build",
+		}},
 		{"failover -trials 1 -calm 10ms", nil, []string{"SIGKILL", "SIGSTOP"}},
 		{"crowd -clients 20 -trials 1", nil, []string{"all dial at once", "a transfer", "SIGKILL", "SIGSTOP"}},
 		{"idle -sessions 20 -load 4" + brief, nil, []string{"snapshot", "0 idle sessions", "20 idle sessions"}},

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/raftonce/raftonce/bench/internal/report"
 	"github.com/raftonce/raftonce/bench/internal/system"
@@ -30,8 +31,10 @@ func (s standings) tabulate(e env, inFlight int, heat []contender) report.Panel 
 			return ""
 		}
 		table.Row(s[who].closedRow(who.label(), against(system.Raft), against(system.Dragonboat), report.Number(s[who].allocs().Median()))...)
-		ours := who.system == system.Raftonce || who.system == system.RaftonceClients || who.system == system.RaftonceWAL
-		panel.Bars = append(panel.Bars, report.Bar{Label: who.label(), Runs: s[who].rate(), Highlight: ours})
+		if who.system != system.RaftonceSlow && who.system != system.Echo { // which are yardsticks, and no contenders
+			ours := strings.HasPrefix(string(who.system), string(system.Raftonce))
+			panel.Bars = append(panel.Bars, report.Bar{Label: who.label(), Runs: s[who].rate(), Highlight: ours})
+		}
 	}
 	return panel
 }
@@ -42,12 +45,10 @@ func (s standings) judge(targets report.Targets) {
 		ours, peer contender
 		times      float64
 	}{
-		{ours(1024), contender{system.Raft, 1024}, 10},
-		{ours(1024), contender{system.Dragonboat, 1024}, 1.5},
-		{ours(64), contender{system.Raft, 64}, 2.5},
-		{ours(64), contender{system.Dragonboat, 64}, 1},
-		{ours(1), contender{system.Raft, 1}, 0.85},
-		{contender{system.RaftonceClients, 1000}, contender{system.Raft, 1024}, 4},
+		{ours(1), contender{system.Dragonboat, 1}, 1.7},
+		{ours(64), contender{system.Dragonboat, 64}, 2.5},
+		{ours(1024), contender{system.Dragonboat, 1024}, 2.5},
+		{contender{system.RaftonceClients, 1000}, contender{system.Echo, 1000}, 0.55},
 	} {
 		what := fmt.Sprintf("throughput of %v, to %v", target.ours, target.peer)
 		if ratio, ok := s.ratio(samples.rate, target.ours, target.peer); ok {
@@ -64,8 +65,14 @@ func (s standings) judge(targets report.Targets) {
 		targets.Unmeasured(tail)
 	}
 	if runs := s[ours(1024)]; runs != nil {
-		targets.AtMost(allocs, runs.allocs().Median(), 15, report.Number)
+		targets.AtMost(allocs, runs.allocs().Median(), 6, report.Number)
 	} else {
 		targets.Unmeasured(allocs)
+	}
+	const lone = "a lone command, in syncs"
+	if runs := s[contender{system.RaftonceSlow, 1}]; runs != nil {
+		targets.Under(lone, runs.p50().Median()/float64(system.SlowSync), 1.5, report.Number)
+	} else {
+		targets.Unmeasured(lone)
 	}
 }

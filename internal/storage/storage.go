@@ -36,7 +36,8 @@ type Stores struct {
 	Stable    raft.StableStore
 	Snapshots raft.SnapshotStore
 
-	// Segments, if set, is where a Log that was given moves to. WrapLog, if set, sees the whole log. Both are for tests.
+	// Segments, if set, is where the log moves to, even one that was given. WrapLog, if set,
+	// sees the whole log. Both are for tests.
 	Segments wal.Dir
 	WrapLog  func(raft.LogStore) raft.LogStore
 }
@@ -65,7 +66,7 @@ func Open(dir string, given Stores, log hclog.Logger) (*Disk, error) {
 }
 
 func (d *Disk) open(log hclog.Logger) error {
-	if d.Log == nil {
+	if d.Log == nil && d.Segments == nil {
 		d.Segments = wal.SystemDir(filepath.Join(d.Dir, LogDir))
 	}
 	if d.Segments != nil {

@@ -30,7 +30,12 @@ func Start() (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	cmd := exec.Command(self)
+	return StartBuild(self)
+}
+
+// StartBuild is [Start], for a build of this program that may be of another commit.
+func StartBuild(program string) (_ *Process, err error) {
+	cmd := exec.Command(program)
 	cmd.Env = append(os.Environ(), marker+"=1")
 	cmd.Stderr = os.Stderr
 	// In a group of its own a child does not hear Ctrl-C, so the parent can

@@ -25,18 +25,24 @@ type Cluster struct {
 
 	dir   string
 	addrs []string
-	keys  Keys
+	setup Setup
+}
+
+// Setup is how a cluster differs from the usual one.
+type Setup struct {
+	Keys  Keys   // for mutual TLS
+	Build string // the path of another build of this program, which then runs the nodes
 }
 
 // With founds a cluster under dir, calls use, and removes the cluster. use
 // returns how many commands were acked, and each node must have applied as many.
 func With(ctx context.Context, dir string, use func(*Cluster) (acked uint64, err error)) error {
-	return WithTLS(ctx, dir, Keys{}, use)
+	return Setup{}.With(ctx, dir, use)
 }
 
-// WithTLS is [With], for a cluster with mutual TLS.
-func WithTLS(ctx context.Context, dir string, keys Keys, use func(*Cluster) (acked uint64, err error)) (err error) {
-	c := &Cluster{keys: keys}
+// With is [With], for a cluster that is set up so.
+func (s Setup) With(ctx context.Context, dir string, use func(*Cluster) (acked uint64, err error)) (err error) {
+	c := &Cluster{setup: s}
 	if c.dir, err = os.MkdirTemp(dir, "cluster"); err != nil {
 		return err
 	}
@@ -61,7 +67,7 @@ func (c *Cluster) found(ctx context.Context) (err error) {
 		}
 	}
 	cfg := raftonce.ClientConfig{Addrs: c.addrs, Logger: system.Quiet}
-	if cfg.TLS, err = c.keys.config(); err != nil {
+	if cfg.TLS, err = c.setup.Keys.config(); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, await.Patience)
@@ -87,10 +93,15 @@ func (c *Cluster) Restart(ctx context.Context, i int) (err error) {
 	if c.Nodes[i] != nil {
 		c.Nodes[i].Kill()
 	}
-	if c.Nodes[i], err = child.Start(); err != nil {
+	if c.setup.Build == "" {
+		c.Nodes[i], err = child.Start()
+	} else {
+		c.Nodes[i], err = child.StartBuild(c.setup.Build)
+	}
+	if err != nil {
 		return err
 	}
-	_, err = child.Ask[child.None](ctx, c.Nodes[i], "Node.Start", Seat{i, c.addrs, c.dir, c.keys})
+	_, err = child.Ask[child.None](ctx, c.Nodes[i], "Node.Start", Seat{i, c.addrs, c.dir, c.setup.Keys})
 	return err
 }
 

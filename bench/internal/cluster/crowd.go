@@ -33,7 +33,7 @@ func (c *Cluster) StartCrowd(n int) (*child.Process, error) {
 // OpenCrowd has n clients dial at once, each with the address of every member. It
 // returns the number of connections that they opened.
 func (c *Cluster) OpenCrowd(ctx context.Context, crowd *child.Process, n int) (dials int64, err error) {
-	return child.Ask[int64](ctx, crowd, "Crowd.Open", Invitation{c.addrs, c.keys, n, n})
+	return child.Ask[int64](ctx, crowd, "Crowd.Open", Invitation{c.addrs, c.setup.Keys, n, n})
 }
 
 // WithCrowd calls use while n more clients are connected and idle, and fails
@@ -48,7 +48,7 @@ func (c *Cluster) WithCrowd(ctx context.Context, n int, use func() error) error 
 		return err
 	}
 	defer crowd.Kill()
-	if _, err := child.Ask[int64](ctx, crowd, "Crowd.Open", Invitation{[]string{c.addrs[leader.Position]}, c.keys, n, system.Backlog}); err != nil {
+	if _, err := child.Ask[int64](ctx, crowd, "Crowd.Open", Invitation{[]string{c.addrs[leader.Position]}, c.setup.Keys, n, system.Backlog}); err != nil {
 		return err
 	}
 	if err := c.awaitSessions(ctx, leader.Sessions+n); err != nil {

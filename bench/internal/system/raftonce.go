@@ -8,7 +8,6 @@ import (
 	"strconv"
 
 	"github.com/hashicorp/go-hclog"
-	"github.com/hashicorp/raft"
 	wal "github.com/hashicorp/raft-wal"
 
 	"github.com/raftonce/raftonce"
@@ -41,7 +40,10 @@ func Dial(ctx context.Context, addrs []string, n int) ([]*raftonce.Client, error
 	})
 }
 
-type raftonceSetup struct{ clientEach, wal bool }
+type raftonceSetup struct {
+	clientEach bool
+	adjust     func(*raftonce.Config) error // or nil
+}
 
 func (s raftonceSetup) start(ctx context.Context, dir string, inFlight int) (running, error) {
 	addrs, err := loopback.Addrs(Replicas)
@@ -51,8 +53,8 @@ func (s raftonceSetup) start(ctx context.Context, dir string, inFlight int) (run
 	services := new(counters)
 	for i := range services {
 		cfg := NodeConfig(i, addrs, dir, &services[i])
-		if s.wal {
-			if cfg.LogStore, err = openWAL(cfg.Dir + "-wal"); err != nil {
+		if s.adjust != nil {
+			if err := s.adjust(&cfg); err != nil {
 				return running{}, err
 			}
 		}
@@ -76,9 +78,11 @@ func (s raftonceSetup) start(ctx context.Context, dir string, inFlight int) (run
 	return system, nil
 }
 
-func openWAL(dir string) (raft.LogStore, error) {
-	if err := os.Mkdir(dir, 0o700); err != nil {
-		return nil, err
+func useWAL(cfg *raftonce.Config) error {
+	dir := cfg.Dir + "-wal"
+	err := os.Mkdir(dir, 0o700)
+	if err == nil {
+		cfg.LogStore, err = wal.Open(dir, wal.WithLogger(hclog.NewNullLogger()))
 	}
-	return wal.Open(dir, wal.WithLogger(hclog.NewNullLogger()))
+	return err
 }

@@ -21,20 +21,24 @@ type Name string
 const (
 	Raftonce        Name = "raftonce"
 	RaftonceClients Name = "raftonce-clients" // a client for each command in flight
-	RaftonceWAL     Name = "raftonce-wal"     // raft-wal in place of Bolt
+	RaftonceWAL     Name = "raftonce-wal"     // raft-wal in place of our own log
+	RaftonceSlow    Name = "raftonce-slow"    // every sync of the log takes SlowSync
 	Raft            Name = "raft"
 	RaftTuned       Name = "raft-tuned"
 	Dragonboat      Name = "dragonboat"
 	NATS            Name = "nats"
+	Echo            Name = "echo" // no replicas and no disk: a connection for each command in flight
 )
 
 // Names lists every system.
-var Names = []Name{Raftonce, Raft, RaftTuned, Dragonboat, NATS, RaftonceClients, RaftonceWAL}
+var Names = []Name{Raftonce, Raft, RaftTuned, Dragonboat, NATS, RaftonceClients, Echo, RaftonceSlow, RaftonceWAL}
 
 var starters = map[Name]func(ctx context.Context, dir string, inFlight int) (running, error){
 	Raftonce:        raftonceSetup{}.start,
 	RaftonceClients: raftonceSetup{clientEach: true}.start,
-	RaftonceWAL:     raftonceSetup{wal: true}.start,
+	RaftonceWAL:     raftonceSetup{adjust: useWAL}.start,
+	RaftonceSlow:    raftonceSetup{adjust: slowSyncs}.start,
+	Echo:            startEcho,
 	Raft:            raftSetup{}.start,
 	RaftTuned:       raftSetup{tuned: true}.start,
 	Dragonboat:      startDragonboat,
