@@ -12,6 +12,7 @@ type Queue[T any] struct {
 	sent     uint64     // the highest number sent since the last Rewind; at least floor
 	everSent uint64     // the highest number ever sent; at least sent
 	entries  []entry[T] // for floor+1 onwards
+	array    []entry[T] // empty, at the start of the array that entries is in
 
 	bytes     int // of all entries
 	sentBytes int // of the entries through sent
@@ -36,6 +37,13 @@ func (q *Queue[T]) Bytes() int { return q.bytes }
 
 // Push gives cmd the next number, which is then Last. The queue keeps cmd, so do not modify it.
 func (q *Queue[T]) Push(cmd []byte, waiter T) {
+	if used := q.entries; len(used) == cap(used) {
+		if len(used) >= cap(q.array)/2 {
+			q.array = make([]entry[T], 0, 2*len(used)+2)
+		}
+		q.entries = append(q.array, used...) //nolint:gocritic // array stays empty.
+		clear(used)
+	}
 	q.entries = append(q.entries, entry[T]{cmd, waiter})
 	q.bytes += len(cmd)
 }

@@ -65,13 +65,21 @@ func (w *Window) Raise(floor uint64) (ok bool) {
 	if floor > w.last() {
 		return false
 	}
-	for ; w.floor < floor; w.floor++ {
-		w.bytes -= len(w.replies[0])
-		w.replies[0] = nil
-		w.replies = w.replies[1:]
-	}
 	if len(w.replies) == 0 {
 		w.replies = nil // an idle client keeps no array
+	}
+	if floor <= w.floor {
+		return true
+	}
+	freed := int(floor - w.floor)
+	for _, reply := range w.replies[:freed] {
+		w.bytes -= len(reply)
+	}
+	if w.floor = floor; freed >= len(w.replies)-freed {
+		w.replies = slices.Delete(w.replies, 0, freed) // few are moved, and the array serves again
+	} else {
+		clear(w.replies[:freed])
+		w.replies = w.replies[freed:]
 	}
 	return true
 }

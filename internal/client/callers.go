@@ -1,6 +1,7 @@
 package client
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/raftonce/raftonce/internal/queue"
@@ -12,9 +13,18 @@ import (
 type callers struct {
 	waking atomic.Int64
 	writer queue.Bell // rings when that reaches 0
+	bells  sync.Pool  // of *queue.Bell, none of them rung
 }
 
-func (c *callers) newPending() *Pending { return &Pending{callers: c, done: make(chan struct{})} }
+func (c *callers) newPending() *Pending { return &Pending{callers: c} }
+
+func (c *callers) borrowBell() *queue.Bell {
+	if bell, ok := c.bells.Get().(*queue.Bell); ok {
+		return bell
+	}
+	bell := queue.NewBell()
+	return &bell
+}
 
 func (c *callers) anyWaking() bool { return c.waking.Load() > 0 }
 
@@ -23,10 +33,9 @@ func (c *callers) settle(all ...*Pending) {
 	c.waking.Add(int64(len(all)) + 1) // one more, so that the count stays up until all are settled
 	unclaimed := int64(1)
 	for _, p := range all {
-		if p.state.Swap(settled) != watched {
+		if counted := p.settle(); !counted {
 			unclaimed++
 		}
-		close(p.done)
 	}
 	c.resumed(unclaimed)
 }

@@ -55,6 +55,7 @@ type Client struct {
 	mu           sync.Mutex
 	session      wire.Session
 	queue        ack.Queue[*Pending]
+	memory       queue.Slab          // for what is in queue
 	queries      ack.Queue[*Pending] // whole frames
 	subscription *Subscription
 	lost         error         // why commands were abandoned that no Flush has reported
@@ -143,7 +144,7 @@ func (c *Client) abandon(cause error) {
 		c.subscription = nil
 		s.finish(cause)
 	}
-	if c.last != nil && c.last.state.Load() != settled {
+	if c.last != nil && !c.last.isDone() {
 		c.lost = cause
 	}
 	c.queue.Abandon(cause, (*Pending).abandon)

@@ -3,27 +3,38 @@ package client
 import (
 	"context"
 	"sync/atomic"
+
+	"github.com/raftonce/raftonce/internal/queue"
 )
 
-// Pending is a command or a query that has been accepted.
+// Pending is a command or a query that has been accepted. Most have one caller that waits, once.
+// That one borrows a bell, and only any other needs a channel of the command's own.
 type Pending struct {
 	callers   *callers
-	done      chan struct{}
-	state     atomic.Uint32
+	waiter    atomic.Pointer[queue.Bell]    // nil, the bell of a caller in Await, or settled
+	done      atomic.Pointer[chan struct{}] // nil until it is asked for, or the command is settled
 	reply     []byte
 	err       error
 	abandoned bool // it was settled without an ack
 }
 
-// The states of a Pending.
-const (
-	unwatched = iota
-	watched   // a caller waits in Await, and will tell callers when it has resumed
-	settled
+var (
+	settled = new(queue.Bell)
+	closed  = func() *chan struct{} {
+		c := make(chan struct{})
+		close(c)
+		return &c
+	}()
 )
 
 // Done is closed when the command is settled.
-func (p *Pending) Done() <-chan struct{} { return p.done }
+func (p *Pending) Done() <-chan struct{} {
+	if p.done.Load() == nil {
+		done := make(chan struct{})
+		p.done.CompareAndSwap(nil, &done)
+	}
+	return *p.done.Load()
+}
 
 // Result may be called once Done is closed.
 func (p *Pending) Result() ([]byte, error) { return p.reply, p.err }
@@ -31,19 +42,47 @@ func (p *Pending) Result() ([]byte, error) { return p.reply, p.err }
 // Await reports whether the command was settled before ctx ended.
 func (p *Pending) Await(ctx context.Context) bool {
 	ended := ctx.Done() // first: a panic for a nil ctx must not leave a caller counted
-	counted := p.state.CompareAndSwap(unwatched, watched)
-	select {
-	case <-p.done:
-	case <-ended:
-		if counted && p.state.CompareAndSwap(watched, unwatched) || p.state.Load() != settled {
-			return false
+	bell := p.callers.borrowBell()
+	defer p.callers.bells.Put(bell)
+	if !p.waiter.CompareAndSwap(nil, bell) {
+		select {
+		case <-p.Done():
+			return true
+		case <-ended:
+			return p.isDone()
 		}
-		<-p.done
 	}
-	if counted {
-		p.callers.resumed(1)
+	select {
+	case <-*bell:
+	case <-ended:
+		if p.waiter.CompareAndSwap(bell, nil) {
+			return p.isDone()
+		}
+		<-*bell
 	}
+	p.callers.resumed(1)
 	return true
+}
+
+func (p *Pending) isDone() bool {
+	select {
+	case <-p.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+// settle wakes whoever waits, and reports whether that is a caller who will tell callers when it has resumed.
+func (p *Pending) settle() (counted bool) {
+	if !p.done.CompareAndSwap(nil, closed) {
+		close(*p.done.Load())
+	}
+	bell := p.waiter.Swap(settled)
+	if bell != nil {
+		bell.Ring()
+	}
+	return bell != nil
 }
 
 func (p *Pending) abandon(err error) {

@@ -7,6 +7,9 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
+// smallCommand is the most that is copied under the client's lock, into memory that commands share.
+const smallCommand = 1024
+
 // Submit gives cmd its number, waiting while the client has no credit. From then on
 // it is sent until the session ends, whatever becomes of ctx: to drop it would
 // leave a hole.
@@ -18,9 +21,16 @@ func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error
 	if err != nil {
 		return nil, ack.NotApplied(err)
 	}
-	p, encoded := c.callers.newPending(), cmd.Encode()
+	p := c.callers.newPending()
+	var encoded []byte
+	if cmd.Room() > smallCommand {
+		encoded = cmd.Encode()
+	}
 	if err := c.lockWithRoom(ctx, c.hasCredit); err != nil {
 		return nil, ack.NotApplied(err)
+	}
+	if encoded == nil {
+		encoded = cmd.Append(c.memory.Take(cmd.Room(), c.queue.Bytes()))
 	}
 	c.push(p, encoded)
 	c.unlockAndSend()

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/session"
 )
@@ -16,13 +17,17 @@ import (
 func (j *judge) submit(r *wire.Submit, v *Verdict) {
 	s := j.state
 	j.commands = r.Commands.Split(j.commands[:0])
-	defer clear(j.commands)
+	defer func() {
+		clear(j.commands)
+		j.replies, j.toCome = queue.Slab{}, 0
+	}()
 	result, err := s.sessions.Submit(
 		session.Batch{ID: r.ID, Epoch: r.Epoch, Floor: r.Floor, First: r.First, Commands: j.commands},
 		s.Clock,
 		dedup.Bound{Replies: s.Settings.WindowCommands, Bytes: s.Settings.WindowBytes},
 		func(seq uint64, encoded []byte) []byte {
 			cmd := wire.CommandOf(encoded)
+			j.toCome = len(j.commands) - 1 - int(seq-r.First)
 			return j.decideInSession(r.Epoch, seq, &cmd).Reply
 		})
 	s.Duplicates += uint64(result.Duplicates)
@@ -88,7 +93,7 @@ func (j *judge) decideKeyed(origin Origin, cmd *wire.Command) (d Decision) {
 	}
 	first, verdict := s.keys.Do(key, s.keyBound(), func() (reply []byte, keep bool) {
 		d = j.decideNew(origin, cmd)
-		return d.Reply, d.Index != 0
+		return bytes.Clone(d.Reply), d.Index != 0 // a key outlasts the replies of its batch
 	})
 	switch verdict {
 	case dedup.Duplicate:

@@ -126,6 +126,23 @@ func (c *coder) take(n int) []byte {
 	return b
 }
 
+// shortBody is the least length that takes two bytes.
+const shortBody = 0x80
+
+// takeShort is a fast way to decode most commands and replies: those that are a 0, a length of one byte, and
+// the body. It takes nothing else.
+func (c *coder) takeShort() (body []byte, ok bool) {
+	b := c.buf
+	if len(b) < 2 || b[0] != 0 || b[1] >= shortBody || len(b) < 2+int(b[1]) {
+		return nil, false
+	}
+	end := 2 + int(b[1])
+	if c.buf = b[end:]; end > 2 {
+		body = b[2:end:end]
+	}
+	return body, true
+}
+
 func (c *coder) id(v *[16]byte) {
 	if c.decoding {
 		copy(v[:], c.take(len(v)))

@@ -101,9 +101,20 @@ func (m *Command) code(c *coder) {
 	c.require(bits == m.fields(), "an optional field is present but empty")
 }
 
-// Encode returns the command in the form that [Commands.Add] takes.
-func (m *Command) Encode() []byte {
-	c := coder{buf: make([]byte, 0, len(m.Body)+len(m.Key)+len(m.Fingerprint)+len(m.Cursor)+16)}
+// Encode returns the command in the form that [Commands.Add] takes, in memory of its own.
+func (m *Command) Encode() []byte { return m.Append(make([]byte, 0, m.Room())) }
+
+// Room is enough for the command's encoding, as a rule.
+func (m *Command) Room() int {
+	return len(m.Body) + len(m.Key) + len(m.Fingerprint) + len(m.Cursor) + 16
+}
+
+// Append appends the command's encoding to buf.
+func (m *Command) Append(buf []byte) []byte {
+	if m.IsBare() && len(m.Body) < shortBody {
+		return append(append(buf, 0, byte(len(m.Body))), m.Body...)
+	}
+	c := coder{buf: buf}
 	m.code(&c)
 	return c.buf
 }
@@ -135,9 +146,7 @@ func (l Commands) All() iter.Seq2[int, Command] {
 	return func(yield func(int, Command) bool) {
 		c := coder{buf: l.raw, decoding: true}
 		for i := range l.n {
-			var m Command
-			m.code(&c)
-			if !yield(i, m) {
+			if !yield(i, c.takeCommand()) {
 				return
 			}
 		}
@@ -166,14 +175,19 @@ func (l *Commands) check(c *coder) {
 
 func (c *coder) skipCommands(n int) {
 	for i := 0; i < n && c.err == nil; i++ {
-		// Most commands are bare and short: a 0, a length of one byte, and the body.
-		if b := c.buf; len(b) >= 2 && b[0] == 0 && b[1] < 0x80 && len(b) >= 2+int(b[1]) {
-			c.buf = b[2+int(b[1]):]
-			continue
+		if _, ok := c.takeShort(); !ok {
+			new(Command).code(c)
 		}
-		var m Command
+	}
+}
+
+// takeCommand decodes the next command.
+func (c *coder) takeCommand() (m Command) {
+	var ok bool
+	if m.Body, ok = c.takeShort(); !ok {
 		m.code(c)
 	}
+	return m
 }
 
 // Split appends each command, still encoded, to parts.
@@ -188,10 +202,7 @@ func (l Commands) Split(parts [][]byte) [][]byte {
 }
 
 // CommandOf decodes a part that [Commands.Split] has given, and which is thus known to be sound.
-func CommandOf(part []byte) (m Command) {
-	m.code(&coder{buf: part, decoding: true})
-	return m
-}
+func CommandOf(part []byte) Command { return (&coder{buf: part, decoding: true}).takeCommand() }
 
 // Cut returns the first n commands and the rest. They share l's memory, but
 // adding to either leaves l as it is.

@@ -41,8 +41,17 @@ func (r *Reply) code(c *coder) {
 }
 
 // Encode returns the reply in memory of its own.
-func (r Reply) Encode() []byte {
-	c := coder{buf: make([]byte, 0, len(r.Body)+5)}
+func (r Reply) Encode() []byte { return r.Append(make([]byte, 0, r.Room())) }
+
+// Room is enough for the reply's encoding, unless it has a large Code.
+func (r Reply) Room() int { return len(r.Body) + 5 }
+
+// Append appends the reply's encoding to buf.
+func (r Reply) Append(buf []byte) []byte {
+	if r.Status == OK && len(r.Body) < shortBody {
+		return append(append(buf, 0, byte(len(r.Body))), r.Body...)
+	}
+	c := coder{buf: buf}
 	r.code(&c)
 	return c.buf
 }
@@ -51,7 +60,11 @@ func (r Reply) Encode() []byte {
 func DecodeReply(b []byte) (Reply, error) {
 	var r Reply
 	c := coder{buf: b, decoding: true}
-	r.code(&c)
+	if body, ok := c.takeShort(); ok {
+		r.Body = body
+	} else {
+		r.code(&c)
+	}
 	c.require(len(c.buf) == 0, "trailing bytes")
 	return r, c.err
 }

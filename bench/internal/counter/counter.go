@@ -26,6 +26,7 @@ func Block() []byte {
 type Counter struct {
 	applied atomic.Uint64
 	blocks  [][]byte // only appended to, so a snapshot can share it
+	reply   [8]byte  // used again for each command, as a Service may
 }
 
 // Applied may be called at any time.
@@ -40,7 +41,7 @@ func (c *Counter) Count(cmd []byte) uint64 {
 }
 
 func (c *Counter) Apply(_ *raftonce.Context, cmd []byte) ([]byte, error) {
-	return binary.BigEndian.AppendUint64(nil, c.Count(cmd)), nil
+	return binary.BigEndian.AppendUint64(c.reply[:0], c.Count(cmd)), nil
 }
 
 func (c *Counter) Snapshot() (io.WriterTo, error) { return view{c.Applied(), c.blocks}, nil }
