@@ -25,8 +25,9 @@ func Block() []byte {
 // Counter replies to each command with the number of commands so far.
 type Counter struct {
 	applied atomic.Uint64
-	blocks  [][]byte // only appended to, so a snapshot can share it
-	reply   [8]byte  // used again for each command, as a Service may
+	blocks  [][]byte  // only appended to, so a snapshot can share it
+	reply   [8]byte   // used again for each command, as a Service may
+	_       [128]byte // replicas in one process must not share a cache line
 }
 
 // Applied may be called at any time.
