@@ -20,7 +20,7 @@ func (l *Log) start(s *supply) {
 			if err := l.releaseUnused(s); err != nil || prepared.number > l.tailNumber.Load() {
 				return err
 			}
-			next, err := s.prepare(prepared.number+1, min(2*prepared.size, maxSegment))
+			next, err := s.prepare(prepared.number+1, min(2*prepared.size, maxSegment), l.usualWrite.Load())
 			if err == nil {
 				prepared = next.segment
 				l.next <- next

@@ -1,9 +1,9 @@
 // Package wal is raft's log on disk. A write costs one pwrite and one fdatasync, and the two can
 // be taken apart, so that a leader syncs while it replicates. docs/protocol.md has the bytes.
 //
-// The log is a run of numbered files, the segments. Each is filled with zeros ahead of its use, or
-// is an old one under a new name, so that a sync has no size and no blocks to record. Records are only ever
-// added: to delete entries is to add a record that says so. A segment that is done with ends
+// The log is a run of numbered files, the segments. Each is an old one under a new name, or is
+// filled with zeros ahead of small writes, so that a sync has no size and no blocks to record. Records are
+// only ever added: to delete entries is to add a record that says so. A segment that is done with ends
 // with a seal, and is removed once none of its entries is left.
 //
 // A power cut can lose, tear and reorder whatever was not synced. So each record says how far

@@ -38,6 +38,7 @@ type Log struct {
 	buf     []byte
 
 	tailNumber atomic.Uint64
+	usualWrite atomic.Int64  // the mean size of those in the segment before the tail
 	next       chan writable // the segment after the tail, once it is ready
 	unvouched  atomic.Bool   // the last write has entries, or deletes some
 
@@ -143,6 +144,7 @@ func (l *Log) moveOn() error {
 		return err
 	}
 	sealed := l.tail
+	l.usualWrite.Store(l.syncs.meanWrite())
 	l.useTail(<-l.next)
 	return sealed.file.Close()
 }

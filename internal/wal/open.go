@@ -23,7 +23,7 @@ func Create(dir Dir) (*Log, error) {
 		}
 	}
 	s := &supply{dir: dir, oldest: 1, spares: numbersOf(names, spareName)}
-	tail, err := s.prepare(1, minSegment)
+	tail, err := s.prepare(1, minSegment, 0)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +68,7 @@ func Open(dir Dir) (_ *Log, torn bool, _ error) {
 			return nil, false, err
 		}
 	}
-	tail, err := s.prepare(last.number+1, min(max(last.end, minSegment), maxSegment))
+	tail, err := s.prepare(last.number+1, min(max(last.end, minSegment), maxSegment), 0)
 	if err != nil {
 		return nil, false, err
 	}

@@ -22,7 +22,7 @@ const (
 // little, as in a test, thus writes few zeros.
 const (
 	minSegment = 64 << 10
-	maxSegment = 16 << 20
+	maxSegment = 4 << 20
 )
 
 const (

@@ -12,9 +12,12 @@ import (
 const (
 	// maxSpares bounds the old segments that are kept to be used again. That is enough for what
 	// one compaction frees, with the default settings.
-	maxSpares = 6
+	maxSpares = 20
 	// fillBytes is how many zeros are written for each sync, so that none takes long.
-	fillBytes = 1 << 20
+	fillBytes = 256 << 10
+	// largeWrite is about where zeros stop paying: to write each byte twice costs more than
+	// a sync that has new blocks to record.
+	largeWrite = 32 << 10
 )
 
 var zeros [fillBytes]byte
@@ -33,7 +36,8 @@ type supply struct {
 }
 
 // prepare returns an empty segment of at least that size, whose name and preface are on disk.
-func (s *supply) prepare(number uint64, size int64) (_ writable, err error) {
+// usualWrite is the size that writes have had of late, or 0.
+func (s *supply) prepare(number uint64, size, usualWrite int64) (_ writable, err error) {
 	spare := spareName(number)
 	if len(s.spares) > 0 {
 		spare = spareName(queue.Pop(&s.spares))
@@ -42,7 +46,7 @@ func (s *supply) prepare(number uint64, size int64) (_ writable, err error) {
 	if err := s.dir.Sync(); err != nil {
 		return writable{}, err
 	}
-	made, err := s.fill(spare, number, size)
+	made, err := s.fill(spare, number, size, usualWrite)
 	if err == nil {
 		err = s.dir.Rename(spare, segmentName(number))
 	}
@@ -56,13 +60,16 @@ func (s *supply) prepare(number uint64, size int64) (_ writable, err error) {
 	return writable{made, file}, err
 }
 
-func (s *supply) fill(name string, number uint64, size int64) (_ *segment, err error) {
+func (s *supply) fill(name string, number uint64, size, usualWrite int64) (_ *segment, err error) {
 	file, err := s.dir.Create(name)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	length, err := file.Size()
+	if usualWrite >= largeWrite {
+		length = max(length, size-1) // which leaves a hole
+	}
 	for ; err == nil && length < size; length = min(length+fillBytes, size) {
 		if _, err = file.WriteAt(zeros[:min(fillBytes, size-length)], length); err == nil && length+fillBytes < size {
 			err = file.Sync()

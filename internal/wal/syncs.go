@@ -17,6 +17,7 @@ type syncs struct {
 	file    File
 	written Mark
 	end     int64 // of the last write, in file
+	before  Mark  // the writes to earlier files
 	synced  Mark
 	through int64         // how far file is synced
 	err     error         // the first failure, which is final
@@ -27,7 +28,14 @@ type syncs struct {
 func (s *syncs) moveTo(file File) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.file, s.end, s.through = file, prefaceBytes, prefaceBytes
+	s.file, s.before, s.end, s.through = file, s.written, prefaceBytes, prefaceBytes
+}
+
+// meanWrite must follow a write to the file.
+func (s *syncs) meanWrite() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.end / int64(s.written-s.before)
 }
 
 // position says where the next record goes, and what it may vouch for.
