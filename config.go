@@ -78,7 +78,8 @@ type Config struct {
 	Logger *slog.Logger
 
 	// These replace the stores in Dir. They must sync before they return. They
-	// stay yours to close, after the node.
+	// stay yours to close, after the node. With a LogStore, a leader syncs before
+	// it replicates and not meanwhile, so a command waits for one more sync.
 	LogStore      raft.LogStore
 	StableStore   raft.StableStore
 	SnapshotStore raft.SnapshotStore

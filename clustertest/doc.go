@@ -7,8 +7,8 @@
 //     all of its state.
 //   - [Simulate] runs whole clusters under random faults and load, on a simulated
 //     clock, network and disks, and checks the library's promises and yours.
-//   - [Start] gives a test a [Cluster] on real raft, real Bolt files and loopback
+//   - [Start] gives a test a [Cluster] on real raft, real files and loopback
 //     sockets, in which it can kill, freeze, cut off, wipe, add and remove nodes,
-//     and delay, drop or repeat their messages.
-//   - [Run] inflicts a random schedule of those faults under load, in real time.
+//     cut their power, and delay, drop or repeat their messages.
+//   - [Run] inflicts a random schedule of most of those faults under load, in real time.
 package clustertest

@@ -1,6 +1,9 @@
 package clustertest
 
-import "github.com/raftonce/raftonce/clustertest/internal/network"
+import (
+	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
+)
 
 // Kill crashes a node, if it is up. Its connections break before it can say
 // another word. Its files stay, and its address stays reserved: for the other
@@ -10,6 +13,26 @@ func (c *Cluster) Kill(id string) {
 	c.t.Helper()
 	c.mustExist(id)
 	c.must(c.rig.Kill(id))
+}
+
+// CutPower is [Cluster.Kill] for nodes that are up, all at one moment. Each also loses
+// any part of what its log had not synced, so cut it while commands are in flight.
+func (c *Cluster) CutPower(ids ...string) {
+	c.t.Helper()
+	c.mustExist(ids...)
+	c.must(rig.CutPower(c.rig, ids...))
+}
+
+// FailLog makes every later write to the log of a node that is up fail with err, such
+// as syscall.ENOSPC or syscall.EIO. The node stops by itself at the first: see
+// [raftonce.Node.Err]. [Cluster.Restart] mends the disk.
+func (c *Cluster) FailLog(id string, err error) {
+	c.t.Helper()
+	c.mustExist(id)
+	if err == nil {
+		c.t.Fatal("clustertest: FailLog needs an error for the writes to fail with")
+	}
+	c.must(rig.FailLog(c.rig, id, err))
 }
 
 // Stop closes a node, if it is up, with [raftonce.Node.Close]. After that it is

@@ -1,3 +1,3 @@
 // Package test has no code. It holds the tests of raftonce as a whole, on real
-// raft, Bolt files and loopback sockets, and the golden files of its formats.
+// raft, files and loopback sockets, and the golden files of its formats.
 package test

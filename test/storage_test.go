@@ -167,7 +167,7 @@ func TestDamagedDirectoryIsRefusedWithTheCauseAndTheWayOut(t *testing.T) {
 
 func TestDamagedSegmentsAreRefusedByNameWithTheWayOut(t *testing.T) {
 	t.Parallel()
-	sound, first := usedDir(t), filepath.Join(storage.LogDir, "0000000000000001.log")
+	sound, first := usedDir(t), filepath.Join(storage.LogDir, "0000000000000001.wal")
 	identity := func(change func([]byte) []byte) func(*testing.T, string) {
 		return func(t *testing.T, dir string) {
 			editBolt(t, dir, func(s *raftboltdb.BoltStore) error {

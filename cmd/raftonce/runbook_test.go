@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io/fs"
 	"maps"
@@ -14,6 +15,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/backup"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 var three = []string{"n1", "n2", "n3"}
@@ -158,6 +160,27 @@ func TestInspectFindsThePoisonAndChangesNothing(t *testing.T) {
 	states, _ := filepath.Glob(filepath.Join(c.dir("n1"), "snapshots", "*", "state.bin"))
 	must(t, os.Truncate(states[0], 50))
 	invoke(t, "", "inspect", "-dir", c.dir("n1")).want(t, exitFailed, "damage error=", `body="poison"`)
+}
+
+func TestInspectAndRecoverReadALogInBoltAndOneInSegments(t *testing.T) {
+	for _, format := range []string{"format1", "format2"} {
+		dir := t.TempDir()
+		must(t, os.CopyFS(dir, os.DirFS(filepath.Join("..", "..", "test", "testdata", "golden", format, "node"))))
+		invoke(t, "", "inspect", "-dir", dir).want(t, 0, `key="late key"`)
+		invoke(t, "", "recover", "-dir", dir, "-yes").want(t, 0, "Recovered")
+		invoke(t, "", "inspect", "-dir", dir).want(t, 0, `key="late key"`, "restore")
+	}
+}
+
+func TestInspectShowsWhatComesBeforeDamageToASegment(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.CopyFS(dir, os.DirFS(filepath.Join("..", "..", "test", "testdata", "golden", "format2", "node"))))
+	path := filepath.Join(dir, storage.LogDir, "0000000000000001.wal")
+	content, err := os.ReadFile(path)
+	must(t, err)
+	must(t, os.WriteFile(path, bytes.Replace(content, []byte("late key"), []byte("lost key"), 1), 0o600))
+	invoke(t, "", "inspect", "-dir", dir).want(t, exitFailed, `key="early key"`, "damage error=", filepath.Base(path))
+	invoke(t, "", "recover", "-dir", dir, "-yes").want(t, exitFailed, filepath.Base(path))
 }
 
 // fingerprint has the time and the content of everything under dir.

@@ -31,7 +31,7 @@ type dir struct {
 	during func(Change) error
 }
 
-func (dir) Path(name string) string { return path.Join("log", name) }
+func (dir) Path(name string) string { return path.Join("wal", name) }
 
 func (d dir) List() ([]string, error) { return slices.Collect(maps.Keys(d.Sizes())), nil }
 

@@ -12,7 +12,7 @@ import (
 )
 
 // LogDir is where a node keeps its log, once that has moved out of BoltFile.
-const LogDir = "log"
+const LogDir = "wal"
 
 // movingLog is a log that begins in another store, and moves to segments. Nothing is copied: later
 // entries go to the segments, and compaction empties the old store in time. So every entry in the old

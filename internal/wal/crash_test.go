@@ -206,7 +206,7 @@ func TestCrashWithinAnyWriteLeavesAllThatWasSyncedAndNothingThatWasDeleted(t *te
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				rng, all := rand.New(rand.NewPCG(seed, 1)), crashes(t, seed, 60)
-				if sizes := all[len(all)-1].files.Sizes(); sizes["0000000000000001.log"] != 0 {
+				if sizes := all[len(all)-1].files.Sizes(); sizes["0000000000000001.wal"] != 0 {
 					t.Errorf("the first segment was never given back: %v", sizes)
 				}
 				for _, c := range all {

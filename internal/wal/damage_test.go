@@ -76,7 +76,7 @@ func TestAnyFlippedByteOfAClosedLogLeavesItWholeOrRefused(t *testing.T) {
 
 func TestLostSegmentIsRefusedUnlessItWasUnused(t *testing.T) {
 	files, want := small(t)
-	for _, name := range []string{"0000000000000002.log", "0000000000000003.log"} {
+	for _, name := range []string{"0000000000000002.wal", "0000000000000003.wal"} {
 		damaged := files.Clone()
 		must(t, damaged.Dir(sound).Remove(name))
 		if !wholeOrRefused(t, damaged, want, name, "removed") {
@@ -99,7 +99,7 @@ func TestIdleLogVouchesForItsLastWrite(t *testing.T) {
 		must(t, cmp.Or(log.Append([]*raft.Log{{Index: 1, Data: make([]byte, 500)}}), log.Sync()))
 		damage := func() (torn bool, _ error) {
 			crashed := files.Clone()
-			crashed.Flip("0000000000000001.log", 300, 1)
+			crashed.Flip("0000000000000001.wal", 300, 1)
 			log, torn, err := wal.Open(crashed.Dir(sound))
 			if err == nil {
 				err = log.Close()
@@ -114,7 +114,7 @@ func TestIdleLogVouchesForItsLastWrite(t *testing.T) {
 			t.Errorf("a second later, damage gives the error %v", err)
 		}
 
-		files.Flip("0000000000000001.log", 300, 1)
+		files.Flip("0000000000000001.wal", 300, 1)
 		if _, err := log.Get(1); !errors.Is(err, wal.ErrCorrupt) {
 			t.Errorf("reading the entry gives the error %v", err)
 		}

@@ -26,7 +26,7 @@ const (
 )
 
 const (
-	segmentSuffix = ".log"
+	segmentSuffix = ".wal" // not ".log", which scripts that tidy a disk look for
 	spareSuffix   = ".spare"
 )
 

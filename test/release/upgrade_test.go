@@ -3,10 +3,13 @@ package release
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/wal"
 )
 
 func TestRollingUpgradeUnderLoadCanGoBackUntilItsLastNode(t *testing.T) {
@@ -31,6 +34,13 @@ func TestRollingUpgradeUnderLoadCanGoBackUntilItsLastNode(t *testing.T) {
 		c.restart(id, current)
 	}
 	c.awaitFormat(2)
+	for _, id := range ids {
+		harness.WaitFor(t, "an entry in the segments of "+id, func() bool {
+			entries, _ := wal.Peek(wal.SystemDir(filepath.Join(c.dir(id), storage.LogDir)))
+			_, last := entries.Bounds()
+			return last > 0
+		})
+	}
 	c.awaitRounds(3)
 	c.awaitHealthy(current)
 	c.wantNoWayBack("n1")

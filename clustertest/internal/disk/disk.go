@@ -1,6 +1,8 @@
 // Package disk is a node's stores in memory, on which a node can crash between any two
 // writes. A write to a store is atomic, and durable once it has returned. The log's
 // segments are files, which lose what was not synced when the power fails.
+//
+// [Real] is for a node on real files, whose log alone has faults.
 package disk
 
 import (

@@ -7,17 +7,20 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"path/filepath"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/internal/wal"
 )
 
 // place is where a node runs.
@@ -37,6 +40,7 @@ type local struct {
 	patience time.Duration
 	now      func() time.Time
 	stores   func(*storage.Stores)
+	segments *disk.Real // nil in a simulation, and with a user's LogStore
 	spy      *spy
 	node     *raftonce.Node
 	inside   harness.Inside
@@ -49,9 +53,14 @@ var _ harness.Hooks = (*local)(nil)
 
 func startLocal(cfg Config, p place, socket network.Socket, host *network.Host, to reporter, log io.Writer) (*local, error) {
 	l, nodeConfig, err := newLocal(cfg, p, socket, host, to, log)
-	if err == nil {
-		l.node, err = raftonce.Start(nodeConfig)
+	if err != nil {
+		return nil, err
 	}
+	if nodeConfig.LogStore == nil {
+		l.segments = &disk.Real{Dir: wal.SystemDir(filepath.Join(nodeConfig.Dir, storage.LogDir))}
+		l.stores = func(given *storage.Stores) { given.Segments = l.segments }
+	}
+	l.node, err = raftonce.Start(nodeConfig)
 	return l, err
 }
 
@@ -125,6 +134,9 @@ type status struct {
 }
 
 func (l *local) status() (status, error) {
+	if err := l.node.Err(); err != nil && l.segments != nil && l.segments.Failed() {
+		return status{Unready: err.Error()}, nil
+	}
 	if err := cmp.Or(l.inside.Machine.Err(), l.node.Err()); err != nil {
 		return status{}, fmt.Errorf("%s: %w", l.ID, err)
 	}
