@@ -20,6 +20,8 @@ type cluster interface {
 	health() *health.Monitor
 	// fatal delivers the reason why this node cannot go on as a member.
 	fatal() <-chan error
+	// diskErr describes a failure of stores that are ours, or is nil.
+	diskErr() error
 	snapshotBytes() int64
 	backup(ctx context.Context, server *leader.Server, w io.Writer) error
 

@@ -68,6 +68,7 @@ func (*foreignCluster) StepAside(context.Context) error {
 func (*foreignCluster) ready() error              { return nil }
 func (c *foreignCluster) health() *health.Monitor { return c.monitor }
 func (*foreignCluster) fatal() <-chan error       { return nil }
+func (*foreignCluster) diskErr() error            { return nil }
 func (*foreignCluster) snapshotBytes() int64      { return 0 }
 func (*foreignCluster) handOver()                 {}
 

@@ -30,6 +30,7 @@ func (c *ownCluster) StepAside(ctx context.Context) error { return c.member.Succ
 func (c *ownCluster) ready() error            { return c.member.Ready() }
 func (c *ownCluster) health() *health.Monitor { return c.member.Health }
 func (c *ownCluster) fatal() <-chan error     { return c.member.Fatal() }
+func (c *ownCluster) diskErr() error          { return c.member.Disk.Err() }
 func (c *ownCluster) snapshotBytes() int64    { return c.member.Disk.SnapshotSize() }
 func (c *ownCluster) handOver()               { c.member.Succession.HandOver() }
 

@@ -92,6 +92,9 @@ func (n *Node) awaitEnd(reporter *admin.Reporter) error {
 		case why := <-n.closing:
 			return why
 		case <-n.machine.Failed():
+			if cause := n.cluster.diskErr(); cause != nil { // a damaged log stops the machine too
+				return fmt.Errorf("raftonce: stopped: %w", cause)
+			}
 			return n.machine.Err()
 		case cause := <-n.cluster.fatal():
 			return fmt.Errorf("raftonce: stopped: %w", cause)

@@ -65,8 +65,8 @@ func (w *Window) Raise(floor uint64) (ok bool) {
 	if floor > w.last() {
 		return false
 	}
-	if len(w.replies) == 0 {
-		w.replies = nil // an idle client keeps no array
+	if len(w.replies) < cap(w.replies)/16 || len(w.replies) == 0 {
+		w.replies = append([][]byte(nil), w.replies...) // a burst is over, and an idle client keeps no array
 	}
 	if floor <= w.floor {
 		return true

@@ -186,7 +186,7 @@ func TestDamagedSegmentsAreRefusedByNameWithTheWayOut(t *testing.T) {
 		"last entry changed": {segment(func(b []byte) []byte { b[bytes.LastIndex(b, []byte("\xc1once"))+6]++; return b }), first},
 		"cut off":            {segment(func(b []byte) []byte { return b[:4096] }), first},
 		"zeroed":             {segment(func(b []byte) []byte { return make([]byte, len(b)) }), first},
-		"all deleted":        {func(t *testing.T, dir string) { must(t, os.RemoveAll(filepath.Join(dir, storage.LogDir))) }, "has no files"},
+		"all deleted":        {func(t *testing.T, dir string) { must(t, os.RemoveAll(filepath.Join(dir, storage.LogDir))) }, "has no segments"},
 		"identity deleted":   {identity(func([]byte) []byte { return nil }), "nothing says that they are this node's"},
 		"identity changed":   {identity(func(b []byte) []byte { return bytes.Replace(b, []byte("127.0"), []byte("127.1"), 1) }), "checksum is wrong"},
 	} {
@@ -212,9 +212,8 @@ func TestLogInBoltMovesToSegmentsAndBoltEmptiesInTime(t *testing.T) {
 	}
 	harness.WaitFor(t, "an entry in a segment", func() bool {
 		add()
-		entries, _ := wal.Peek(wal.SystemDir(filepath.Join(dir, storage.LogDir)))
-		_, last := entries.Bounds()
-		return last > 0
+		found, err := wal.Read(wal.SystemDir(filepath.Join(dir, storage.LogDir)))
+		return err == nil && found.HasEntries()
 	})
 	must(t, errors.Join(client.Close(), node.Close()))
 

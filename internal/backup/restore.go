@@ -3,6 +3,7 @@ package backup
 import (
 	"bufio"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -13,6 +14,8 @@ import (
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
+var errNotEmpty = errors.New("it is not empty, and a restore overwrites nothing; move it aside, or name another")
+
 // Restore puts a backup into an empty directory. confirm sees it once all of it
 // has been checked. If either fails, the directory is left as it was.
 func Restore(t Target, r io.Reader, confirm func(Summary) error) (err error) {
@@ -21,16 +24,15 @@ func Restore(t Target, r io.Reader, confirm func(Summary) error) (err error) {
 	if err != nil {
 		return err
 	}
+	if !missing(filepath.Join(t.Dir, storage.LogDir)) {
+		return fmt.Errorf("data directory %q: %w", t.Dir, errNotEmpty)
+	}
 	created := slices.DeleteFunc(
 		[]string{filepath.Join(t.Dir, storage.MarkFile), filepath.Join(t.Dir, storage.SnapshotDir), filepath.Join(t.Dir, storage.BoltFile)},
 		func(path string) bool { return !missing(path) })
 	newDir := missing(t.Dir)
-	disk, err := t.open()
-	if err != nil {
-		return err
-	}
 	defer func() {
-		if err = errors.Join(err, disk.Close()); err == nil {
+		if err == nil {
 			return
 		}
 		for _, path := range created {
@@ -40,6 +42,11 @@ func Restore(t Target, r io.Reader, confirm func(Summary) error) (err error) {
 			_ = os.Remove(t.Dir) // unless the user's stores have put something there
 		}
 	}()
+	disk, err := t.open()
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, disk.Close()) }()
 	if err := checkEmpty(disk); err != nil {
 		return disk.Blame(err)
 	}
@@ -75,7 +82,7 @@ func checkEmpty(disk *storage.Disk) error {
 	}
 	empty, err := disk.IsEmpty()
 	if err == nil && (!empty || identity != nil) {
-		err = errors.New("it is not empty, and a restore overwrites nothing; move it aside, or name another")
+		err = errNotEmpty
 	}
 	return err
 }

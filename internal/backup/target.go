@@ -26,7 +26,7 @@ type Target struct {
 }
 
 func (t Target) open() (*storage.Disk, error) {
-	return storage.Open(t.Dir, t.Stores, raftapi.Logger(t.Log))
+	return storage.Examine(t.Dir, t.Stores, raftapi.Logger(t.Log))
 }
 
 func (t Target) alone() raft.Configuration {

@@ -3,6 +3,7 @@ package client
 import (
 	"fmt"
 
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -68,6 +69,9 @@ func (v *conversation) recordReplies(acks *wire.Acks, acked []*Pending) ([]*Pend
 		}
 		p.reply, p.err = reply.Result()
 		acked = append(acked, p)
+	}
+	if c.queue.Len() == 0 {
+		c.memory = queue.Slab{} // an idle client keeps none
 	}
 	v.progressed.Store(true)
 	c.makeRoom()

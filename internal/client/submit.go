@@ -30,7 +30,7 @@ func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error
 		return nil, ack.NotApplied(err)
 	}
 	if encoded == nil {
-		encoded = cmd.Append(c.memory.Take(cmd.Room(), c.queue.Bytes()))
+		encoded = cmd.Append(c.memory.Take(cmd.Room()))
 	}
 	c.push(p, encoded)
 	c.unlockAndSend()

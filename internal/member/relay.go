@@ -47,6 +47,7 @@ func (n *network) admit(rpc raft.RPC) error {
 		n.latest.note(req.Term, raft.ServerID(req.ID))
 	case *raft.RequestPreVoteRequest:
 		n.candidates.note(raft.ServerID(req.ID), time.Now(), nil)
+		return n.standing.Load().check(req)
 	case *raft.RequestVoteRequest:
 		n.candidates.note(raft.ServerID(req.ID), time.Now(), nil)
 	}

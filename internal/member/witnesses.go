@@ -2,6 +2,7 @@ package member
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -25,11 +26,34 @@ func (w witnesses) Canvass(ctx context.Context, member raft.Server, term uint64,
 func (w witnesses) Heard() (uint64, raft.ServerID, time.Time) { return w.network.latest.get() }
 
 func (w witnesses) Stand(term uint64) {
-	// A raft that is asking for pre-votes takes no notice of the order, until its election times out.
-	// A heartbeat in nobody's name makes it a follower first. If the term has moved on, that does nothing.
-	if w.Raft.State() == raft.Candidate {
-		heartbeat := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, Term: term}
-		w.network.pass(raft.RPC{Command: heartbeat, RespChan: make(chan raft.RPCResponse, 1)})
+	w.network.standing.Store(&standing{term: term + 1, until: time.Now().Add(w.round() / 2)})
+	// A raft that is asking for pre-votes takes no notice of the order, until its election times out. A heartbeat in
+	// nobody's name makes it a follower first. Its answer shows if a request that was under way has ended the term.
+	answers := make(chan raft.RPCResponse, 1)
+	heartbeat := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, Term: term}
+	w.network.pass(raft.RPC{Command: heartbeat, RespChan: answers})
+	select {
+	case answer := <-answers:
+		if own, ok := answer.Response.(*raft.AppendEntriesResponse); ok && own.Term == term {
+			w.network.Stand(raft.ServerID(w.ID))
+		}
+	case <-w.ctx.Done():
 	}
-	w.network.Stand(raft.ServerID(w.ID))
+}
+
+// standing is an election that this node has begun in place of a leader that is gone.
+type standing struct {
+	term  uint64
+	until time.Time
+}
+
+var errStanding = errors.New("this node stands in that term itself")
+
+// check refuses a rival's pre-vote, which raft would grant; each would then vote for itself. It does so
+// only for a while, since the rival may be the one node that can win.
+func (s *standing) check(rival *raft.RequestPreVoteRequest) error {
+	if s != nil && rival.Term == s.term && time.Now().Before(s.until) {
+		return errStanding
+	}
+	return nil
 }

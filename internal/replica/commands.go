@@ -17,17 +17,14 @@ import (
 func (j *judge) submit(r *wire.Submit, v *Verdict) {
 	s := j.state
 	j.commands = r.Commands.Split(j.commands[:0])
-	defer func() {
-		clear(j.commands)
-		j.replies, j.toCome = queue.Slab{}, 0
-	}()
+	defer clear(j.commands)
+	j.replies = queue.Slab{}
 	result, err := s.sessions.Submit(
 		session.Batch{ID: r.ID, Epoch: r.Epoch, Floor: r.Floor, First: r.First, Commands: j.commands},
 		s.Clock,
 		dedup.Bound{Replies: s.Settings.WindowCommands, Bytes: s.Settings.WindowBytes},
 		func(seq uint64, encoded []byte) []byte {
 			cmd := wire.CommandOf(encoded)
-			j.toCome = len(j.commands) - 1 - int(seq-r.First)
 			return j.decideInSession(r.Epoch, seq, &cmd).Reply
 		})
 	s.Duplicates += uint64(result.Duplicates)

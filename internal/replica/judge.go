@@ -26,7 +26,6 @@ type judge struct {
 	commands [][]byte // of one batch; only its array outlasts that
 	// The replies of one batch share memory, since its session's window frees them together.
 	replies queue.Slab
-	toCome  int // commands of the batch after the one that runs
 }
 
 func (j *judge) apply(index uint64, e *wire.Entry, user runner) *Result {
@@ -128,7 +127,7 @@ func (j *judge) run(origin Origin, body []byte) Decision {
 	if call.dropped != nil {
 		reply = wire.ReplyBecause(wire.FailedTooLarge, call.dropped)
 	}
-	encoded := reply.Append(j.replies.Take(reply.Room(), j.toCome*reply.Room()))
+	encoded := reply.Append(j.replies.Take(reply.Room()))
 	j.state.mix(hashReply, encoded)
 	if reply.Status != wire.OK && !origin.hasCaller() {
 		j.reportUnheard(origin.Kind.String(), string(reply.Body))

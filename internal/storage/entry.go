@@ -40,6 +40,8 @@ func ReadEntry(log raft.LogStore, index uint64) (e Entry, err error) {
 	return e, err
 }
 
+const droppedDamage = "the log is corrupt where a snapshot replaces it; dropping that part"
+
 // checkLog reads the whole log before raft does. A node with a damaged entry must
 // not lead: it would send that entry to a sound follower, and stop that one too.
 func checkLog(d *Disk, log hclog.Logger) error {
@@ -64,7 +66,7 @@ func checkLog(d *Disk, log hclog.Logger) error {
 		case index > newest.Index:
 			return fmt.Errorf("the log is corrupt: %w; %s", err, WayOut)
 		default:
-			log.Warn("the log is corrupt where a snapshot replaces it; dropping that part", "error", err)
+			log.Warn(droppedDamage, "error", err)
 			return d.Log.DeleteRange(first, index)
 		}
 	}

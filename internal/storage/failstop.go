@@ -1,13 +1,13 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/wal"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -22,7 +22,7 @@ type failStop struct {
 	cut    atomic.Pointer[func()]
 	err    atomic.Pointer[error]
 	failed chan struct{}
-	pulse  health.Pulse
+	writes underWay
 }
 
 func newFailStop() *failStop { return &failStop{failed: make(chan struct{})} }
@@ -31,9 +31,9 @@ func (f *failStop) write(do func() error) error {
 	if err := f.err.Load(); err != nil {
 		return *err
 	}
-	f.pulse.Begin()
+	write := f.writes.begin()
 	err := do()
-	f.pulse.End()
+	f.writes.end(write)
 	if err != nil {
 		f.fail(err)
 	}
@@ -97,15 +97,33 @@ type failStopDir struct {
 	failStop *failStop
 }
 
-// Sync only shows in the pulse. It can fail for want of a descriptor, and the log tries it again.
-func (d failStopDir) Sync() error {
-	d.failStop.pulse.Begin()
-	defer d.failStop.pulse.End()
-	return d.Dir.Sync()
+// change lets a shortage of descriptors pass, since the log then tries again.
+func (d failStopDir) change(do func() error) (err error) {
+	final := d.failStop.write(func() error {
+		if err = do(); wal.IsShortage(err) {
+			return nil
+		}
+		return err
+	})
+	return cmp.Or(final, err)
+}
+
+func (d failStopDir) Sync() error { return d.change(d.Dir.Sync) }
+
+func (d failStopDir) Rename(from, to string) error {
+	return d.change(func() error { return d.Dir.Rename(from, to) })
+}
+
+func (d failStopDir) Remove(name string) error {
+	return d.change(func() error { return d.Dir.Remove(name) })
 }
 
 func (d failStopDir) Create(name string) (wal.File, error) {
-	file, err := d.Dir.Create(name)
+	var file wal.File
+	err := d.change(func() (err error) {
+		file, err = d.Dir.Create(name)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

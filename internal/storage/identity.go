@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/raftonce/raftonce/internal/wal"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -44,6 +45,8 @@ type Identity struct {
 	Incarnation uuid.UUID `json:"incarnation"` // drawn when the disk was empty
 	Stage       Stage     `json:"stage"`
 	Lineage
+	// Log ties the node to its segments, once it has moved to them.
+	Log wal.ID `json:"log,omitempty,string"`
 
 	// Admission is the entry that added this incarnation; zero for a founder.
 	Admission Admission `json:"admission,omitzero"`
@@ -116,24 +119,23 @@ func decodeIdentity(stored []byte) (*Identity, error) {
 	return identity, nil
 }
 
-// SaveIdentity returns when the identity is on disk. Its Format is the disk's to say.
+// SaveIdentity returns when the identity is on disk. Its Format and Log are the disk's to say.
 func (d *Disk) SaveIdentity(identity Identity) error {
 	d.saving <- struct{}{}
 	defer func() { <-d.saving }()
-	if d.log.writer.Load() != nil {
-		return d.storeIdentity(identity, movedLayout)
-	}
-	return d.storeIdentity(identity, wire.Layout)
+	return d.storeIdentity(identity, d.log.id())
 }
 
 // storeIdentity needs d.saving.
-func (d *Disk) storeIdentity(identity Identity, format int) error {
-	identity.Format = format
+func (d *Disk) storeIdentity(identity Identity, log wal.ID) error {
+	if identity.Format, identity.Log = wire.Layout, log; log != 0 {
+		identity.Format = movedLayout
+	}
 	encoded, err := json.Marshal(identity)
 	if err != nil {
 		return err
 	}
-	if format == movedLayout {
+	if log != 0 {
 		encoded = withChecksum(bytes.TrimSuffix(encoded, []byte("}")))
 	}
 	return d.Stable.Set([]byte(IdentityKey), encoded)

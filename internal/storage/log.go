@@ -20,15 +20,39 @@ const LogDir = "wal"
 type movingLog struct {
 	old     raft.LogStore
 	entries atomic.Pointer[wal.Entries] // nil before the move
-	writer  atomic.Pointer[wal.Log]     // likewise, and nil on a Disk from Peek
+	writer  atomic.Pointer[wal.Log]     // likewise, and until found has been resumed
+	found   *wal.Found                  // what was in the segments at the start, if the log had moved
 
 	// mayOverlap is asked on raft's main goroutine. It is set before raft starts.
 	mayOverlap func() bool
 }
 
 func (l *movingLog) moveTo(segments *wal.Log) {
-	l.entries.Store(&segments.Entries)
+	l.entries.Store(segments.Entries)
 	l.writer.Store(segments)
+}
+
+// id is 0 before the move.
+func (l *movingLog) id() wal.ID {
+	if segments := l.writer.Load(); segments != nil {
+		return segments.ID
+	}
+	if l.found != nil {
+		return l.found.ID
+	}
+	return 0
+}
+
+// writable returns the segments, or nil before the move. The first call must have no other beside it.
+func (l *movingLog) writable() (*wal.Log, error) {
+	if l.found == nil || l.writer.Load() != nil {
+		return l.writer.Load(), nil
+	}
+	segments, err := l.found.Resume()
+	if err == nil {
+		l.moveTo(segments)
+	}
+	return segments, err
 }
 
 func (l *movingLog) close() error {
@@ -81,7 +105,10 @@ func (l *movingLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft
 
 // StoreLogs may return before the sync: see [Disk.Overlap].
 func (l *movingLog) StoreLogs(entries []*raft.Log) error {
-	segments := l.writer.Load()
+	segments, err := l.writable()
+	if err != nil {
+		return err
+	}
 	if segments == nil {
 		return l.old.StoreLogs(entries)
 	}
@@ -118,7 +145,13 @@ func (l *movingLog) DeleteRange(from, to uint64) error {
 		steps = append(steps, func() error { return l.old.DeleteRange(from, to) })
 	}
 	if last != 0 && from <= last && to >= first {
-		steps = append(steps, func() error { return l.writer.Load().Delete(from, to) })
+		steps = append(steps, func() error {
+			segments, err := l.writable()
+			if err != nil {
+				return err
+			}
+			return segments.Delete(from, to)
+		})
 	}
 	if to >= last {
 		slices.Reverse(steps[1:])

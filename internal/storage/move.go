@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +12,8 @@ import (
 	"github.com/raftonce/raftonce/internal/wal"
 )
 
-// openSegments opens the log's segments, if the identity says that it has moved there.
-func (d *Disk) openSegments(log hclog.Logger) error {
+// readSegments reads the log's segments, if the identity says that it has moved there.
+func (d *Disk) readSegments(log hclog.Logger) error {
 	identity, err := d.LoadIdentity()
 	switch moved := identity != nil && identity.Format >= movedLayout; {
 	case err != nil:
@@ -26,14 +25,25 @@ func (d *Disk) openSegments(log hclog.Logger) error {
 	case !moved:
 		return nil
 	}
-	segments, torn, err := wal.Open(d.segments)
+	found, err := wal.Read(d.segments)
 	if err != nil {
-		return cmp.Or(d.failStop.explain(), explainLog(err))
+		return cannotRead(err)
 	}
-	if torn {
+	if found.ID != 0 && found.ID != identity.Log {
+		return fmt.Errorf("the log in %q is another node's; %s; %s", d.segments.Path(""), checkStores, WayOut)
+	}
+	if found.Damage != nil {
+		newest, err := d.Newest()
+		if first, _ := found.Bounds(); err != nil || first == 0 || first > newest.Index+1 {
+			return explainLog(found.Damage)
+		}
+		log.Warn(droppedDamage, "error", found.Damage)
+	}
+	if found.Torn {
 		log.Info("the log ended in a write that a crash had cut short; dropped it")
 	}
-	d.log.moveTo(segments)
+	d.log.found = found
+	d.log.entries.Store(found.Entries)
 	return nil
 }
 
@@ -54,7 +64,7 @@ func explainLog(err error) error {
 func (d *Disk) MoveLog() error {
 	d.saving <- struct{}{}
 	defer func() { <-d.saving }()
-	if d.segments == nil || d.log.writer.Load() != nil {
+	if d.segments == nil || d.log.id() != 0 {
 		return nil
 	}
 	identity, err := d.LoadIdentity()
@@ -69,7 +79,7 @@ func (d *Disk) MoveLog() error {
 		return err
 	}
 	// This one write is the move. Before it the segments are empty, and nobody looks at them.
-	if err := d.storeIdentity(*identity, movedLayout); err != nil {
+	if err := d.storeIdentity(*identity, segments.ID); err != nil {
 		return errors.Join(err, segments.Close())
 	}
 	d.log.moveTo(segments)

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -36,11 +37,14 @@ func Peek(dir string) (_ *Disk, damage, err error) {
 	}
 	d.log = &movingLog{old: d.bolt}
 	d.Log, d.Stable = d.log, d.bolt
-	// If the identity is damaged, the segments are worth a look too.
-	if identity, err := d.LoadIdentity(); err != nil || (identity != nil && identity.Format >= movedLayout) {
-		var entries *wal.Entries
-		entries, damage = wal.Peek(wal.SystemDir(filepath.Join(dir, LogDir)))
-		d.log.entries.Store(entries)
+	found, err := wal.Read(wal.SystemDir(filepath.Join(dir, LogDir)))
+	if err != nil {
+		return nil, nil, errors.Join(d.Blame(cannotRead(err)), d.Close())
 	}
-	return d, damage, nil
+	// The identity may be damaged, or in a store of the user's.
+	if identity, _ := d.LoadIdentity(); !found.HasEntries() && (identity == nil || identity.Format < movedLayout) {
+		return d, nil, nil
+	}
+	d.log.entries.Store(cmp.Or(found.BeforeDamage, found.Entries))
+	return d, found.Damage, nil
 }

@@ -58,6 +58,19 @@ type Disk struct {
 
 // Open uses the given stores, and for each that is nil the default one in dir.
 func Open(dir string, given Stores, log hclog.Logger) (*Disk, error) {
+	d, err := Examine(dir, given, log)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := d.log.writable(); err != nil {
+		return nil, errors.Join(d.Blame(cannotWrite(err)), d.Close())
+	}
+	return d, nil
+}
+
+// Examine is Open for one goroutine that may come to change nothing, and for no raft: the log's
+// segments stay as they are until an entry is stored or deleted.
+func Examine(dir string, given Stores, log hclog.Logger) (*Disk, error) {
 	d := &Disk{Stores: given, Dir: dir, failStop: newFailStop(), saving: make(chan struct{}, 1), hold: func() (uint64, int64) { return 0, 0 }}
 	if err := d.open(log); err != nil {
 		return nil, errors.Join(d.Blame(err), d.Close())
@@ -76,7 +89,7 @@ func (d *Disk) open(log hclog.Logger) error {
 		return err
 	}
 	d.log = &movingLog{old: d.Log}
-	if err := d.openSegments(log); err != nil {
+	if err := d.readSegments(log); err != nil {
 		return err
 	}
 	var whole raft.LogStore = d.log
@@ -160,10 +173,11 @@ func (d *Disk) Newest() (raft.SnapshotMeta, error) {
 
 // Close releases the directory. Stores that were given stay open.
 func (d *Disk) Close() (err error) {
+	failed := d.Err() != nil
 	if d.log != nil {
 		err = d.log.close()
 	}
-	if d.Err() != nil {
+	if failed {
 		err = nil // the log could only say the same again
 	}
 	d.failStop.close()
@@ -192,4 +206,4 @@ func (d *Disk) Err() error {
 }
 
 // Pulse shows whether writes are moving.
-func (d *Disk) Pulse() *health.Pulse { return &d.failStop.pulse }
+func (d *Disk) Pulse() *health.Pulse { return &d.failStop.writes.pulse }

@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"context"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/queue"
@@ -8,19 +9,36 @@ import (
 
 // This file has what a log does on goroutines of its own.
 
-// retryAfter is the pause after the supply has failed, as for want of file descriptors. Meanwhile the tail grows.
-const retryAfter = time.Second
+const (
+	// vouchAfter is how long a write waits for the voucher, which costs a sync. Until
+	// then, damage that took the last records away whole would pass for a torn tail.
+	vouchAfter = 200 * time.Millisecond
+	// retryAfter is the pause after a shortage of file descriptors. Meanwhile the tail grows.
+	retryAfter = time.Second
+)
 
-func (l *Log) start(s *supply) {
-	l.running.Go(func() { l.repeat(l.wakeSyncer, l.Sync) })
-	l.running.Go(func() { l.repeat(l.wakeVoucher, l.vouchWhenIdle) })
-	prepared := l.tail.segment
+func (l *Log) start() {
+	var ctx context.Context
+	ctx, l.stop = context.WithCancel(context.Background())
+	l.running.Go(func() { l.repeat(ctx, l.wakeSyncer, l.Sync) })
 	l.running.Go(func() {
-		l.repeat(l.wakeSupply, func() error {
-			if err := l.releaseUnused(s); err != nil || prepared.number > l.tailNumber.Load() {
+		l.repeat(ctx, l.wakeVoucher, func() error {
+			select {
+			case <-time.After(vouchAfter):
+				return l.vouch()
+			case <-ctx.Done():
+				return nil
+			}
+		})
+	})
+	s, prepared := supply{l.dir, l.ID}, l.tail.segment
+	l.wakeSupply.Ring()
+	l.running.Go(func() {
+		l.repeat(ctx, l.wakeSupply, func() error {
+			if err := l.releaseUnused(s); err != nil || prepared.number > l.syncs.onDisk().segment {
 				return err
 			}
-			next, err := s.prepare(prepared.number+1, min(2*prepared.size, maxSegment), l.usualWrite.Load())
+			next, err := s.prepare(prepared.number+1, min(max(2*prepared.size, minSegment), maxSegment), l.usualWrite.Load())
 			if err == nil {
 				prepared = next.segment
 				l.next <- next
@@ -30,71 +48,48 @@ func (l *Log) start(s *supply) {
 	})
 }
 
-// repeat does some work whenever it is woken, and again after a failure. One that is final shows in the next write.
-func (l *Log) repeat(wake queue.Bell, work func() error) {
-	var retry <-chan time.Time
-	for {
+// repeat does some work whenever it is woken, until that fails for good.
+func (l *Log) repeat(ctx context.Context, wake queue.Bell, work func() error) {
+	for retry := (<-chan time.Time)(nil); ; {
 		select {
 		case <-wake:
 		case <-retry:
-		case <-l.closing:
+		case <-ctx.Done():
 			return
 		}
-		if retry = nil; work() != nil {
+		switch err := work(); {
+		case err == nil:
+			retry = nil
+		case IsShortage(err):
 			retry = time.After(retryAfter)
+		default:
+			_ = l.syncs.fail(err)
+			return
 		}
 	}
 }
 
+// vouch syncs all that has been written, and has the voucher say so.
+func (l *Log) vouch() error {
+	if err := l.Sync(); err != nil {
+		return err
+	}
+	return l.vouchers.raise(position{}, l.syncs.onDisk())
+}
+
 // releaseUnused gives back the segments before the first that has an entry.
-func (l *Log) releaseUnused(s *supply) error {
+func (l *Log) releaseUnused(s supply) error {
 	// The tail is asked first: no entry is added to an earlier segment from then on.
-	needed := l.tailNumber.Load()
+	synced := l.syncs.onDisk()
+	needed := synced.segment
 	l.change(func(x *index) {
 		if len(*x) > 0 {
 			needed = min(needed, (*x)[0].segment.number)
 		}
 	})
-	if needed <= s.oldest {
-		return nil
+	if err := l.vouchers.raise(position{needed, prefaceBytes}, synced); err != nil {
+		return err
 	}
 	l.Entries.Close()
 	return s.release(needed)
-}
-
-// wantVoucher needs l.writing.
-func (l *Log) wantVoucher() {
-	if !l.unvouched.Swap(true) {
-		l.wakeVoucher.Ring()
-	}
-}
-
-// vouchWhenIdle waits until the writes pause. While they go on, each vouches for those before it.
-func (l *Log) vouchWhenIdle() error {
-	for before := Mark(0); before != l.Written(); {
-		before = l.Written()
-		select {
-		case <-time.After(idleAfter):
-		case <-l.closing:
-			return nil
-		}
-	}
-	return l.vouch()
-}
-
-// vouch syncs all that has been written, and adds a record that says so.
-func (l *Log) vouch() error {
-	if !l.unvouched.Swap(false) {
-		return nil
-	}
-	if err := l.Sync(); err != nil {
-		return err
-	}
-	l.writing <- struct{}{}
-	err := l.writeRecord(voucherRecord, nil)
-	<-l.writing
-	if err != nil {
-		return err
-	}
-	return l.Sync()
 }

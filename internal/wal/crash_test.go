@@ -27,6 +27,19 @@ func must(t testing.TB, err error) {
 	}
 }
 
+// open resumes a log unless it is damaged.
+func open(dir wal.Dir) (_ *wal.Log, torn bool, _ error) {
+	found, err := wal.Read(dir)
+	if err == nil {
+		err = found.Damage
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	log, err := found.Resume()
+	return log, found.Torn, err
+}
+
 func sound(harness.Change) error { return nil }
 
 // model is the entries of a log. It is replaced, and never modified.
@@ -138,7 +151,7 @@ func (h *history) step(dir wal.Dir) {
 	default:
 		h.synced(h.log.Close())
 		var err error
-		h.log, _, err = wal.Open(dir)
+		h.log, _, err = open(dir)
 		must(h.t, err)
 	}
 	synctest.Wait()
@@ -179,7 +192,7 @@ func (c crash) open(t *testing.T) (during []crash, after crash) {
 	t.Helper()
 	var opened atomic.Bool
 	var mu sync.Mutex
-	log, _, err := wal.Open(c.files.Dir(func(harness.Change) error {
+	log, _, err := open(c.files.Dir(func(harness.Change) error {
 		mu.Lock()
 		defer mu.Unlock()
 		if !opened.Load() {
@@ -190,7 +203,7 @@ func (c crash) open(t *testing.T) (during []crash, after crash) {
 	must(t, err)
 	opened.Store(true)
 	after.files = c.files.Clone()
-	found, err := entriesOf(&log.Entries)
+	found, err := entriesOf(log.Entries)
 	must(t, errors.Join(err, log.Close()))
 	if !slices.ContainsFunc(c.allowed, found.equals) {
 		t.Fatalf("the log has %v; want one of %v", found, c.allowed)

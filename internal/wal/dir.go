@@ -35,6 +35,11 @@ type File interface {
 	Sync() error
 }
 
+// IsShortage reports whether err is for want of file descriptors. That passes, and nothing has been changed.
+func IsShortage(err error) bool {
+	return errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+}
+
 // SystemDir is a directory of the operating system's.
 type SystemDir string
 

@@ -7,6 +7,9 @@
 // with a seal, and is removed once none of its entries is left.
 //
 // A power cut can lose, tear and reorder whatever was not synced. So each record says how far
-// its segment had been synced when it was written: it vouches for the records before that. Damage that some
-// later record vouches for is corruption. Any other is a torn tail, which nobody was told of.
+// its segment had been synced when it was written: it vouches for the records before that. One more file, the
+// voucher, does the same for the last records, and says where the log starts. Damage to anything
+// that is vouched for is corruption. Any other is a torn tail, which nobody was told of.
+//
+// [Create] a log, or else [Read] one and then [Found.Resume] it.
 package wal

@@ -4,9 +4,13 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
+
+// maxShortage bounds a read's wait for a file descriptor.
+const maxShortage = 10 * time.Second
 
 // Entries is the part of a log that reads. It is safe for concurrent use.
 type Entries struct {
@@ -19,13 +23,6 @@ type Entries struct {
 	reading sync.Mutex
 	number  uint64
 	file    File // or nil
-}
-
-// Peek reads a log, and changes nothing on disk. If it is damaged, the result comes with the
-// error, and has the entries before the damage.
-func Peek(dir Dir) (*Entries, error) {
-	c, err := read(dir)
-	return &Entries{dir: dir, index: c.index}, err
 }
 
 // Bounds returns the indexes of the first entry and the last, or zeros if there is none.
@@ -46,6 +43,14 @@ func (e *Entries) find(entry uint64) (_ place, ok bool) {
 
 // Get reads an entry, into memory of its own. If there is none, the error is raft.ErrLogNotFound.
 func (e *Entries) Get(entry uint64) (raft.Log, error) {
+	for deadline := time.Now().Add(maxShortage); ; time.Sleep(10 * time.Millisecond) {
+		if l, err := e.get(entry); !IsShortage(err) || time.Now().After(deadline) {
+			return l, err
+		}
+	}
+}
+
+func (e *Entries) get(entry uint64) (raft.Log, error) {
 	// A segment's entries leave the index before it is closed for removal, and that waits for this lock.
 	e.reading.Lock()
 	defer e.reading.Unlock()
@@ -68,7 +73,7 @@ func (e *Entries) Get(entry uint64) (raft.Log, error) {
 	h, sound := p.segment.decodeHeader(record, p.offset)
 	l, ok := decodeEntry(record[headerBytes:])
 	if !sound || !h.fits(record[headerBytes:]) || !ok {
-		return raft.Log{}, corrupt(e.dir, p.segment.number, "the record at byte %d is damaged", p.offset)
+		return raft.Log{}, damagedAt(e.dir, position{p.segment.number, p.offset})
 	}
 	return l, nil
 }

@@ -12,36 +12,39 @@ import (
 
 // FuzzRead makes a segment of records with right checksums, which would otherwise stop nearly
 // every mutation, and then writes raw bytes over it. Each record is given as its kind, what it
-// vouches for, its length, and its payload. What is read must read the same after an Open.
+// vouches for, its length, and its payload. What is read must read the same, and undamaged, once it has been resumed.
 func FuzzRead(f *testing.F) {
 	entry := appendEntry(nil, &raft.Log{Index: 7, Data: []byte("data")})
-	records := slices.Concat([]byte{byte(entryRecord), 0, byte(len(entry))}, entry, []byte{byte(deleteRecord), 60, 16}, make([]byte, 16), []byte{byte(voucherRecord), 100, 0})
-	f.Add(records, uint16(0), []byte(nil))
-	f.Add(records, uint16(80), []byte("damage"))
-	f.Add([]byte{byte(sealRecord), 0, 0}, uint16(0), []byte(nil))
+	records := slices.Concat([]byte{byte(entryRecord), 0, byte(len(entry))}, entry, []byte{byte(deleteRecord), 60, 16}, make([]byte, 16), []byte{byte(entryRecord), 100, byte(len(entry))}, appendEntry(nil, &raft.Log{Index: 8, Data: []byte("more")}))
+	f.Add(records, uint16(0), []byte(nil), int64(0), int64(0))
+	f.Add(records, uint16(80), []byte("damage"), int64(0), int64(100))
+	f.Add([]byte{byte(sealRecord), 0, 0}, uint16(0), []byte(nil), int64(0), int64(0))
 
-	f.Fuzz(func(t *testing.T, records []byte, at uint16, raw []byte) {
-		s := segment{stamp{1, 2}, prefaceBytes}
+	f.Fuzz(func(t *testing.T, records []byte, at uint16, raw []byte, start, synced int64) {
+		s := segment{stamp{1, 2}, 3, prefaceBytes}
 		content := s.preface()
 		for len(records) >= 3 {
-			end, start := min(3+int(records[2]), len(records)), len(content)
+			end, offset := min(3+int(records[2]), len(records)), len(content)
 			content = append(beginRecord(content), records[3:end]...)
-			s.endRecord(content[start:], kind(records[0]), int64(start), int64(records[1]))
+			s.endRecord(content[offset:], kind(records[0]), int64(offset), int64(records[1]))
 			records = records[end:]
 		}
 		content = append(content, make([]byte, max(int(at)+len(raw)-len(content), 0))...)
 		copy(content[at:], raw)
 		dir := unsyncedDir{SystemDir(t.TempDir())}
-		if err := os.WriteFile(dir.Path(segmentName(1)), content, 0o600); err != nil {
+		v := voucher{log: s.log, serial: 2, start: position{1, start}, synced: position{1, synced}}
+		if err := cmp.Or(os.WriteFile(dir.Path(segmentName(1)), content, 0o600), os.WriteFile(dir.Path(voucherName), v.encode(), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 
-		before, err := read(dir)
-		if errors.Is(err, ErrCorrupt) {
-			return
+		before, err := Read(dir)
+		if err != nil {
+			t.Fatal(err)
 		}
-		log, _, openErr := Open(dir)
-		if err := cmp.Or(err, openErr); err != nil {
+		log, err := before.Resume()
+		if err != nil && before.Damage != nil && errors.Is(err, ErrCorrupt) {
+			return
+		} else if err != nil {
 			t.Fatal(err)
 		}
 		for _, p := range before.index {
@@ -52,8 +55,8 @@ func FuzzRead(f *testing.F) {
 		if err := log.Close(); err != nil {
 			t.Fatal(err)
 		}
-		if after, err := read(dir); err != nil || len(after.index) != len(before.index) {
-			t.Errorf("%d entries have become %d, with the error %v", len(before.index), len(after.index), err)
+		if after, err := Read(dir); err != nil || after.Damage != nil || len(after.index) != len(before.index) {
+			t.Errorf("%d entries have become %+v, with the error %v", len(before.index), after, err)
 		}
 	})
 }

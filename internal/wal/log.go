@@ -1,6 +1,7 @@
 package wal
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -8,43 +9,57 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/queue"
 )
 
-const (
-	// idleAfter is how long the last write waits for another to vouch for it, at the least.
-	// The most is twice that. Until then, damage to it would pass for a torn tail.
-	idleAfter = 100 * time.Millisecond
-	// keptBuffer is the largest buffer that is kept for the next write.
-	keptBuffer = 4 << 20
-)
+// keptBuffer is the largest buffer that is kept for the next write.
+const keptBuffer = 4 << 20
 
 // ErrClosed is the error of every write after Close.
 var ErrClosed = errors.New("the log is closed")
 
-// Log is safe for concurrent use. After one write or sync of a record has failed, all do.
+// Log is safe for concurrent use. After one change of its files has failed, all do.
 //
 // Call [Log.Append], and then either [Log.Sync], or else [Log.SyncSoon] and later [Log.Await].
 type Log struct {
-	Entries
-	syncs syncs
+	*Entries
+	ID       ID
+	syncs    syncs
+	vouchers *vouchers
 
 	writing chan struct{} // holds a token during a write, and guards the next two
 	tail    writable
 	buf     []byte
 
-	tailNumber atomic.Uint64
 	usualWrite atomic.Int64  // the mean size of those in the segment before the tail
 	next       chan writable // the segment after the tail, once it is ready
-	unvouched  atomic.Bool   // the last write has entries, or deletes some
 
 	wakeSyncer, wakeVoucher, wakeSupply queue.Bell
-	closing                             chan struct{}
+	stop                                context.CancelFunc // ends the background work
 	running                             sync.WaitGroup
+}
+
+// newLog takes over a log that is on disk from start to end, which is in the tail.
+func newLog(entries *Entries, latest voucher, tail writable, start, end position) (*Log, error) {
+	vouchers, err := openVouchers(entries.dir, latest)
+	if err != nil {
+		return nil, errors.Join(err, tail.file.Close())
+	}
+	if err := cmp.Or(vouchers.raise(start, end), entries.dir.Sync()); err != nil {
+		return nil, errors.Join(err, tail.file.Close(), vouchers.file.Close())
+	}
+	l := &Log{
+		Entries: entries, ID: latest.log, vouchers: vouchers, tail: tail,
+		syncs:   syncs{syncing: make(chan struct{}, 1)},
+		writing: make(chan struct{}, 1), next: make(chan writable, 1),
+		wakeSyncer: queue.NewBell(), wakeVoucher: queue.NewBell(), wakeSupply: queue.NewBell(),
+	}
+	l.syncs.moveTo(tail.file, end)
+	l.start()
+	return l, nil
 }
 
 // Append writes entries, each with a higher index than any in the log. They can be read at
@@ -86,7 +101,6 @@ func (l *Log) Append(entries []*raft.Log) error {
 			offset += int64(length)
 		}
 	})
-	l.wantVoucher()
 	return nil
 }
 
@@ -107,7 +121,6 @@ func (l *Log) Delete(first, last uint64) error {
 	}
 	// Only now may their segments go.
 	l.change(func(x *index) { x.delete(first, last) })
-	l.wantVoucher()
 	l.wakeSupply.Ring()
 	return nil
 }
@@ -145,15 +158,10 @@ func (l *Log) moveOn() error {
 	}
 	sealed := l.tail
 	l.usualWrite.Store(l.syncs.meanWrite())
-	l.useTail(<-l.next)
-	return sealed.file.Close()
-}
-
-func (l *Log) useTail(tail writable) {
-	l.tail = tail
-	l.syncs.moveTo(tail.file)
-	l.tailNumber.Store(tail.number)
+	l.tail = <-l.next
+	l.syncs.moveTo(l.tail.file, position{l.tail.number, prefaceBytes})
 	l.wakeSupply.Ring()
+	return sealed.file.Close()
 }
 
 // writeRecord needs l.writing.
@@ -172,23 +180,24 @@ func (l *Log) write(records []byte, offset int64) error {
 		return l.syncs.fail(err)
 	}
 	l.syncs.wrote(len(records))
+	l.wakeVoucher.Ring()
 	return nil
 }
 
 // Close vouches for all that has been written, so that any later damage to it is noticed.
 func (l *Log) Close() error {
-	close(l.closing)
+	l.stop()
 	l.running.Wait()
-	err := l.vouch()
-
 	l.writing <- struct{}{}
 	defer func() { <-l.writing }()
-	_ = l.syncs.fail(ErrClosed)
-	l.syncs.syncing <- struct{}{} // no sync is under way once we have this, and none will begin
-	<-l.syncs.syncing
+	err := l.vouch()
+	if errors.Is(err, ErrClosed) {
+		return nil
+	}
+	l.syncs.close()
 	l.Entries.Close()
 	if len(l.next) > 0 {
 		err = errors.Join(err, (<-l.next).file.Close())
 	}
-	return errors.Join(err, l.tail.file.Close())
+	return errors.Join(err, l.tail.file.Close(), l.vouchers.file.Close())
 }

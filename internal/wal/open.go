@@ -4,8 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-
-	"github.com/raftonce/raftonce/internal/queue"
+	"strings"
 )
 
 // Create makes an empty log, in place of whatever an earlier call has left. It refuses if that has entries.
@@ -17,104 +16,80 @@ func Create(dir Dir) (*Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, number := range numbersOf(names, segmentName) {
-		if err := dir.Remove(segmentName(number)); err != nil {
-			return nil, err
+	for _, name := range names {
+		if name == voucherName || strings.HasSuffix(name, segmentSuffix) {
+			if err := dir.Remove(name); err != nil {
+				return nil, err
+			}
 		}
 	}
-	s := &supply{dir: dir, oldest: 1, spares: numbersOf(names, spareName)}
-	tail, err := s.prepare(1, minSegment, 0)
+	s := supply{dir: dir, log: ID(random() | 1)}
+	first, err := s.prepare(1, minSegment, 0)
 	if err != nil {
 		return nil, err
 	}
-	return newLog(dir, nil, tail, s)
+	start := position{first.number, prefaceBytes}
+	return newLog(&Entries{dir: dir}, voucher{log: s.log, serial: 1, start: start, synced: start}, first, start, start)
 }
 
-// CheckUnused returns an error if dir has a log with entries.
+// CheckUnused returns an error if dir has a log with entries. A Create that was cut short leaves anything but those.
 func CheckUnused(dir Dir) error {
-	c, err := read(dir)
-	if len(c.index) > 0 {
-		return fmt.Errorf("log directory %q %w (it has entries, and nothing says that they are this node's)", dir.Path(""), ErrCorrupt)
-	}
-	if errors.Is(err, ErrCorrupt) {
-		return nil // an interrupted Create leaves anything but entries
+	found, err := Read(dir)
+	if err == nil && found.HasEntries() {
+		err = fmt.Errorf("log directory %q %w (it has entries, and nothing says that they are this node's)", dir.Path(""), ErrCorrupt)
 	}
 	return err
 }
 
-// Open opens a log that exists. torn reports whether it ended in writes that a crash had
-// cut short, and which are dropped. Any other damage is an error that matches [ErrCorrupt].
-func Open(dir Dir) (_ *Log, torn bool, _ error) {
-	c, err := read(dir)
-	if err != nil {
-		return nil, false, err
+// Resume makes what was found last, and returns the log that goes on from there. All that comes
+// before any Damage is given up for good. Call it once.
+func (f *Found) Resume() (*Log, error) {
+	last := f.last()
+	if last == nil {
+		return nil, f.Damage
 	}
 	// What has been read may come from the system's cache alone, names included.
-	if err := dir.Sync(); err != nil {
-		return nil, false, err
+	if err := f.dir.Sync(); err != nil {
+		return nil, err
 	}
-	last := c.scans[len(c.scans)-1]
-	if n := len(c.scans); n > 1 && !last.hasRecords() {
-		if err := settle(dir, c.scans[n-2]); err != nil {
-			return nil, false, err
+	// Until the last segment has a record, nothing vouches for the seal before it.
+	for _, s := range f.scans[max(len(f.scans)-2, 0):] {
+		if err := settle(f.dir, s); err != nil {
+			return nil, err
 		}
 	}
-
-	// The log goes on in a new segment. Past the end of this one there may be
-	// records that never counted, and new ones could come to lie just before them.
-	s := &supply{dir: dir, oldest: c.scans[0].number, spares: c.spares}
-	if c.unused != 0 {
-		if err := s.retire(c.unused); err != nil {
-			return nil, false, err
-		}
-	}
-	tail, err := s.prepare(last.number+1, min(max(last.end, minSegment), maxSegment), 0)
+	file, err := f.dir.Create(segmentName(last.number))
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
-	if err := settle(dir, last); err != nil {
-		return nil, false, errors.Join(err, tail.file.Close())
-	}
-	l, err := newLog(dir, c.index, tail, s)
-	return l, c.torn, err
+	return newLog(f.Entries, f.voucher, writable{last.segment, file}, position{f.scans[0].number, f.scans[0].from}, last.position())
 }
 
-// settle makes sure that a segment is on disk as it was read, with a seal at its end.
-//
-// It writes again all that nothing vouches for. After a failed sync the system may hold those
-// bytes in its cache and think them clean; and raft acks entries that it has without storing them again.
+// settle makes sure that a segment is on disk as it was read, with nothing behind its end.
 func settle(dir Dir, s *scan) (err error) {
 	file, err := dir.Create(segmentName(s.number))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
+	// After a failed sync the system may hold these bytes in its cache, and think them clean. And raft
+	// acks entries that it has without storing them again.
 	if _, err := io.Copy(io.NewOffsetWriter(file, s.vouched), io.NewSectionReader(file, s.vouched, s.end-s.vouched)); err != nil {
 		return err
 	}
-	if !s.sealed {
-		seal := beginRecord(nil)
-		s.endRecord(seal, sealRecord, s.end, s.vouched)
-		if _, err := file.WriteAt(seal, s.end); err != nil {
+	// Records that never counted may lie here, and new ones could come to end just before them.
+	for at := s.end; at < s.length && !s.sealed; at += fillBytes {
+		if _, err := file.WriteAt(zeros[:min(fillBytes, s.length-at)], at); err != nil {
 			return err
 		}
 	}
-	return file.Sync()
-}
-
-func newLog(dir Dir, entries index, tail writable, s *supply) (*Log, error) {
-	l := &Log{
-		Entries: Entries{dir: dir, index: entries},
-		syncs:   syncs{syncing: make(chan struct{}, 1)},
-		writing: make(chan struct{}, 1), next: make(chan writable, 1), closing: make(chan struct{}),
-		wakeSyncer: queue.NewBell(), wakeVoucher: queue.NewBell(), wakeSupply: queue.NewBell(),
+	if err := file.Sync(); err != nil {
+		return err
 	}
-	l.useTail(tail)
-	// A first record here vouches for all earlier segments.
-	l.unvouched.Store(true)
-	if err := l.vouch(); err != nil {
-		return nil, errors.Join(err, tail.file.Close())
+	// The system may have dropped such bytes since they were read.
+	again := &scanner{scan: scan{segment: s.segment, length: s.length, end: s.from}, dir: dir, file: file}
+	if err := again.readRecords(new(index)); err != nil || again.end == s.end {
+		return err
 	}
-	l.start(s)
-	return l, nil
+	return fmt.Errorf("log file %q has changed while it was being opened", dir.Path(segmentName(s.number)))
 }

@@ -15,10 +15,9 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type kind uint8
 
 const (
-	entryRecord   kind = iota + 1 // an entry of raft's
-	deleteRecord                  // the entries in a range are gone
-	voucherRecord                 // nothing but what every record says: how far the segment was synced
-	sealRecord                    // the log goes on in the next segment
+	entryRecord  kind = iota + 1 // an entry of raft's
+	deleteRecord                 // the entries in a range are gone
+	sealRecord                   // the log goes on in the next segment
 )
 
 // A record is a header, and then its payload. The header has, big-endian:

@@ -1,13 +1,6 @@
 package wal
 
-import (
-	"crypto/rand"
-	"encoding/binary"
-	"errors"
-	"slices"
-
-	"github.com/raftonce/raftonce/internal/queue"
-)
+import "errors"
 
 const (
 	// maxSpares bounds the old segments that are kept to be used again. That is enough for what
@@ -30,18 +23,18 @@ type writable struct {
 
 // supply makes segments ready, and takes old ones back. One goroutine uses it at a time.
 type supply struct {
-	dir    Dir
-	oldest uint64 // the number of the first segment that is on disk
-	spares []uint64
+	dir Dir
+	log ID
 }
 
-// prepare returns an empty segment of at least that size, whose name and preface are on disk.
-// usualWrite is the size that writes have had of late, or 0.
-func (s *supply) prepare(number uint64, size, usualWrite int64) (_ writable, err error) {
-	spare := spareName(number)
-	if len(s.spares) > 0 {
-		spare = spareName(queue.Pop(&s.spares))
+// prepare returns an empty segment of at least that size, whose name and preface are on disk. It replaces
+// any that was made ready before. usualWrite is the size that writes have had of late, or 0.
+func (s supply) prepare(number uint64, size, usualWrite int64) (writable, error) {
+	names, err := s.dir.List()
+	if err != nil {
+		return writable{}, err
 	}
+	spare := spareName(append(numbersOf(names, spareName), number)[0])
 	// An old segment must have lost its name for good before it is written over.
 	if err := s.dir.Sync(); err != nil {
 		return writable{}, err
@@ -60,7 +53,7 @@ func (s *supply) prepare(number uint64, size, usualWrite int64) (_ writable, err
 	return writable{made, file}, err
 }
 
-func (s *supply) fill(name string, number uint64, size, usualWrite int64) (_ *segment, err error) {
+func (s supply) fill(name string, number uint64, size, usualWrite int64) (_ *segment, err error) {
 	file, err := s.dir.Create(name)
 	if err != nil {
 		return nil, err
@@ -78,43 +71,45 @@ func (s *supply) fill(name string, number uint64, size, usualWrite int64) (_ *se
 	if err != nil {
 		return nil, err
 	}
-	var salt [8]byte
-	_, _ = rand.Read(salt[:]) // it never fails
-	made := &segment{stamp{number, binary.BigEndian.Uint64(salt[:])}, min(length, maxSegment)}
+	made := &segment{stamp{number, random()}, s.log, min(length, maxSegment)}
 	if _, err := file.WriteAt(made.preface(), 0); err != nil {
 		return nil, err
 	}
 	return made, file.Sync()
 }
 
-// release takes the segments before a number out of the log. It syncs the directory between
-// them, since a power cut must leave no gap in the numbers.
-func (s *supply) release(before uint64) error {
-	for ; s.oldest < before; s.oldest++ {
-		if err := s.dir.Sync(); err != nil {
-			return err
+// release takes the segments before a number out of the log. The voucher must say so already.
+func (s supply) release(before uint64) error {
+	names, err := s.dir.List()
+	if err != nil {
+		return err
+	}
+	spares := len(numbersOf(names, spareName))
+	for _, number := range numbersOf(names, segmentName) {
+		if number >= before {
+			break
 		}
-		if err := s.retire(s.oldest); err != nil {
+		size, err := sizeOf(s.dir, segmentName(number))
+		switch {
+		case err != nil:
+		case spares >= maxSpares || size < maxSegment || size >= 2*maxSegment:
+			err = s.dir.Remove(segmentName(number))
+		default:
+			spares++
+			err = s.dir.Rename(segmentName(number), spareName(number))
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *supply) retire(number uint64) error {
-	file, err := s.dir.Open(segmentName(number))
+func sizeOf(dir Dir, name string) (int64, error) {
+	file, err := dir.Open(name)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	size, err := file.Size()
-	if err = errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	if len(s.spares) >= maxSpares || size < maxSegment || size >= 2*maxSegment || slices.Contains(s.spares, number) {
-		return s.dir.Remove(segmentName(number))
-	}
-	if err = s.dir.Rename(segmentName(number), spareName(number)); err == nil {
-		s.spares = append(s.spares, number)
-	}
-	return err
+	return size, errors.Join(err, file.Close())
 }

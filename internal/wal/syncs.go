@@ -19,16 +19,23 @@ type syncs struct {
 	end     int64 // of the last write, in file
 	before  Mark  // the writes to earlier files
 	synced  Mark
-	through int64         // how far file is synced
+	through position      // how far file is synced
 	err     error         // the first failure, which is final
 	changed chan struct{} // closed when synced or err changes; nil while nobody waits
 }
 
 // moveTo must follow a sync of all that has been written.
-func (s *syncs) moveTo(file File) {
+func (s *syncs) moveTo(file File, end position) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.file, s.before, s.end, s.through = file, s.written, prefaceBytes, prefaceBytes
+	s.file, s.before, s.end, s.through = file, s.written, end.offset, end
+}
+
+// onDisk says how far the log is synced. That is always in the tail.
+func (s *syncs) onDisk() position {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.through
 }
 
 // meanWrite must follow a write to the file.
@@ -42,7 +49,7 @@ func (s *syncs) meanWrite() int64 {
 func (s *syncs) position() (end, through int64, _ error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.end, s.through, s.err
+	return s.end, s.through.offset, s.err
 }
 
 func (s *syncs) wrote(bytes int) {
@@ -66,6 +73,16 @@ func (s *syncs) fail(err error) error {
 	s.err = cmp.Or(s.err, err)
 	s.announce()
 	return s.err
+}
+
+// close returns when no sync is under way, and none will begin.
+func (s *syncs) close() {
+	s.syncing <- struct{}{}
+	defer func() { <-s.syncing }()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err = ErrClosed
+	s.announce()
 }
 
 // announce needs s.mu.
@@ -137,7 +154,7 @@ func (s *syncs) syncAndRelease(m Mark) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.synced, s.through = written, end
+	s.synced, s.through.offset = written, end
 	s.announce()
 	return nil
 }

@@ -36,9 +36,8 @@ func TestRollingUpgradeUnderLoadCanGoBackUntilItsLastNode(t *testing.T) {
 	c.awaitFormat(2)
 	for _, id := range ids {
 		harness.WaitFor(t, "an entry in the segments of "+id, func() bool {
-			entries, _ := wal.Peek(wal.SystemDir(filepath.Join(c.dir(id), storage.LogDir)))
-			_, last := entries.Bounds()
-			return last > 0
+			found, err := wal.Read(wal.SystemDir(filepath.Join(c.dir(id), storage.LogDir)))
+			return err == nil && found.HasEntries()
 		})
 	}
 	c.awaitRounds(3)

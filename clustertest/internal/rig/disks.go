@@ -45,7 +45,10 @@ func CutPower(r *Rig, ids ...string) (err error) {
 		segments.Fail(errNoPower)
 	}
 	for i, id := range ids {
-		err = errors.Join(err, r.Kill(id), all[i].Lose())
+		if killErr := r.Kill(id); !errors.Is(killErr, errNoPower) {
+			err = errors.Join(err, killErr)
+		}
+		err = errors.Join(err, all[i].Lose())
 	}
 	return err
 }
