@@ -22,6 +22,9 @@ type Vitals struct {
 	Committed uint64 // as far as its raft knows
 	Applied   uint64 // as in raftonce.Status
 	Stored    uint64 // the last entry on its disk
+	// Congested says that commands wait for a full backlog. EffectsDone counts the effects that have left it.
+	Congested   bool
+	EffectsDone uint64
 
 	Stalls        map[Work]time.Duration
 	SnapshotBytes int64
@@ -36,7 +39,9 @@ func (s *Simulation) Vitals(id string) (Vitals, bool) {
 		return Vitals{}, false
 	}
 	own, err := l.status()
+	progress := l.inside.Machine.Progress()
 	return Vitals{
+		Congested: progress.Backlog > 0 && progress.Backlog >= progress.Settings.MaxBacklogBytes, EffectsDone: progress.EffectFloor,
 		Life: l.label, Ready: own.Unready == "", Leads: own.Leads, Term: own.Term,
 		Committed: l.node.Raft().CommitIndex(), Applied: own.Index, Stored: s.Disk(id).Last().Index,
 		Stalls: l.stalls.now(), SnapshotBytes: l.inside.Machine.SnapshotSize(), OpenSnapshots: l.mount.Handles(),

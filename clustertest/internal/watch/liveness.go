@@ -32,6 +32,8 @@ type liveness struct {
 	member   map[string]time.Time // a node that has been removed counts towards the size of a quorum for a while
 	slowed   time.Time            // when a node that was slow last led
 	hindered time.Time            // when a node with any trouble last led
+	drained  time.Time            // when a full backlog last got shorter: the user's handler may be slow
+	effects  uint64               // done by then
 	ready    map[string]time.Time
 	moved    map[string]movement
 }
@@ -72,6 +74,9 @@ func (l *liveness) look(troubles []Trouble, nodes map[string]rig.Vitals) error {
 			l.hindered = now
 		}
 	}
+	if node := nodes[leader]; node.Congested && node.EffectsDone != l.effects {
+		l.drained, l.effects = now, node.EffectsDone
+	}
 	for id, node := range nodes {
 		if node.Ready {
 			l.ready[id] = now
@@ -90,7 +95,7 @@ func (l *liveness) look(troubles []Trouble, nodes map[string]rig.Vitals) error {
 		return nil
 	}
 	for host, answered := range l.Answered() {
-		if l.lasted(answered, l.troubled[host]) {
+		if l.lasted(answered, l.troubled[host], l.drained) {
 			return fmt.Errorf("client %s has had no answer for %v, and all that time %v were a sound quorum", host, l.bound, sound)
 		}
 	}
