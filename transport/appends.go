@@ -23,6 +23,9 @@ func (g *relay) judgeAppend(rpc raft.RPC, req *raft.AppendEntriesRequest) {
 	defer g.reportRefuted(req.Term, req.LeaderCommitIndex)
 	if r != nil && !heartbeat {
 		if refuted, err := g.refutes(r, req); refuted || err != nil {
+			if refuted && req.LeaderCommitIndex < g.base.refutedBy {
+				err = errRefuted // so that the leader asks again: a snapshot would not say when that entry commits
+			}
 			// As if the log were empty, so that the leader sends a snapshot when it can.
 			rpc.Respond(&raft.AppendEntriesResponse{Term: r.CurrentTerm()}, err)
 			return

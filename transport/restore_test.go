@@ -1,8 +1,11 @@
 package transport_test
 
 import (
+	"errors"
+	"io"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -85,21 +88,49 @@ func TestARestoreThatOneLeaderLeftOutCanStillCommit(t *testing.T) {
 	t.Run("that leader sends an old snapshot", func(t *testing.T) { commitRestoreLate(t, true) })
 }
 
-func commitRestoreLate(t *testing.T, cutsLog bool) {
+// leaveRestoreOut has b win, with a snapshot from before the Restore if it cuts its log. Its entries reach only a.
+func leaveRestoreOut(t *testing.T, cutsLog bool) (c *cluster, old shipment) {
 	c, restored := beginRestore(t, 0)
 	if cutsLog {
-		check(t, c.wait(c.b.Snapshot()))
+		taken := c.b.Snapshot()
+		check(t, c.wait(taken))
+		meta, content, err := taken.Open()
+		check(t, err)
+		old.content, err = io.ReadAll(content)
+		check(t, errors.Join(err, content.Close()))
+		old.request = raft.InstallSnapshotRequest{
+			RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(c.b.id), Addr: []byte(c.b.LocalAddr())},
+			SnapshotVersion: meta.Version, LastLogIndex: meta.Index, LastLogTerm: meta.Term, Size: meta.Size,
+		}
 	}
-	c.set(func(from, to raft.ServerID, request any) bool { // b wins, but its entries reach only a
-		_, appends := request.(*raft.AppendEntriesRequest)
+	var sent atomic.Int32
+	c.set(func(from, to raft.ServerID, request any) bool {
+		entries, appends := request.(*raft.AppendEntriesRequest)
+		if _, installs := request.(*raft.InstallSnapshotRequest); from == c.b.id && to == c.a.id && (installs || (appends && len(entries.Entries) > 0)) {
+			sent.Add(1)
+		}
 		return from == c.a.id || (appends && to == c.c.id)
 	})
 	c.elect(c.b)
 	if harness.Receive(t, "Restore to return", restored) == nil {
 		t.Fatal("the Restore has committed")
 	}
+	harness.WaitFor(t, "a to refuse b's entries", func() bool { return sent.Load() > 1 })
+	old.request.Term = c.b.CurrentTerm()
+	return c, old
+}
+
+func TestNodeLearnsThatItsRestoreIsLostThoughTheLeaderCommitsOnlyLater(t *testing.T) {
+	c, _ := leaveRestoreOut(t, true)
+	c.set(dropNone)
+	c.submit(c.b, 3, "three")
+	c.awaitNotReady(c.attach(c.a), "a Restore that never committed")
+}
+
+func commitRestoreLate(t *testing.T, cutsLog bool) {
+	c, old := leaveRestoreOut(t, cutsLog)
 	if cutsLog {
-		wantNeverCommitted(t, c.b.resend(harness.Receive(t, "a snapshot", c.b.shipped), c.a))
+		wantNeverCommitted(t, c.b.resend(old, c.a))
 	}
 	c.set(isolate(c.b.id))
 	attached := c.attach(c.a)
