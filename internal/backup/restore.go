@@ -24,7 +24,7 @@ func Restore(t Target, r io.Reader, confirm func(Summary) error) (err error) {
 	if err != nil {
 		return err
 	}
-	if !missing(filepath.Join(t.Dir, storage.LogDir)) {
+	if segments, _ := os.ReadDir(filepath.Join(t.Dir, storage.LogDir)); len(segments) > 0 { // opening reports any error
 		return fmt.Errorf("data directory %q: %w", t.Dir, errNotEmpty)
 	}
 	created := slices.DeleteFunc(
