@@ -98,3 +98,39 @@ func TestPeekFindsTheSegmentsOfANodeWhoseIdentityIsElsewhere(t *testing.T) {
 		t.Error("the log seems to be empty, and sound")
 	}
 }
+
+// The log before its damage is all that is left of those commands, if the snapshot is damaged too.
+func TestStartThatIsRefusedForItsSnapshotGivesUpNothingOfTheLog(t *testing.T) {
+	t.Parallel()
+	dir := usedDir(t)
+	editFile(t, filepath.Join(dir, oldestSegment), func(b []byte) []byte { b[bytes.Index(b, []byte("\xc1once"))+6]++; return b })
+	states, err := filepath.Glob(filepath.Join(dir, storage.SnapshotDir, "*", "state.bin"))
+	must(t, err)
+	editFile(t, states[len(states)-1], func(b []byte) []byte { b[len(b)/2]++; return b })
+	peek := func() (first uint64, damaged bool) {
+		disk, damage, err := storage.Peek(dir)
+		must(t, err)
+		first, err = disk.Log.FirstIndex()
+		must(t, errors.Join(err, disk.Close()))
+		return first, damage != nil
+	}
+	before, _ := peek()
+	wantRefusal(t, func(c *raftonce.Config) { c.Dir = dir }, storage.WayOut)
+	if after, damaged := peek(); after != before || !damaged {
+		t.Errorf("the log started at entry %d and now starts at %d; damage is shown: %t", before, after, damaged)
+	}
+}
+
+func TestPeekNoticesTheSegmentsOfAnotherCluster(t *testing.T) {
+	t.Parallel()
+	dir, other := usedDir(t), usedDir(t)
+	must(t, os.RemoveAll(filepath.Join(dir, storage.LogDir)))
+	must(t, os.Rename(filepath.Join(other, storage.LogDir), filepath.Join(dir, storage.LogDir)))
+	disk, damage, err := storage.Peek(dir)
+	if err == nil {
+		must(t, disk.Close())
+	}
+	if err == nil && damage == nil {
+		t.Error("a directory that Start refuses is shown as sound")
+	}
+}

@@ -24,7 +24,7 @@ type Recovery struct {
 }
 
 // Recover makes a stopped node the only member of a new cluster, with all that
-// its log has. Nothing changes unless confirm returns nil.
+// its log has. Nothing changes unless confirm returns nil, but for the repairs that a start would make.
 func Recover(t Target, confirm func(Recovery) error) (err error) {
 	if t.Stores.Stable == nil && missing(filepath.Join(t.Dir, storage.BoltFile)) {
 		return fmt.Errorf("data directory %q: it has no %s; name the directory of a member that survived", t.Dir, storage.BoltFile)

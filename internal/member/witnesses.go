@@ -36,6 +36,8 @@ func (w witnesses) Stand(term uint64) {
 	case answer := <-answers:
 		if own, ok := answer.Response.(*raft.AppendEntriesResponse); ok && own.Term == term {
 			w.network.Stand(raft.ServerID(w.ID))
+		} else {
+			w.network.standing.Store(nil)
 		}
 	case <-w.ctx.Done():
 	}

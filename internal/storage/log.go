@@ -19,6 +19,7 @@ const LogDir = "wal"
 // store comes before every one in the segments. It is safe for concurrent use.
 type movingLog struct {
 	old     raft.LogStore
+	failed  func(error)                 // hears of a failure in the background
 	entries atomic.Pointer[wal.Entries] // nil before the move
 	writer  atomic.Pointer[wal.Log]     // likewise, and until found has been resumed
 	found   *wal.Found                  // what was in the segments at the start, if the log had moved
@@ -28,6 +29,7 @@ type movingLog struct {
 }
 
 func (l *movingLog) moveTo(segments *wal.Log) {
+	segments.OnFailure(l.failed)
 	l.entries.Store(segments.Entries)
 	l.writer.Store(segments)
 }

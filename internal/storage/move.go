@@ -29,12 +29,12 @@ func (d *Disk) readSegments(log hclog.Logger) error {
 	if err != nil {
 		return cannotRead(err)
 	}
-	if found.ID != 0 && found.ID != identity.Log {
-		return fmt.Errorf("the log in %q is another node's; %s; %s", d.segments.Path(""), checkStores, WayOut)
+	if err := checkOwner(found, identity, d.segments); err != nil {
+		return err
 	}
 	if found.Damage != nil {
-		newest, err := d.Newest()
-		if first, _ := found.Bounds(); err != nil || first == 0 || first > newest.Index+1 {
+		// What lies before the damage is given up, so the snapshot must prove sound first.
+		if newest, err := d.Newest(); err != nil || !found.LosesOnlyThrough(newest.Index) || d.checkSnapshot(newest.ID) != nil {
 			return explainLog(found.Damage)
 		}
 		log.Warn(droppedDamage, "error", found.Damage)
@@ -44,6 +44,13 @@ func (d *Disk) readSegments(log hclog.Logger) error {
 	}
 	d.log.found = found
 	d.log.entries.Store(found.Entries)
+	return nil
+}
+
+func checkOwner(found *wal.Found, identity *Identity, dir wal.Dir) error {
+	if found.ID != 0 && identity != nil && identity.Log != 0 && found.ID != identity.Log {
+		return fmt.Errorf("the log in %q is another node's; %s; %s", dir.Path(""), checkStores, WayOut)
+	}
 	return nil
 }
 

@@ -37,14 +37,16 @@ func Peek(dir string) (_ *Disk, damage, err error) {
 	}
 	d.log = &movingLog{old: d.bolt}
 	d.Log, d.Stable = d.log, d.bolt
-	found, err := wal.Read(wal.SystemDir(filepath.Join(dir, LogDir)))
+	segments := wal.SystemDir(filepath.Join(dir, LogDir))
+	found, err := wal.Read(segments)
 	if err != nil {
 		return nil, nil, errors.Join(d.Blame(cannotRead(err)), d.Close())
 	}
 	// The identity may be damaged, or in a store of the user's.
-	if identity, _ := d.LoadIdentity(); !found.HasEntries() && (identity == nil || identity.Format < movedLayout) {
+	identity, _ := d.LoadIdentity()
+	if !found.HasEntries() && (identity == nil || identity.Format < movedLayout) {
 		return d, nil, nil
 	}
 	d.log.entries.Store(cmp.Or(found.BeforeDamage, found.Entries))
-	return d, found.Damage, nil
+	return d, cmp.Or(checkOwner(found, identity, segments), found.Damage), nil
 }

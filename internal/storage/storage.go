@@ -88,7 +88,7 @@ func (d *Disk) open(log hclog.Logger) error {
 	if err := d.openDefaults(log); err != nil {
 		return err
 	}
-	d.log = &movingLog{old: d.Log}
+	d.log = &movingLog{old: d.Log, failed: d.failStop.fail}
 	if err := d.readSegments(log); err != nil {
 		return err
 	}

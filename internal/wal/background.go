@@ -48,6 +48,9 @@ func (l *Log) start() {
 	})
 }
 
+// OnFailure names whom to tell when work in the background has failed for good. The next write fails in any case.
+func (l *Log) OnFailure(failed func(error)) { l.failed.Store(&failed) }
+
 // repeat does some work whenever it is woken, until that fails for good.
 func (l *Log) repeat(ctx context.Context, wake queue.Bell, work func() error) {
 	for retry := (<-chan time.Time)(nil); ; {
@@ -64,6 +67,9 @@ func (l *Log) repeat(ctx context.Context, wake queue.Bell, work func() error) {
 			retry = time.After(retryAfter)
 		default:
 			_ = l.syncs.fail(err)
+			if failed := l.failed.Load(); failed != nil {
+				(*failed)(err)
+			}
 			return
 		}
 	}

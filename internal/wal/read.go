@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // maxDamages bounds the places behind which a reader looks for more, since each costs a search.
@@ -17,7 +18,8 @@ type Found struct {
 	ID ID
 	// Torn says that the log ends in writes which a crash has cut short, and which are dropped.
 	Torn bool
-	// Damage, if not nil, matches [ErrCorrupt], and names the first place. BeforeDamage has the entries up to there.
+	// Damage, if not nil, matches [ErrCorrupt], and names the first place and the last.
+	// BeforeDamage has the entries up to the first.
 	Damage       error
 	BeforeDamage *Entries
 
@@ -25,6 +27,7 @@ type Found struct {
 	scans   []*scan // of the segments that Entries is made of, through the first that has no seal
 	unused  bool    // the segment after that one has been made ready
 	damages int
+	first   error // of those
 }
 
 // Read reads a log, and changes nothing on disk. An error is the system's, and says nothing of the files.
@@ -54,8 +57,10 @@ func Read(dir Dir) (*Found, error) {
 
 // noteDamage forgets all that has been read. Records speak only of earlier ones, so what follows stands by itself.
 func (f *Found) noteDamage(err error) {
-	if f.Damage == nil {
-		f.Damage, f.BeforeDamage = err, &Entries{dir: f.dir, index: f.index}
+	if f.first == nil {
+		f.first, f.Damage, f.BeforeDamage = err, err, &Entries{dir: f.dir, index: f.index}
+	} else {
+		f.Damage = fmt.Errorf("%w, and %w", f.first, err)
 	}
 	f.index, f.scans, f.unused, f.Torn = nil, nil, false, false
 	f.damages++
@@ -87,6 +92,7 @@ func (f *Found) readSegments(numbers []uint64) error {
 		expected = number + 1
 	}
 	switch last := f.last(); {
+	case last == nil && f.Damage != nil:
 	case last == nil || last.sealed:
 		return missing()
 	case last.position().before(f.voucher.synced):
@@ -102,19 +108,25 @@ func (f *Found) readSegment(number uint64) error {
 	}
 	defer func() { _ = file.Close() }()
 	r := &scanner{dir: f.dir, file: file}
-	if err := r.readPreface(number); err != nil {
+	err = r.readPreface(number)
+	if err == nil && f.ID != 0 && r.log != f.ID {
+		err = corrupt(f.dir, segmentName(number), "it belongs to another log than the file %q", voucherName)
+	}
+	before := f.last()
+	if before != nil && !before.sealed && !f.unused {
+		// A segment is sealed and synced before the next has a record, so any record here vouches for that seal.
+		var left remains
+		if err == nil {
+			left, err = r.findRemains()
+		}
+		if f.unused = !left.any && (err == nil || errors.Is(err, ErrCorrupt)); f.unused {
+			return nil
+		}
+	}
+	if err != nil {
 		return err
 	}
-	if f.ID != 0 && r.log != f.ID {
-		return corrupt(f.dir, segmentName(number), "it belongs to another log than the file %q", voucherName)
-	}
-	if before := f.last(); before != nil && !before.sealed {
-		// A segment is sealed and synced before the next has a record, so any record here vouches for that seal.
-		left, err := r.findRemains()
-		if err != nil || (!left.any && !f.unused) {
-			f.unused = true
-			return err
-		}
+	if before != nil && !before.sealed {
 		f.noteDamage(damagedAt(f.dir, before.position()))
 	}
 	if r.position().before(f.voucher.start) {
@@ -134,7 +146,8 @@ func (f *Found) readRecords(r *scanner) error {
 			return err
 		}
 		left, err := r.findRemains()
-		if f.Torn = left.any; err != nil || !left.vouches {
+		vouched := left.vouches || r.position().before(f.voucher.synced)
+		if f.Torn = left.any; err != nil || !vouched || left.next == 0 {
 			return err
 		}
 		if f.damages >= maxDamages {
@@ -148,4 +161,10 @@ func (f *Found) readRecords(r *scanner) error {
 // HasEntries reports whether any entry was found, on either side of any damage.
 func (f *Found) HasEntries() bool {
 	return len(f.index) > 0 || (f.Damage != nil && len(f.BeforeDamage.index) > 0)
+}
+
+// LosesOnlyThrough reports whether every entry that the Damage has taken, with all before it, has at most that index.
+func (f *Found) LosesOnlyThrough(index uint64) bool {
+	// No entry is written until those from its index on have been deleted.
+	return slices.ContainsFunc(f.scans, func(s *scan) bool { return s.lowest != 0 && s.lowest-1 <= index })
 }

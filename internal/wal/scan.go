@@ -20,6 +20,7 @@ type scan struct {
 	end     int64 // of the last sound record
 	vouched int64 // the furthest that any record up to there vouches for
 	sealed  bool
+	lowest  uint64 // of the entries that were read, deleted since or not; or 0
 }
 
 func (s *scan) position() position { return position{s.number, s.end} }
@@ -57,7 +58,9 @@ func (r *scanner) readPreface(number uint64) (err error) {
 	}
 }
 
-func (r *scanner) skipTo(offset int64) { r.from, r.end, r.vouched = offset, offset, offset }
+func (r *scanner) skipTo(offset int64) {
+	r.from, r.end, r.vouched, r.lowest = offset, offset, offset, 0
+}
 
 // readRecords reads through the seal, or else up to the first record that is not sound.
 func (r *scanner) readRecords(into *index) error {
@@ -95,6 +98,7 @@ func (r *scanner) obey(h header, payload []byte, x *index) bool {
 		if !ok || entry.Index <= x.last() {
 			return false
 		}
+		r.lowest = min(cmp.Or(r.lowest, entry.Index), entry.Index)
 		*x = append(*x, place{entry.Index, r.segment, r.end, int32(headerBytes + h.length)})
 	case deleteRecord:
 		if len(payload) != 16 {

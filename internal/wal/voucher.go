@@ -10,8 +10,8 @@ import (
 )
 
 // The voucher is a file of its own, since what destroys the last records would take
-// anything beside them along. It has two copies, in different sectors. Each write replaces the
-// older, so a torn one leaves the other.
+// anything beside them along. It has two copies, in different sectors. They are written one after
+// the other, the older first, so that a torn write or damage leaves one.
 const (
 	voucherName  = "voucher"
 	voucherBytes = 6*8 + 4
@@ -89,7 +89,10 @@ func openVouchers(dir Dir, latest voucher) (*vouchers, error) {
 		return nil, err
 	}
 	w := &vouchers{writing: make(chan struct{}, 1), file: file}
-	if err := w.write(latest); err != nil {
+	if err = w.write(latest); err == nil {
+		err = w.writeOlder(latest)
+	}
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return w, nil
@@ -109,8 +112,15 @@ func (w *vouchers) raise(start, synced position) error {
 	if next == w.latest {
 		return nil
 	}
-	next.serial++
-	return w.write(next)
+	if err := w.writeOlder(next); err != nil {
+		return err
+	}
+	return w.writeOlder(next)
+}
+
+func (w *vouchers) writeOlder(v voucher) error {
+	v.serial = w.latest.serial + 1
+	return w.write(v)
 }
 
 func (w *vouchers) write(v voucher) error {

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -99,4 +101,30 @@ func flipBit(r *run, node string) (effect, error) {
 	}
 	r.roster.joining = []string{node}
 	return down(r, node), r.Rig.Wipe(node)
+}
+
+// outrunDisk has a bare quorum go on while its leader's disk hangs, and then cuts their power. That leader returns
+// first, with the nodes that were left out. What was acked without its disk is then lost.
+func outrunDisk(r *run, _ string) (_ effect, err error) {
+	leader := r.Rig.Leading()
+	others := slices.DeleteFunc(r.awake(), func(id string) bool { return id == leader })
+	needed := len(r.Rig.IDs()) / 2
+	if leader == "" || len(others) < needed || !r.Sim.HasSegments() {
+		return effect{}, errSkipped
+	}
+	followers, leftOut := others[:needed], others[needed:]
+	for _, id := range leftOut {
+		err = errors.Join(err, r.Rig.Kill(id))
+	}
+	r.Sim.Drag(leader, rig.Writing, rig.Forever)
+	cut := func() (err error) {
+		for _, id := range slices.Concat(followers, []string{leader}) {
+			err = errors.Join(err, r.Sim.CutPower(id))
+		}
+		r.Sim.Drag(leader, rig.Writing, 0)
+		r.activate(active{effect: down(r, followers...), heavy: true, until: time.Now().Add(heartbeats(r, 1, 2*outage))})
+		return errors.Join(err, startAll(r, slices.Concat(leftOut, []string{leader})))
+	}
+	r.activate(active{effect: effect{undo: cut, troubles: out(r.Rig.IDs()...)}, heavy: true, until: time.Now().Add(heartbeats(r, 0.5, 2))})
+	return effect{}, err
 }

@@ -66,6 +66,7 @@ var simulatedFaults = []fault{
 	{crash, 16, false, outage, setTraps(disk.Crash)},
 	{powerCut, 10, true, outage, cutPower},
 	{"power cut of all", 4, true, outage / 8.0, cutAllPower},
+	{"power cut behind a hung disk", 4, true, 0, outrunDisk},
 	{powerTrap, 16, false, outage, setTraps(disk.PowerCut)},
 	{failedSync, 8, false, outage, setTraps(disk.FailedSync)},
 	{fullDisk, 6, false, outage, setTraps(disk.FullDisk)},

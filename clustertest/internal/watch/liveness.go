@@ -35,7 +35,15 @@ type liveness struct {
 	drained  time.Time            // when a full backlog last got shorter: the user's handler may be slow
 	effects  uint64               // done by then
 	ready    map[string]time.Time
+	gained   map[string]gain
 	moved    map[string]movement
+}
+
+// gain is when a node that is not ready last came nearer to its leader than it had been. After a
+// long absence, and with few entries to a request, it rightly takes minutes.
+type gain struct {
+	at  time.Time
+	lag uint64
 }
 
 // movement is when a node on a narrow link last stored anything, or was excused.
@@ -49,6 +57,7 @@ func newLiveness(cfg Config) *liveness {
 	return &liveness{
 		Config: cfg, bound: recovery + cfg.Sim.Tempo.Heartbeats(recoveryHeartbeats),
 		troubled: map[string]time.Time{}, member: map[string]time.Time{}, ready: map[string]time.Time{}, moved: map[string]movement{},
+		gained: map[string]gain{},
 	}
 }
 
@@ -81,6 +90,14 @@ func (l *liveness) look(troubles []Trouble, nodes map[string]rig.Vitals) error {
 		if node.Ready {
 			l.ready[id] = now
 		}
+		lag := nodes[leader].Committed - min(node.Applied, nodes[leader].Committed)
+		if best, known := l.gained[id]; node.Ready || leader == "" || l.troubled[id].Equal(now) {
+			delete(l.gained, id)
+		} else if !known {
+			l.gained[id] = gain{lag: lag}
+		} else if lag < best.lag {
+			l.gained[id] = gain{now, lag}
+		}
 		if err := l.checkMoves(id, leader, troubles, nodes); err != nil {
 			return err
 		}
@@ -100,7 +117,7 @@ func (l *liveness) look(troubles []Trouble, nodes map[string]rig.Vitals) error {
 		}
 	}
 	for _, id := range sound {
-		if l.lasted(l.ready[id], l.hindered) {
+		if l.lasted(l.ready[id], l.gained[id].at, l.hindered) {
 			return fmt.Errorf("a node of a sound quorum has not caught up in %v: %w", l.bound, l.Sim.Ready(id))
 		}
 	}
