@@ -37,7 +37,8 @@ type Log struct {
 	usualWrite atomic.Int64  // the mean size of those in the segment before the tail
 	next       chan writable // the segment after the tail, once it is ready
 
-	failed                              atomic.Pointer[func(error)] // see OnFailure
+	failed atomic.Pointer[func(error)] // see OnFailure
+
 	wakeSyncer, wakeVoucher, wakeSupply queue.Bell
 	stop                                context.CancelFunc // ends the background work
 	running                             sync.WaitGroup

@@ -41,8 +41,8 @@ func CheckUnused(dir Dir) error {
 	return err
 }
 
-// Resume makes what was found last, and returns the log that goes on from there. All that comes
-// before any Damage is given up for good. Call it once.
+// Resume makes sure that what was found is on disk, and returns the log that goes on from there. All
+// that comes before any Damage is given up for good. Call it once.
 func (f *Found) Resume() (*Log, error) {
 	last := f.last()
 	if last == nil {
