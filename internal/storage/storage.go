@@ -173,12 +173,10 @@ func (d *Disk) Newest() (raft.SnapshotMeta, error) {
 
 // Close releases the directory. Stores that were given stay open.
 func (d *Disk) Close() (err error) {
-	failed := d.Err() != nil
-	if d.log != nil {
-		err = d.log.close()
-	}
-	if failed {
-		err = nil // the log could only say the same again
+	if known := d.Err() != nil; d.log != nil {
+		if closeErr := d.log.close(); closeErr != nil && !known { // or the log could only say the same again
+			err = d.Blame(cannotWrite(closeErr))
+		}
 	}
 	d.failStop.close()
 	if d.bolt != nil {

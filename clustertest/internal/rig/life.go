@@ -166,14 +166,14 @@ func (l *life) end() {
 
 func (l *life) stop(gently bool) (err error) {
 	if gently {
-		// Close may give up on a disk or a service that hangs.
-		if err = l.node.Close(); l.sim.drags.any(l.ID) {
+		// Close may give up on a disk or a service that hangs, and reports a write that a trap has failed.
+		if err = l.node.Close(); l.sim.drags.any(l.ID) || l.failing.Load() {
 			err = nil
 		}
 	}
 	l.end()
 	l.sim.dying.Go(func() {
-		if err := l.inside.Crash(); err != nil {
+		if err := l.inside.Crash(); err != nil && !l.failing.Load() {
 			l.sim.Journal.failed(l.ID, err)
 		}
 	})
