@@ -37,6 +37,7 @@ type tapes struct {
 	mu        sync.Mutex
 	recording bool
 	all       []*tape
+	played    time.Time // when one last was
 }
 
 // start returns nil unless connections are being recorded.
@@ -62,11 +63,19 @@ func (n *Network) Record() {
 	n.tapes.recording = true
 }
 
+// Replayed returns when Replay was last called.
+func (n *Network) Replayed() time.Time {
+	n.tapes.mu.Lock()
+	defer n.tapes.mu.Unlock()
+	return n.tapes.played
+}
+
 // Replay sends what some earlier connection began with on a new one, as a proxy that
 // retries would, and holds that open for a while. It reports whether a node took it.
 func (n *Network) Replay(r *rand.Rand, open time.Duration) bool {
 	n.tapes.mu.Lock()
 	all := slices.Clone(n.tapes.all)
+	n.tapes.played = time.Now()
 	n.tapes.mu.Unlock()
 	if len(all) == 0 {
 		return false

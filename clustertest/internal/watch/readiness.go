@@ -51,7 +51,8 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals) error
 	for len(r.applied) > 1 && time.Since(r.applied[1].at) > lag {
 		r.applied = r.applied[1:]
 	}
-	old := r.applied[0]
+	// Raft's own transport takes an old connection for a new one, however old it is.
+	old, misled := r.applied[0], r.rewound || (sim.Kind != rig.Started && time.Since(sim.Net.Replayed()) < maxLag)
 	for id, node := range nodes {
 		if !node.Ready {
 			continue
@@ -61,7 +62,7 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals) error
 				return fmt.Errorf("%s says that it is ready, while %s is slow, and one has taken %v", id, work, stalled.Round(time.Millisecond))
 			}
 		}
-		if ago := time.Since(old.at); !r.rewound && ago > lag && node.Applied < old.index {
+		if ago := time.Since(old.at); !misled && ago > lag && node.Applied < old.index {
 			return fmt.Errorf("%s says that it is ready at entry %d, and entry %d was applied elsewhere %v ago", id, node.Applied, old.index, ago.Round(time.Millisecond))
 		}
 	}
