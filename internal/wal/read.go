@@ -92,10 +92,9 @@ func (f *Found) readSegments(numbers []uint64) error {
 		expected = number + 1
 	}
 	switch last := f.last(); {
-	case last == nil && f.Damage != nil:
-	case last == nil || last.sealed:
+	case last == nil && f.Damage == nil, last != nil && last.sealed:
 		return missing()
-	case last.position().before(f.voucher.synced):
+	case last != nil && last.position().before(f.voucher.synced):
 		return damagedAt(f.dir, last.position())
 	}
 	return nil
