@@ -58,6 +58,7 @@ func onSegments(t *testing.T, configure func(*raftonce.Config), story func(*test
 				d.syncs.set(0)
 			}
 		}()
+		must(t, b.dial().Close())   // a founder may wait for the first entry to name the format
 		time.Sleep(2 * time.Second) // by when every log has moved
 		story(t, b, disks)
 	})
@@ -175,15 +176,21 @@ func TestOperatorMovesTheLeadFromANodeWhoseSyncHasHungForSeconds(t *testing.T) {
 	onSegments(t, func(c *raftonce.Config) { c.StallTimeout = time.Minute }, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) {
 		client := b.dial()
 		defer func() { _ = client.Close() }()
-		leader, _, _ := b.roles()
+		leader, late, _ := b.roles()
+		// A follower is sent nothing more once its success is held. So the one that answers late takes more
+		// entries in that request, and the other cannot win.
+		disks[late.id].syncs.set(300 * time.Millisecond)
+		_, err := leader.Apply(bounded(t), []byte("w"))
+		must(t, err)
 		disks[leader.id].syncs.set(forever)
 		accept(t, client, "x")
-		for range 10 {
+		for range 50 {
 			leader.Raft().Barrier(time.Millisecond)
-			time.Sleep(500 * time.Millisecond)
+			time.Sleep(100 * time.Millisecond)
 		}
+		disks[late.id].syncs.set(0)
 		start := time.Now()
-		_, err := b.tool().Transfer(bounded(t), "")
+		_, err = b.tool().Transfer(bounded(t), "")
 		if took := time.Since(start); err != nil || took > heartbeatTimeout/2 {
 			t.Errorf("the transfer took %v, and ended with %v", took, err)
 		}

@@ -48,7 +48,7 @@ func (s *Succession) Transfer(ctx context.Context, id string) error {
 		return err
 	}
 	term := s.Raft.CurrentTerm()
-	if s.Health.Stalls()[health.Writing].Now >= hungWrite {
+	if s.diskHangs() {
 		err = s.network.Nominate(raft.ServerID(s.ID), to) // raft would take no request
 	} else {
 		err = raftapi.Await(ctx, s.Raft.LeadershipTransferToServer(to.ID, to.Address))
@@ -72,6 +72,8 @@ func (s *Succession) Transfer(ctx context.Context, id string) error {
 	}
 }
 
+func (s *Succession) diskHangs() bool { return s.Health.Stalls()[health.Writing].Now >= hungWrite }
+
 // successor asks, since raft would as soon pick a voter that is down.
 func (s *Succession) successor(ctx context.Context, id string) (raft.Server, error) {
 	candidates := s.Roster.voters()
@@ -85,11 +87,20 @@ func (s *Succession) successor(ctx context.Context, id string) (raft.Server, err
 	fit := func(p Profile) bool { return s.couldLead(p) && p.LastIndex+health.MaxLag >= last }
 	// A leader serves only when its service has caught up with its log.
 	reached := s.Health.Reached()
-	profiles, missing := s.others.survey(ctx, candidates, anyOne(func(p Profile) bool { return fit(p) && p.Reached+momentBehind >= reached }))
+	// While the disk hangs, raft brings nobody's log up to date, and only the longest is sure to win.
+	hangs := s.diskHangs()
+	profiles, missing := s.others.survey(ctx, candidates, anyOne(func(p Profile) bool {
+		return fit(p) && p.Reached+momentBehind >= reached && (!hangs || p.LastIndex >= last)
+	}))
 	if profiles = slices.DeleteFunc(profiles, func(p Profile) bool { return !fit(p) }); len(profiles) == 0 {
 		return raft.Server{}, errors.Join(errors.New("no such voter is up and has caught up"), missing)
 	}
-	best := slices.MaxFunc(profiles, func(a, b Profile) int { return cmp.Compare(a.Reached, b.Reached) })
+	best := slices.MaxFunc(profiles, func(a, b Profile) int {
+		if hangs && a.LastIndex != b.LastIndex {
+			return cmp.Compare(a.LastIndex, b.LastIndex)
+		}
+		return cmp.Compare(a.Reached, b.Reached)
+	})
 	return raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}, nil
 }
 
