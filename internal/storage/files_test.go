@@ -106,3 +106,30 @@ func TestSnapshotThatHasReplacedTheLogAndDoesNotOpenStopsTheNode(t *testing.T) {
 		}
 	}
 }
+
+// halfFailing is a store whose snapshots fail at their last sync, when they are in place already.
+type halfFailing struct{ raft.SnapshotStore }
+
+type halfFailingSink struct{ raft.SnapshotSink }
+
+func (h halfFailing) Create(v raft.SnapshotVersion, index, term uint64, c raft.Configuration, at uint64, t raft.Transport) (raft.SnapshotSink, error) {
+	sink, err := h.SnapshotStore.Create(v, index, term, c, at, t)
+	return halfFailingSink{sink}, err
+}
+
+func (s halfFailingSink) Close() error { return errors.Join(s.SnapshotSink.Close(), syscall.EIO) }
+
+func TestSnapshotThatFailsAndStaysStopsTheNodeUnlessItIsOfTheNodesOwnLog(t *testing.T) {
+	disk := openDisk(t, t.TempDir(), Stores{Snapshots: halfFailing{raft.NewInmemSnapshotStore()}})
+	defer func() { noError(t, disk.Close()) }()
+	noError(t, disk.Log.StoreLog(&raft.Log{Index: 1, Term: 1, Type: raft.LogNoop}))
+	if err := begin(t, disk, 1).Close(); err == nil || disk.Err() != nil {
+		t.Fatalf("its own snapshot ended with %v, and the disk says %v", err, disk.Err())
+	}
+	if err := begin(t, disk, 2).Close(); err == nil || !errors.Is(disk.Err(), syscall.EIO) {
+		t.Fatalf("that of a Restore ended with %v, and the disk says %v", err, disk.Err())
+	}
+	if disk.Log.StoreLog(&raft.Log{Index: 2, Term: 1, Type: raft.LogNoop}) == nil {
+		t.Error("the log took an entry at the snapshot's index")
+	}
+}

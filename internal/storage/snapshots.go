@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -132,6 +133,9 @@ func (s *sink) Close() error {
 
 func (s *sink) keep() error {
 	if err := s.SnapshotSink.Close(); err != nil {
+		if s.isStray() {
+			_ = s.store.failStop.write(func() error { return fmt.Errorf("snapshot %q: %w", s.ID(), err) })
+		}
 		return err
 	}
 	dropped, err := dropStale(s.store.log, s.index, s.term)
@@ -142,6 +146,18 @@ func (s *sink) keep() error {
 		s.store.unread = s.ID()
 	}
 	return err
+}
+
+// isStray reports whether a snapshot that has failed may be in the store all the same, and is not
+// of this node's own log. Raft goes on as if there were none. After a Restore it would append
+// at that very index, and then send the snapshot to followers as the state of that entry.
+func (s *sink) isStray() bool {
+	var entry raft.Log
+	if s.store.log.GetLog(s.index, &entry) == nil && entry.Term == s.term {
+		return false
+	}
+	all, err := s.store.SnapshotStore.List()
+	return err != nil || slices.ContainsFunc(all, func(meta *raft.SnapshotMeta) bool { return meta.ID == s.ID() })
 }
 
 func (s *sink) end(err error) {

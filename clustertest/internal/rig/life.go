@@ -116,7 +116,7 @@ func (l *life) sprung(harm disk.Harm, at disk.Store) {
 	switch {
 	case harm.Err() == nil:
 		l.crash()
-	case at != disk.Snapshots: // that fails only the one snapshot
+	case at != disk.Snapshots: // that most often fails only the one snapshot
 		l.failing.Store(true)
 		l.failed.Ring()
 	}
@@ -126,10 +126,11 @@ func (l *life) sprung(harm disk.Harm, at disk.Store) {
 func (l *life) awaitFailure() {
 	select {
 	case <-l.failed:
+	case <-l.node.Done():
 	case <-l.host.Life().Done():
-		if !l.failing.Load() {
-			return
-		}
+	}
+	if !l.hasFailed() {
+		return
 	}
 	select {
 	case <-l.node.Done():
@@ -139,10 +140,16 @@ func (l *life) awaitFailure() {
 	l.sim.Crashes.Ring()
 }
 
+// hasFailed reports whether the node has to stop, or has stopped, for a write that a trap has failed.
+func (l *life) hasFailed() bool {
+	harm := l.harm.Load()
+	return l.failing.Load() || (harm != nil && harm.Err() != nil && errors.Is(l.node.Err(), harm.Err()))
+}
+
 // status hides that the node has stopped for a write which a trap has failed.
 func (l *life) status() (status, error) {
 	s, err := l.local.status()
-	if err != nil && l.failing.Load() && l.inside.Machine.Err() == nil {
+	if err != nil && l.hasFailed() && l.inside.Machine.Err() == nil {
 		return status{Unready: err.Error()}, nil
 	}
 	return s, err
@@ -167,13 +174,13 @@ func (l *life) end() {
 func (l *life) stop(gently bool) (err error) {
 	if gently {
 		// Close may give up on a disk or a service that hangs, and reports a write that a trap has failed.
-		if err = l.node.Close(); l.sim.drags.any(l.ID) || l.failing.Load() {
+		if err = l.node.Close(); l.sim.drags.any(l.ID) || l.hasFailed() {
 			err = nil
 		}
 	}
 	l.end()
 	l.sim.dying.Go(func() {
-		if err := l.inside.Crash(); err != nil && !l.failing.Load() {
+		if err := l.inside.Crash(); err != nil && !l.hasFailed() {
 			l.sim.Journal.failed(l.ID, err)
 		}
 	})

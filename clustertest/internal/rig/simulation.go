@@ -121,7 +121,7 @@ func (s *Simulation) Disarm() {
 		d.Set(disk.Trap{})
 	}
 	for _, id := range s.IDs() {
-		if l := s.life(id); l != nil && l.failing.Load() {
+		if l := s.life(id); l != nil && l.hasFailed() {
 			l.crashed.Store(true)
 		}
 	}
