@@ -88,7 +88,7 @@ func (g *relay) rebase(r *raft.Raft, term uint64) {
 }
 
 func (g *relay) reportRefuted(term, committed uint64) {
-	if term == g.base.term && g.base.refutedBy != 0 && committed >= g.base.refutedBy {
+	if term == g.base.term && g.base.refutedBy != 0 && committed >= g.base.refutedBy && term == g.node.Load().CurrentTerm() {
 		g.commit.Refute()
 	}
 }

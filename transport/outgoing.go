@@ -17,6 +17,12 @@ const partBytes = 1 << 20
 
 // AppendEntries sends the request, in parts if it is long.
 func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	// Raft reads its commit index last, even if it has been deposed and follows another log by then.
+	if r := g.node.Load(); r != nil && r.CurrentTerm() > req.Term {
+		late := *req
+		late.LeaderCommitIndex = 0
+		req = &late
+	}
 	if partLength(req.Entries) == len(req.Entries) {
 		return g.Transport.AppendEntries(id, target, req, resp)
 	}

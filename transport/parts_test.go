@@ -79,7 +79,7 @@ func TestAFollowerThatHasLostEarlierPartsIsNotCountedAsHavingThem(t *testing.T) 
 	}
 }
 
-func TestEachPartSaysHowFarTheLogIsCommittedByThen(t *testing.T) {
+func TestEachPartSaysHowFarTheLogIsCommittedByThenUnlessItsTermIsOver(t *testing.T) {
 	c := startCluster(t, options{})
 	c.found()
 	_, inner := raft.NewInmemTransport("")
@@ -89,7 +89,7 @@ func TestEachPartSaysHowFarTheLogIsCommittedByThen(t *testing.T) {
 	guard.Watch(c.a.Raft)
 
 	large := make([]byte, 1<<20)
-	for term, want := range map[uint64]uint64{c.a.CurrentTerm(): c.a.CommitIndex(), c.a.CurrentTerm() - 1: 1} {
+	for term, want := range map[uint64]uint64{c.a.CurrentTerm(): c.a.CommitIndex(), c.a.CurrentTerm() - 1: 0} {
 		follower.requests = 0
 		req := &raft.AppendEntriesRequest{Term: term, LeaderCommitIndex: 1, Entries: []*raft.Log{{Index: 1, Data: large}, {Index: 2, Data: large}}}
 		if check(t, guard.AppendEntries("d", "d", req, new(raft.AppendEntriesResponse))); follower.heard != want {

@@ -26,7 +26,9 @@ func (n *network) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *
 		// It commits nothing by it, in this release or the first: the request vouches for no entry.
 		own := *req
 		if r := n.node.Load(); r != nil {
-			own.LeaderCommitIndex = r.CommitIndex()
+			if index := r.CommitIndex(); r.CurrentTerm() == req.Term { // in this order: a later term's is of another log
+				own.LeaderCommitIndex = index
+			}
 		}
 		c.request = &own
 		return n.heartbeat(c, req.Term, resp) // it fails at once, so raft knows who is down
