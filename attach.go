@@ -1,7 +1,6 @@
 package raftonce
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,11 +12,11 @@ import (
 	"github.com/raftonce/raftonce/internal/replica"
 )
 
-// AttachConfig configures a node that is attached to your own raft. Every field
+// AttachConfig configures a node on a raft of your own, from [NewRaft] or [Attach]. Every field
 // is optional.
 type AttachConfig struct {
 	// Listener, if set, is where the node serves [Client]s. The node closes it,
-	// even if Attach fails.
+	// even if NewRaft or Attach fails.
 	Listener net.Listener
 	// ClientAddr returns the address of a member's Listener, or "" if unknown.
 	// Without it clients are not redirected, so they must list every member.
@@ -37,40 +36,49 @@ type AttachConfig struct {
 // fsm.Wrap or fsm.New, with nothing around it. The raft, its stores, its
 // transport and its LeaderCh stay yours. Close the node before shutting raft down.
 //
+// [NewRaft] is shorter, closes more of raft's hazards, and takes a [Durable].
+//
 // With fsm.New, the node has raft take a snapshot after each 64 MiB of entries.
 func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err error) {
-	defer func() {
-		if err != nil && cfg.Listener != nil {
-			_ = cfg.Listener.Close()
-		}
-	}()
-	settings, err := cfg.Limits.resolve("AttachConfig", cfg.SessionTTL)
+	defer cfg.closeListenerIf(&err)
+	p, err := cfg.parts(false)
 	if err != nil {
 		return nil, err
 	}
-	var serverTLS *tls.Config
-	if cfg.Listener != nil {
-		if serverTLS, err = cfg.Security.check(cfg.Listener); err != nil {
-			return nil, fmt.Errorf("raftonce: AttachConfig.Security: %w", err)
-		}
-	}
-	machine, err := claim(r, wrapped)
-	if err != nil {
+	if p.machine, err = claim(r, wrapped); err != nil {
 		return nil, fmt.Errorf("raftonce: cannot attach: %w", err)
 	}
+	cluster := &foreignCluster{raft: r, machine: p.machine, clientAddr: cfg.ClientAddr}
+	p.raft, p.cluster = r, cluster
+	return attach(p, cluster), nil
+}
 
-	log := orDefault(cfg.Logger)
-	cluster := &foreignCluster{raft: r, machine: machine, clientAddr: cfg.ClientAddr}
-	n := newNode(parts{
-		raft: r, machine: machine, cluster: cluster, log: log,
-		settings: settings, effects: cfg.Effects, check: cfg.Check, security: cfg.Security, listener: cfg.Listener, tls: serverTLS,
-	})
-	if cfg.Listener != nil {
-		n.addr = cfg.Listener.Addr().String()
+func (cfg *AttachConfig) closeListenerIf(err *error) {
+	if *err != nil && cfg.Listener != nil {
+		_ = cfg.Listener.Close()
 	}
-	cluster.watch(n.server.Appending(), log)
+}
+
+// parts returns those that cfg provides.
+func (cfg *AttachConfig) parts(durable bool) (p parts, err error) {
+	p = parts{log: orDefault(cfg.Logger), effects: cfg.Effects, check: cfg.Check, security: cfg.Security, listener: cfg.Listener}
+	if p.settings, err = cfg.Limits.resolve("AttachConfig", cfg.SessionTTL, durable); err != nil || cfg.Listener == nil {
+		return p, err
+	}
+	if p.tls, err = cfg.Security.check(cfg.Listener); err != nil {
+		return p, fmt.Errorf("raftonce: AttachConfig.Security: %w", err)
+	}
+	return p, nil
+}
+
+func attach(p parts, cluster *foreignCluster) *Node {
+	n := newNode(p)
+	if p.listener != nil {
+		n.addr = p.listener.Addr().String()
+	}
+	cluster.watch(n.server.Appending(), p.log)
 	n.open()
-	return n, nil
+	return n
 }
 
 func claim(r *raft.Raft, wrapped raft.FSM) (*replica.Machine, error) {
@@ -80,12 +88,21 @@ func claim(r *raft.Raft, wrapped raft.FSM) (*replica.Machine, error) {
 		return nil, errors.New("the raft is nil")
 	case !ours:
 		return nil, fmt.Errorf("a %T is not the result of fsm.Wrap; the wrapper must be outermost, and the very FSM that raft was given", wrapped)
-	case machine.Err() != nil:
-		return nil, machine.Err()
-	case r.Stats()["last_snapshot_index"] != "0" && !machine.SawSnapshot():
+	case machine.IsDurable():
+		return nil, errors.New("the FSM is a Durable, whose rows must be read before raft starts; use NewRaft")
+	case machine.Err() == nil && r.Stats()["last_snapshot_index"] != "0" && !machine.SawSnapshot():
 		return nil, fmt.Errorf("%w (or else raft was given another FSM)", replica.ErrStateOnDisk)
-	case !machine.Claim():
-		return nil, errors.New("a node is attached to this FSM already")
 	}
-	return machine, nil
+	return machine, claimMachine(machine)
+}
+
+func claimMachine(machine *replica.Machine) error {
+	if !machine.Claim() {
+		return errors.New("a node is attached to this FSM already")
+	}
+	err := machine.Err()
+	if err != nil {
+		machine.Release()
+	}
+	return err
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// cluster is all that differs between a node whose raft is ours (ownCluster), and one
-// that is attached to the user's (foreignCluster).
+// cluster is all that differs between a node whose raft is ours (ownCluster), one that is
+// attached to the user's (foreignCluster), and one that has made the user's (adoptedCluster).
 type cluster interface {
 	leader.Cluster
 
@@ -24,6 +24,11 @@ type cluster interface {
 	diskErr() error
 	snapshotBytes() int64
 	backup(ctx context.Context, server *leader.Server, w io.Writer) error
+
+	// tryStores finds out whether a wrapper's entries and snapshots would be kept.
+	tryStores(ctx context.Context) error
+	// upgrade raises the format, or says why not.
+	upgrade(ctx context.Context, server *leader.Server) error
 
 	// helloToClient also reports whether the client may be given verdicts.
 	helloToClient(theirs wire.Hello) (ours wire.Hello, introduced bool)

@@ -22,6 +22,7 @@ type foreignCluster struct {
 	raft       *raft.Raft
 	machine    *replica.Machine
 	clientAddr func(raft.ServerID) string // may be nil
+	writing    *health.Pulse              // of its disk, or nil
 
 	monitor *health.Monitor
 	stop    context.CancelFunc
@@ -33,7 +34,7 @@ func (c *foreignCluster) watch(appending *health.Pulse, log *slog.Logger) {
 	var ctx context.Context
 	ctx, c.stop = context.WithCancel(context.Background())
 	traits := c.machine.Kind().Traits()
-	c.monitor = health.New(health.Config{Raft: c.raft, Machine: c.machine, MaxLag: traits.MaxLag, Appending: appending})
+	c.monitor = health.New(health.Config{Raft: c.raft, Machine: c.machine, MaxLag: traits.MaxLag, Writing: c.writing, Appending: appending})
 	c.running.Go(func() { c.monitor.Run(ctx) })
 	if traits.SnapshotBytes > 0 {
 		c.running.Go(func() { storage.NewCompactor(c.raft, c.machine, traits.SnapshotBytes, log).Run(ctx) })
@@ -72,6 +73,13 @@ func (*foreignCluster) diskErr() error            { return nil }
 func (*foreignCluster) snapshotBytes() int64      { return 0 }
 func (*foreignCluster) handOver()                 {}
 
+func (*foreignCluster) tryStores(context.Context) error { return nil }
+
+func (*foreignCluster) upgrade(ctx context.Context, server *leader.Server) error {
+	_, err := server.Order(ctx, &wire.Versions{Format: wire.Format})
+	return err
+}
+
 func (*foreignCluster) backup(context.Context, *leader.Server, io.Writer) error {
 	return errors.New("an attached node does not own its raft; back up that raft's snapshots, which hold our state too")
 }
@@ -84,10 +92,14 @@ func (*foreignCluster) greet(_ *tcp.Conn, theirs wire.Hello) (ours wire.Hello, s
 	return wire.Hello{Purpose: theirs.Purpose}, nil, &tcp.RefusedError{Reason: "this port serves raftonce clients only"}
 }
 
-func (c *foreignCluster) close(closePort func()) error {
+func (c *foreignCluster) unwatch(closePort func()) {
 	closePort()
 	c.stop()
 	c.running.Wait()
+}
+
+func (c *foreignCluster) close(closePort func()) error {
+	c.unwatch(closePort)
 	c.machine.Release()
 	if c.machine.Err() != nil {
 		return c.raft.Shutdown().Error() // a replica that has stopped must not lead

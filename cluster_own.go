@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/backup"
 	"github.com/raftonce/raftonce/internal/health"
@@ -36,6 +37,19 @@ func (c *ownCluster) handOver()               { c.member.Succession.HandOver() }
 
 func (c *ownCluster) backup(ctx context.Context, server *leader.Server, w io.Writer) error {
 	return backup.Take(ctx, c.member, server, w)
+}
+
+func (*ownCluster) tryStores(context.Context) error { return nil }
+
+// upgrade only has to write an entry: each carries the format that all members are known to read.
+func (c *ownCluster) upgrade(ctx context.Context, server *leader.Server) error {
+	if err := server.Barrier(ctx); err != nil {
+		return ack.NotApplied(err)
+	}
+	if c.member.Machine.Progress().Versions.Format < wire.Format {
+		return ack.NotApplied(errors.New("some member runs an earlier release, or has not been heard from; the format rises by itself once all run this one"))
+	}
+	return nil
 }
 
 // helloToClient gives no verdicts to a client that was not told our cluster, even

@@ -35,7 +35,8 @@ type Config struct {
 	// Once the node is a member it knows the others, and only its own entry must be
 	// right; but list them all, for the day it starts with an empty Dir.
 	Peers map[string]string
-	// Service is the state machine, in its initial state.
+	// Service is the state machine, in its initial state. One that is a [Durable] is as its
+	// last Commit left it, and stays yours to close, after the node.
 	Service Service
 
 	// SessionTTL is how long a session outlives its client. It runs only while

@@ -33,7 +33,8 @@ type Limits struct {
 	KeyRetention time.Duration
 	// MaxKeys and MaxKeyBytes bound the key table, in which a key counts for its
 	// own size, its reply's and 128 bytes. Past them, new keys fail with
-	// [ErrTooManyKeys]. The defaults are 4,194,304 and 512 MiB.
+	// [ErrTooManyKeys]. The defaults are 4,194,304 and 512 MiB. A [Durable]
+	// has its keys on disk, and by default nothing else bounds them.
 	MaxKeys     int
 	MaxKeyBytes int
 
@@ -61,8 +62,11 @@ const (
 
 // resolve fills in the defaults, and returns what travels in the log. config
 // names the struct that holds l and ttl.
-func (l *Limits) resolve(config string, ttl time.Duration) (wire.Settings, error) {
+func (l *Limits) resolve(config string, ttl time.Duration, durable bool) (wire.Settings, error) {
 	const gib = 1 << 30
+	if durable {
+		l.MaxKeys, l.MaxKeyBytes = cmp.Or(l.MaxKeys, math.MaxInt), cmp.Or(l.MaxKeyBytes, math.MaxInt)
+	}
 	for _, f := range []struct {
 		name           string
 		value          *int

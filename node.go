@@ -49,7 +49,7 @@ func (n *Node) ReadStale(read func()) error { return n.machine.Read(read) }
 // nor its service is stuck. Otherwise Ready says what is missing. It never waits, and
 // suits a readiness probe.
 //
-// An attached node cannot see its disk, but only that its entries do not commit, or that it
+// A node from [Attach] cannot see its disk, but only that its entries do not commit, or that it
 // falls behind. Without a transport.Guard it takes its own raft's word for what is committed.
 func (n *Node) Ready() error {
 	monitor := n.cluster.health()
@@ -79,7 +79,8 @@ func (n *Node) Err() error {
 
 // Close stops taking commands, waits up to 3 seconds for those in the log to be
 // acked, and up to 2 more to hand over its leadership. Clients move on to the
-// next leader by themselves. An attached node leaves its raft running.
+// next leader by themselves. A node from [NewRaft] shuts its raft down with no
+// hand-over, and one from [Attach] leaves it running.
 // If the service does not return within 15 seconds, Close gives up with an error.
 func (n *Node) Close() error { return n.close(errClosed) }
 

@@ -7,6 +7,8 @@ type (
 	// Service is your deterministic state machine, with the methods Apply, Snapshot
 	// and Restore. See [fsm.Service].
 	Service = fsm.Service
+	// Durable is a Service, or an FSM given to [NewRaft], whose state is on disk. See [fsm.Durable].
+	Durable = fsm.Durable
 	// Context is a service's view of the cluster during one call. See [fsm.Context]
 	// for its methods: Now, Origin, Offer, Schedule, Cancel, Send, Effect and more.
 	Context = fsm.Context

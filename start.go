@@ -34,7 +34,8 @@ func Start(cfg Config) (_ *Node, err error) {
 	if err := cfg.check(); err != nil {
 		return nil, err
 	}
-	settings, err := cfg.Limits.resolve("Config", cfg.SessionTTL)
+	_, durable := cfg.Service.(Durable)
+	settings, err := cfg.Limits.resolve("Config", cfg.SessionTTL, durable)
 	if err != nil {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ type Status struct {
 	// Cluster identifies the cluster, and changes with a restore or a recovery. It
 	// is empty for an attached node, and for one that has not found its cluster.
 	Cluster string
-	// SnapshotBytes is the size of the newest snapshot, and 0 for an attached node.
+	// SnapshotBytes is the size of the newest snapshot, and 0 for a node from [Attach].
 	SnapshotBytes int64
 	// DivergedAt, if not 0, is an index by which this replica had replied or
 	// emitted differently from the leader's.

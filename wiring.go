@@ -20,19 +20,20 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// parts is what Start and Attach each provide, in their own way.
+// parts is what Start, NewRaft and Attach each provide, in their own way.
 type parts struct {
-	id       string // empty for an attached node
-	raft     *raft.Raft
-	machine  *replica.Machine
-	cluster  cluster
-	log      *slog.Logger
-	settings wire.Settings
-	effects  EffectHandler
-	check    func(cmd []byte) error
-	security Security
-	listener net.Listener // may be nil
-	tls      *tls.Config  // to accept with, or nil
+	id        string // empty for an attached node
+	raft      *raft.Raft
+	machine   *replica.Machine
+	cluster   cluster
+	log       *slog.Logger
+	settings  wire.Settings
+	recovered uint64 // as in leader.Config
+	effects   EffectHandler
+	check     func(cmd []byte) error
+	security  Security
+	listener  net.Listener // may be nil
+	tls       *tls.Config  // to accept with, or nil
 }
 
 // newNode returns a node that leads whenever its raft does. Call open next.
@@ -46,6 +47,7 @@ func newNode(p parts) *Node {
 		Cluster:   p.cluster,
 		Machine:   p.machine,
 		Settings:  p.settings,
+		Recovered: p.recovered,
 		Effects:   p.effects.inner(),
 		Check:     p.check,
 		Authorize: p.security.authorizer(RoleClient, p.log),

@@ -1,8 +1,10 @@
 package clustertest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
 )
 
 // reruns is high because a map of two keys keeps its order 7 times in 8.
@@ -28,8 +30,12 @@ func CheckService(cfg Config, commands ...[]byte) error {
 	if err == nil && len(commands) == 0 {
 		err = errors.New("CheckService needs at least one command")
 	}
+	t := &trial{Config: cfg, commands: commands}
 	if err == nil {
-		err = (&trial{Config: cfg, commands: commands}).run()
+		t.dir, err = os.MkdirTemp("", "clustertest-")
+	}
+	if err == nil {
+		err = cmp.Or(t.run(), os.RemoveAll(t.dir))
 	}
 	if err != nil {
 		return fmt.Errorf("clustertest: %w", err)
@@ -39,7 +45,7 @@ func CheckService(cfg Config, commands ...[]byte) error {
 
 func (t *trial) run() error {
 	for i := range 1 + reruns {
-		if err := t.whole(t.fresh(), nil); err != nil && i == 0 {
+		if err := t.once(nil); err != nil && i == 0 {
 			return err
 		} else if err != nil {
 			return fmt.Errorf("the service is not deterministic: in a second run, %w", err)
@@ -49,7 +55,7 @@ func (t *trial) run() error {
 		return errors.New("the service knows none of the commands, so nothing was checked; for a typed service, use Command.Encode")
 	}
 	t.unasked = true
-	if err := t.whole(t.fresh(), nil); err != nil {
+	if err := t.once(nil); err != nil {
 		return fmt.Errorf("a query changes the state: in a run without them, %w", err)
 	}
 	t.unasked = false

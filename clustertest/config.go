@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
@@ -21,6 +22,12 @@ type Config struct {
 	// Service returns a new service in its initial state. It is called each
 	// time that a node starts, and to compare snapshots whose bytes differ.
 	Service func(id string) raftonce.Service
+
+	// Durable stands in for Service, for one that keeps its state on disk. It opens the
+	// database in dir, which is the node's own and is wiped with it. The kit closes a
+	// raftonce.Durable that is an io.Closer, when its node has stopped; after a crash, with
+	// no Commit first. Its snapshots differ among replicas, so only State compares them.
+	Durable func(dir string) (raftonce.Service, error)
 
 	// Configure may change a node's configuration, each time that it starts.
 	// Addr, Listener and Dial belong to the kit, and in [Simulate] so does
@@ -44,19 +51,52 @@ type Config struct {
 	Queries [][]byte
 }
 
+func (cfg Config) hasService() bool { return cfg.Service != nil || cfg.Durable != nil }
+
 func (cfg Config) check() error {
+	if !cfg.hasService() {
+		return errors.New("Config.Service is nil; give a function that returns a new service")
+	}
+	return cfg.checkBuiltIn()
+}
+
+// checkBuiltIn is check for a call that has a service of its own to fall back on.
+func (cfg Config) checkBuiltIn() error {
 	if cfg.Nodes < 0 || cfg.Nodes > wire.MaxMembers {
 		return fmt.Errorf("Config.Nodes is %d; it must be from 1 to %d, or 0 for the default", cfg.Nodes, wire.MaxMembers)
 	}
-	if cfg.Service == nil {
-		return errors.New("Config.Service is nil; give a function that returns a new service")
+	if cfg.Service != nil && cfg.Durable != nil {
+		return errors.New("Config.Service and Config.Durable are both set; give one")
 	}
 	return nil
 }
 
-func (cfg Config) rig(dir string) rig.Config {
-	return rig.Config{
-		Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.Service, Configure: cfg.Configure, State: cfg.State, Invariant: cfg.Invariant,
-		Tempo: tempo.Real, Dir: dir,
+// open returns a node's service.
+func (cfg Config) open(id, dir string) (service raftonce.Service, err error) {
+	if cfg.Durable == nil {
+		service = cfg.Service(id)
+	} else if err = os.MkdirAll(dir, 0o700); err == nil {
+		service, err = cfg.Durable(dir)
 	}
+	if err != nil {
+		return nil, fmt.Errorf("Config.Durable: %w", err)
+	}
+	if plain, ok := service.(FSM); ok {
+		service = plain.keepingDurable()
+	}
+	if _, durable := service.(raftonce.Durable); cfg.Durable != nil && !durable {
+		return nil, fmt.Errorf("Config.Durable has returned a %T, which is no raftonce.Durable", service)
+	}
+	return service, nil
+}
+
+func (cfg Config) rig(dir string) rig.Config {
+	c := rig.Config{Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.open, Configure: cfg.Configure, Tempo: tempo.Real, Dir: dir}
+	if cfg.State != nil {
+		c.State = func(s raftonce.Service) string { return cfg.State(asGiven(s)) }
+	}
+	if cfg.Invariant != nil {
+		c.Invariant = func(s raftonce.Service) error { return cfg.Invariant(asGiven(s)) }
+	}
+	return c
 }

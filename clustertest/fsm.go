@@ -16,6 +16,34 @@ import (
 // []byte nor an error counts as an empty reply.
 type FSM struct{ Inner raft.FSM }
 
+// durableFSM is an FSM whose Inner is a Durable.
+type durableFSM struct {
+	FSM
+	raftonce.Durable
+}
+
+func (f durableFSM) Close() error {
+	if closer, ok := f.Inner.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
+}
+
+func (f FSM) keepingDurable() raftonce.Service {
+	if durable, ok := f.Inner.(raftonce.Durable); ok {
+		return durableFSM{f, durable}
+	}
+	return f
+}
+
+// asGiven is the inverse of keepingDurable, for the user's own functions.
+func asGiven(service raftonce.Service) raftonce.Service {
+	if f, ok := service.(durableFSM); ok {
+		return f.FSM
+	}
+	return service
+}
+
 // Apply gives the command to Inner.
 func (f FSM) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	entry := &raft.Log{Index: c.Index(), Type: raft.LogCommand, Data: cmd}

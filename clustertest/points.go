@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/solo"
 	"github.com/raftonce/raftonce/internal/replica"
 )
@@ -31,7 +32,7 @@ func (t *trial) points(late bool) (points []point, _ error) {
 		}
 		views = nil
 	}
-	err := t.whole(t.fresh(), func(m *solo.Machine, step int) error {
+	take := func(m *solo.Machine, step int) error {
 		if len(points)*t.steps() > step*maxPoints {
 			return nil
 		}
@@ -43,8 +44,12 @@ func (t *trial) points(late bool) (points []point, _ error) {
 			write()
 		}
 		return written
+	}
+	err := t.with(func(service raftonce.Service) error {
+		defer write()
+		return t.whole(service, take)
 	})
-	if write(); err != nil {
+	if err != nil {
 		return nil, fmt.Errorf("in a run with snapshots, %w", err)
 	}
 	return points, written
@@ -52,23 +57,30 @@ func (t *trial) points(late bool) (points []point, _ error) {
 
 // replay goes on from each point, in a new service or in one that has run all steps.
 func (t *trial) replay(points []point, used bool) error {
-	service := t.fresh()
 	if used {
-		if err := t.whole(service, nil); err != nil {
+		return t.with(func(service raftonce.Service) error {
+			err := t.whole(service, nil)
+			for i := 0; i < len(points) && err == nil; i++ {
+				err = t.goOn(service, points[i])
+			}
+			return err
+		})
+	}
+	for _, p := range points {
+		if err := t.with(func(service raftonce.Service) error { return t.goOn(service, p) }); err != nil {
 			return err
 		}
 	}
-	for _, p := range points {
-		if !used {
-			service = t.fresh()
-		}
-		m, err := solo.Resume(service, p.snapshot, p.bookmark)
-		if err == nil {
-			err = t.play(m, service, p.step, nil)
-		}
-		if err != nil {
-			return fmt.Errorf("after a snapshot taken before %s, %w", t.name(p.step), err)
-		}
+	return nil
+}
+
+func (t *trial) goOn(service raftonce.Service, p point) error {
+	m, err := solo.Resume(service, p.snapshot, p.bookmark)
+	if err == nil {
+		err = t.play(m, service, p.step, nil)
+	}
+	if err != nil {
+		return fmt.Errorf("after a snapshot taken before %s, %w", t.name(p.step), err)
 	}
 	return nil
 }

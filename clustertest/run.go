@@ -81,8 +81,7 @@ type Schedule struct {
 func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 	report := Report{Seed: cmp.Or(s.Seed, rand.Uint64N(1e9)+1), Faults: map[string]int{}}
 	s = s.withCommand(cfg)
-	cfg = cfg.witnessed(soakSettings)
-	if err := cmp.Or(cfg.check(), s.check()); err != nil {
+	if err := cmp.Or(cfg.checkBuiltIn(), s.check()); err != nil {
 		return report, fmt.Errorf("clustertest: %w", err)
 	}
 	dir, err := os.MkdirTemp("", "clustertest-")
@@ -97,7 +96,7 @@ func Run(ctx context.Context, cfg Config, s Schedule) (Report, error) {
 
 // withCommand gives a schedule for the built-in service its commands.
 func (s Schedule) withCommand(cfg Config) Schedule {
-	if cfg.Service == nil && s.Command == nil {
+	if !cfg.hasService() && s.Command == nil {
 		s.Command = load.ChainCommand
 	}
 	return s
@@ -116,7 +115,7 @@ func (s Schedule) check() error {
 }
 
 func (s Schedule) run(ctx context.Context, cfg Config, dir string, report *Report) (err error) {
-	rigConfig := cfg.rig(dir)
+	rigConfig := cfg.witnessed(dir, soakSettings)
 	rigConfig.Command = s.Process
 	r, err := rig.New(rigConfig)
 	if err != nil {
@@ -153,7 +152,7 @@ func (s Schedule) progress(r Report) {
 // ServeNode runs one node of a [Run] with [Schedule].Process, in the process that
 // this started. When it returns, the program should exit.
 func ServeNode(cfg Config) error {
-	if err := rig.Serve(cfg.witnessed(soakSettings).rig("")); err != nil {
+	if err := rig.Serve(cfg.witnessed("", soakSettings)); err != nil {
 		return fmt.Errorf("clustertest: %w", err)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
 	"github.com/raftonce/raftonce/clustertest/internal/schedule"
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
+	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 )
 
 // simulatedPatience outlasts TCP's own, for a connection that has fallen silent.
@@ -37,9 +38,22 @@ type settings struct {
 	noPreVote      bool
 }
 
+// userService is what the settings depend on of the user's service.
+type userService struct{ plain, durable bool }
+
+func (cfg Config) examine(dir string) (userService, error) {
+	if !cfg.hasService() {
+		return userService{}, nil
+	}
+	service, err := cfg.open("n1", dir)
+	_, plain := asGiven(service).(FSM)
+	_, durable := service.(raftonce.Durable)
+	return userService{plain, durable}, cmp.Or(err, wrap.Release(service))
+}
+
 // draw returns the settings of a seed. What the user has fixed is drawn all the same, so
 // that the rest does not depend on it.
-func draw(seed uint64, cfg Config, s Schedule) settings {
+func draw(seed uint64, cfg Config, s Schedule, user userService) settings {
 	r := rand.New(rand.NewPCG(seed, 2))
 	// Most clusters live through a storm of short faults, which is cheap. Some faults do their
 	// harm only when they last, and those runs are calmer, or they would take all the time.
@@ -82,17 +96,17 @@ func draw(seed uint64, cfg Config, s Schedule) settings {
 		d.commandBytes, d.rate = size, max(int(3*time.Second/d.tempo.Beat), 1)
 	}
 	d.rate = cmp.Or(s.Rate, d.rate)
-	if cfg.Service != nil {
-		if _, plain := cfg.Service("n1").(FSM); plain {
-			d.kind = tempo.Pick(r, rig.Wrapped, rig.WrappedBatching)
-		} else {
-			d.kind = rig.Started
-		}
+	if user.plain {
+		d.kind = tempo.Pick(r, rig.Wrapped, rig.WrappedBatching)
+	} else if cfg.hasService() {
+		d.kind = rig.Started
 	}
 	d.hardware.Segments = r.IntN(5) > 0 && d.kind == rig.Started
 	if r.IntN(2) == 0 && d.kind == rig.Started {
 		d.trailing = 0
 	}
+	d.hardware.Database = r.IntN(5) < 2 && !cfg.hasService()
+	d.hardware.NewRaft = (r.IntN(2) == 0 || d.hardware.Database || user.durable) && d.kind != rig.Started
 	return d
 }
 
@@ -115,10 +129,10 @@ func (d settings) preset(c *raftonce.Config) {
 
 func (d settings) String() string {
 	round := func(t time.Duration) time.Duration { return t.Round(10 * time.Microsecond) }
-	return fmt.Sprintf("nodes: %d, %s; latency %v, writes %v, monotonic log %t, segments %t\n"+
+	return fmt.Sprintf("nodes: %d, %s; latency %v, writes %v, monotonic log %t, segments %t, database %t, NewRaft %t\n"+
 		"raft: heartbeat timeout %v, commit timeout %v, %d entries to a request, pre-vote %t, a snapshot after about %d entries, %d trailing\n"+
 		"load: %d commands a second, large ones of %d bytes, session TTL %v, limits %+v\nfaults: %v",
-		d.nodes, d.kind, round(d.hardware.Latency), round(d.hardware.WriteTime), d.hardware.Monotonic, d.hardware.Segments,
+		d.nodes, d.kind, round(d.hardware.Latency), round(d.hardware.WriteTime), d.hardware.Monotonic, d.hardware.Segments, d.hardware.Database, d.hardware.NewRaft,
 		d.tempo.Heartbeat, d.commitTimeout, d.requestEntries, !d.noPreVote, d.snapshotAfter, d.trailing,
 		d.rate, d.commandBytes, d.sessionTTL, d.limits, d.plan)
 }

@@ -57,6 +57,7 @@ type simulation struct {
 	t     *testing.T
 	cfg   Config
 	s     Schedule
+	user  userService
 	began time.Time
 
 	mu      sync.Mutex // also keeps the calls of the schedule's functions apart
@@ -73,10 +74,13 @@ func simulate(t *testing.T, cfg Config, s Schedule) (_ Report, err error) {
 	if s.Process != nil {
 		return Report{}, errors.New("Schedule.Process is set, and a simulation has no processes; use Run")
 	}
-	if err := cmp.Or(cfg.witnessed(nil).check(), s.withCommand(cfg).check()); err != nil {
+	if err := cmp.Or(cfg.checkBuiltIn(), s.withCommand(cfg).check()); err != nil {
 		return Report{}, err
 	}
 	m := &simulation{t: t, cfg: cfg, s: s, began: time.Now(), report: Report{Seed: s.Seed, Faults: map[string]int{}, Checked: map[string]int{}}}
+	if m.user, err = m.cfg.examine(t.TempDir()); err != nil {
+		return Report{}, err
+	}
 	m.s.Command, m.s.Query = m.oneAtATime(s.Command), m.oneAtATime(s.Query)
 	var running sync.WaitGroup
 	for range runtime.GOMAXPROCS(0) {
@@ -131,7 +135,7 @@ func (m *simulation) runOne(seed uint64) (_ Report, dir string, err error) {
 	if dir, err = os.MkdirTemp("", "clustertest-"); err != nil {
 		return *report, dir, err
 	}
-	d := draw(seed, m.cfg, m.s)
+	d := draw(seed, m.cfg, m.s, m.user)
 	ended, err := bubble.Run(m.t, func() error { return m.runCluster(d, dir, report) })
 	if !ended {
 		report = &Report{Seed: seed} // the other is still in use
@@ -144,7 +148,7 @@ func (m *simulation) runOne(seed uint64) (_ Report, dir string, err error) {
 }
 
 func (m *simulation) runCluster(d settings, dir string, report *Report) (err error) {
-	rigConfig := m.cfg.witnessed(d.preset).rig(dir)
+	rigConfig := m.cfg.witnessed(dir, d.preset)
 	rigConfig.Nodes, rigConfig.Tempo = d.nodes, d.tempo
 	configure := rigConfig.Configure
 	rigConfig.Configure = func(c *raftonce.Config) {

@@ -1,14 +1,19 @@
 package clustertest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/rig"
 	"github.com/raftonce/raftonce/clustertest/internal/solo"
+	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 )
 
 const (
@@ -22,7 +27,9 @@ const (
 type trial struct {
 	Config
 	commands [][]byte
-	unasked  bool // leaves the queries out
+	unasked  bool   // leaves the queries out
+	dir      string // has a directory for each database
+	opened   int
 
 	// What the first run did.
 	results    []result // by step
@@ -41,8 +48,23 @@ type ending struct {
 	state    string
 }
 
-func (t *trial) steps() int              { return len(t.commands) + idleSteps }
-func (t *trial) fresh() raftonce.Service { return t.Service("n1") }
+func (t *trial) steps() int { return len(t.commands) + idleSteps }
+
+// with calls use on a new service.
+func (t *trial) with(use func(raftonce.Service) error) error {
+	t.opened++
+	dir := filepath.Join(t.dir, strconv.Itoa(t.opened))
+	service, err := t.open("n1", dir)
+	if err != nil {
+		return err
+	}
+	return cmp.Or(use(service), wrap.Release(service), os.RemoveAll(dir))
+}
+
+// once runs every step on a new service.
+func (t *trial) once(before func(*solo.Machine, int) error) error {
+	return t.with(func(service raftonce.Service) error { return t.whole(service, before) })
+}
 
 // whole runs every step, and calls before, if set, before each.
 func (t *trial) whole(service raftonce.Service, before func(*solo.Machine, int) error) error {
@@ -61,7 +83,7 @@ func (t *trial) play(m *solo.Machine, service raftonce.Service, first int, befor
 		}
 		got, err := t.step(m, i)
 		if err == nil && t.Invariant != nil {
-			if err = t.Invariant(service); err != nil {
+			if err = t.Invariant(asGiven(service)); err != nil {
 				err = fmt.Errorf("the invariant does not hold: %w", err)
 			}
 		}
@@ -87,7 +109,7 @@ func (t *trial) play(m *solo.Machine, service raftonce.Service, first int, befor
 	case end.state != t.end.state:
 		return fmt.Errorf("the final state is %.200q, and the first time %.200q", end.state, t.end.state)
 	case t.State == nil:
-		if err := rig.SameState(end.snapshot, t.end.snapshot, t.fresh); err != nil {
+		if err := rig.SameState(end.snapshot, t.end.snapshot, func() raftonce.Service { return t.Service("n1") }); err != nil {
 			return fmt.Errorf("the final states differ: %w", err)
 		}
 	}
@@ -140,15 +162,12 @@ func describe(reply []byte, err error) string {
 	return fmt.Sprintf("%q", reply)
 }
 
-func (t *trial) ending(m *solo.Machine, service raftonce.Service) (e ending, _ error) {
-	if t.State != nil {
-		return ending{state: t.State(service)}, nil
+func (t *trial) ending(m *solo.Machine, service raftonce.Service) (e ending, err error) {
+	switch {
+	case t.State != nil:
+		e.state = t.State(asGiven(service))
+	case !m.IsDurable(): // whose bytes depend on when it was committed
+		e.snapshot, err = m.ServicePart()
 	}
-	view, err := m.View()
-	if err != nil {
-		return e, err
-	}
-	defer view.Release()
-	_, e.snapshot, err = rig.Split(view)
 	return e, err
 }

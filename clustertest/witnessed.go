@@ -7,34 +7,49 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/load"
 	"github.com/raftonce/raftonce/clustertest/internal/probe"
+	"github.com/raftonce/raftonce/clustertest/internal/rig"
 	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 )
 
 // witnessedGroup is what a schedule runs. It keeps hold of the group's members.
 type witnessedGroup struct {
 	wrap.Inner
+	user    raftonce.Service
 	witness *load.Witness
 	probe   *probe.Service
 }
 
-func newWitnessedGroup(service raftonce.Service) raftonce.Service {
-	if service == nil {
+func newWitnessedGroup(user raftonce.Service) raftonce.Service {
+	if user == nil {
 		return nil // which raftonce.Start refuses
 	}
-	g := &witnessedGroup{witness: load.NewWitness(service), probe: new(probe.Service)}
+	g := &witnessedGroup{user: user, witness: load.NewWitness(user), probe: new(probe.Service)}
 	g.Service = raftonce.Group(g.witness, g.probe)
+	if durable, ok := user.(raftonce.Durable); ok {
+		g.witness.Service = stateless{wrap.Inner{Service: user}}
+		return &durableGroup{witnessedGroup: g, Durable: durable}
+	}
 	return g
+}
+
+func groupOf(s raftonce.Service) *witnessedGroup {
+	if g, ok := s.(*durableGroup); ok {
+		return g.witnessedGroup
+	}
+	return s.(*witnessedGroup)
 }
 
 // witnessed returns the configuration under which a schedule runs cfg. preset has its
 // say on each node's configuration before the user does.
-func (cfg Config) witnessed(preset func(*raftonce.Config)) Config {
-	outer := cfg
-	outer.Service = func(id string) raftonce.Service {
-		if cfg.Service == nil {
-			return newWitnessedGroup(new(load.Chain))
+func (cfg Config) witnessed(dir string, preset func(*raftonce.Config)) rig.Config {
+	inner := cfg.rig(dir)
+	outer := inner
+	outer.Service = func(id, dir string) (raftonce.Service, error) {
+		if !cfg.hasService() {
+			return newWitnessedGroup(new(load.Chain)), nil
 		}
-		return newWitnessedGroup(cfg.Service(id))
+		service, err := cfg.open(id, dir)
+		return newWitnessedGroup(service), err
 	}
 	outer.Configure = func(c *raftonce.Config) {
 		shared := filepath.Dir(c.Dir)
@@ -56,14 +71,17 @@ func (cfg Config) witnessed(preset func(*raftonce.Config)) Config {
 			}
 		}
 	}
-	if cfg.State != nil {
+	if cfg.State != nil || cfg.Durable != nil {
 		outer.State = func(s raftonce.Service) string {
-			g := s.(*witnessedGroup)
-			return fmt.Sprint(cfg.State(g.witness.Service), "; ", g.witness, "; ", g.probe)
+			g, user := groupOf(s), ""
+			if inner.State != nil {
+				user = inner.State(g.user)
+			}
+			return fmt.Sprint(user, "; ", g.witness, "; ", g.probe)
 		}
 	}
 	if cfg.Invariant != nil {
-		outer.Invariant = func(s raftonce.Service) error { return cfg.Invariant(s.(*witnessedGroup).witness.Service) }
+		outer.Invariant = func(s raftonce.Service) error { return inner.Invariant(groupOf(s).user) }
 	}
 	return outer
 }

@@ -24,13 +24,15 @@ var ErrUnknownCommand = errors.New("unknown command")
 // service of yours counts its positions from 0 again.
 //
 // The number and order of the services are part of the stored state: every node
-// must have the same. Group panics if given a nil service, or more than 255.
+// must have the same. Group panics if given a nil service, a [Durable], or more than 255.
 func Group(services ...Service) Service {
 	var g group
 	for i, service := range services {
 		switch service := service.(type) {
 		case nil:
 			panic(fmt.Sprintf("raftonce: Group: service %d is nil", i))
+		case Durable:
+			panic(fmt.Sprintf("raftonce: Group: service %d is a Durable, whose commit could not cover the others; run it alone", i))
 		case group:
 			g = append(g, service...)
 		default:

@@ -16,7 +16,7 @@ import (
 
 // Service is a deterministic state machine: given the same commands, every
 // copy must return and emit the same bytes. So it reads no clock but
-// [Context.Now], does no I/O, and lets no map order show.
+// [Context.Now], does no I/O but to its own database (see [Durable]), and lets no map order show.
 //
 // Calls never overlap, except that a snapshot's WriteTo runs beside later ones.
 type Service interface {
@@ -38,12 +38,14 @@ type Service interface {
 	Restore(r io.Reader) error
 }
 
-// New returns the raft.FSM that runs service. A nil log means slog.Default.
+// New returns the raft.FSM that runs service. A nil log means slog.Default. For a service that
+// is a [Durable], give the result to raftonce.NewRaft.
 func New(service Service, log *slog.Logger) raft.FSM {
 	if log == nil {
 		log = slog.Default()
 	}
-	return replica.New(app{service}, log)
+	durable, _ := service.(Durable)
+	return replica.New(app{service}, durable, log)
 }
 
 // app presents a Service to the machine.

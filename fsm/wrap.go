@@ -9,10 +9,10 @@ import (
 	"github.com/raftonce/raftonce/internal/replica"
 )
 
-// Wrap adds idempotency keys and sessions to an FSM that you already have. Give
-// the result to raft.NewRaft as it is, with nothing around it, and then to
-// raftonce.Attach. It is a raft.BatchingFSM or a raft.ConfigurationStore if
-// inner is.
+// Wrap adds idempotency keys and sessions to an FSM that you already have. raftonce.NewRaft
+// calls it for you. Otherwise give the result to raft.NewRaft as it is, with nothing
+// around it, and then to raftonce.Attach. It is a raft.BatchingFSM or a
+// raft.ConfigurationStore if inner is.
 //
 // The inner FSM sees each command verbatim in Log.Data, one to an entry, and
 // never sees a retry. Entries that did not come through raftonce pass through.
@@ -23,8 +23,8 @@ import (
 // pointer into the FSM's state.
 //
 // The tables of keys and sessions are kept in memory and in snapshots, so an FSM
-// that keeps its state on disk (NoSnapshotRestoreOnStart) cannot be wrapped. If
-// inner panics on an entry, or cannot restore, the wrapper applies nothing more, and the
+// that keeps its state on disk (NoSnapshotRestoreOnStart) must be a [Durable], and start
+// through raftonce.NewRaft. If inner panics on an entry, or cannot restore, the wrapper applies nothing more, and the
 // attached Node shuts raft down.
 func Wrap(inner raft.FSM, opts ...WrapOption) raft.FSM {
 	o := wrapOptions{replica.WrapConfig{Inner: inner}}

@@ -32,10 +32,18 @@ func (t *Table) Rows() Rows {
 		Names:     slices.SortedFunc(maps.Values(t.names), func(a, b Name) int { return cmp.Compare(a.Epoch, b.Epoch) }),
 	}
 	for _, epoch := range slices.Sorted(maps.Keys(t.byEpoch)) {
-		s := t.byEpoch[epoch]
-		rows.Sessions = append(rows.Sessions, Row{s.Session, s.window.Row()})
+		row, _ := t.Row(epoch)
+		rows.Sessions = append(rows.Sessions, row)
 	}
 	return rows
+}
+
+// Row returns one live session as [Table.Rows] would, for a store that writes only what has changed.
+func (t *Table) Row(epoch uint64) (_ Row, ok bool) {
+	if s := t.byEpoch[epoch]; s != nil {
+		return Row{s.Session, s.window.Row()}, true
+	}
+	return Row{}, false
 }
 
 // NewTable is the inverse of [Table.Rows]. It refuses rows under which a command could run twice.

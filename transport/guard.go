@@ -3,7 +3,6 @@
 package transport
 
 import (
-	"errors"
 	"sync"
 	"sync/atomic"
 
@@ -60,9 +59,7 @@ type guarded struct {
 	taken  taken
 }
 
-// NewGuard guards inner. If inner does not implement raft.WithPreVote, as
-// raft's own transports do, set PreVoteDisabled in raft's Config. Shutting raft
-// down closes the guard, and inner with it.
+// NewGuard guards inner. Shutting raft down closes the guard, and inner with it.
 func NewGuard(inner raft.Transport) *Guard {
 	g := &Guard{Transport: inner, guarded: &guarded{watched: queue.NewBell(), requests: make(chan raft.RPC), closed: make(chan struct{})}}
 	g.running.Go(func() { (&relay{guarded: g.guarded}).run(inner.Consumer()) })
@@ -85,13 +82,15 @@ func (g *Guard) SetHeartbeatHandler(func(raft.RPC)) {}
 func (g *Guard) Consumer() <-chan raft.RPC { return g.requests }
 
 // RequestPreVote passes the call on. Without this method, raft would switch
-// pre-vote off with only a warning.
+// pre-vote off with only a warning. If the inner transport has no pre-vote, the guard grants
+// each itself, so that an election goes ahead as it would without the guard.
 func (g *Guard) RequestPreVote(id raft.ServerID, target raft.ServerAddress,
 	args *raft.RequestPreVoteRequest, resp *raft.RequestPreVoteResponse,
 ) error {
 	inner, ok := g.Transport.(raft.WithPreVote)
 	if !ok {
-		return errors.New("raftonce: the guarded transport has no pre-vote; set PreVoteDisabled in raft's Config")
+		resp.Term, resp.Granted = args.Term, true
+		return nil
 	}
 	return inner.RequestPreVote(id, target, args, resp)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/mattn/go-isatty"
 
 	"github.com/raftonce/raftonce/internal/backup"
+	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/wal"
 )
 
@@ -96,7 +97,7 @@ func readBackup(ctx context.Context, t *tool, path string, use func(io.Reader) e
 		defer func() { _ = file.Close() }()
 		source = file
 	}
-	return use(io.TeeReader(backup.Until(ctx, source), &meter{tool: t, verb: "read"}))
+	return use(io.TeeReader(storage.Until(ctx, source), &meter{tool: t, verb: "read"}))
 }
 
 func checkBackup(ctx context.Context, t *tool, args []string) error {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // Take writes a backup that has every command acked before the call. On a node
@@ -18,7 +19,7 @@ func Take(ctx context.Context, m *member.Member, server *leader.Server, w io.Wri
 	if err := server.Barrier(ctx); err != nil {
 		return err
 	}
-	taking, err := m.Snapshot(ctx)
+	taking, err := m.WholeSnapshot(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot take a snapshot: %w", err)
 	}
@@ -29,20 +30,5 @@ func Take(ctx context.Context, m *member.Member, server *leader.Server, w io.Wri
 	defer func() { _ = snapshot.Close() }()
 	lineage := m.Self.Identity().Lineage
 	h := header{Cluster: lineage.Cluster, Ancestors: lineage.Ancestors, Index: meta.Index, Term: meta.Term, Time: began}
-	return write(w, h, Until(ctx, snapshot))
-}
-
-// Until returns a reader that fails once ctx has ended.
-func Until(ctx context.Context, r io.Reader) io.Reader { return until{ctx, r} }
-
-type until struct {
-	ctx context.Context
-	r   io.Reader
-}
-
-func (u until) Read(p []byte) (int, error) {
-	if err := u.ctx.Err(); err != nil {
-		return 0, err
-	}
-	return u.r.Read(p)
+	return write(w, h, storage.Until(ctx, snapshot))
 }

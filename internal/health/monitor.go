@@ -4,6 +4,7 @@
 package health
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ type Config struct {
 	Machine Machine
 	MaxLag  uint64
 	// Writing is the disk's pulse, and Sending beats as entries get through to
-	// followers. Both are nil on a raft that is not ours.
+	// followers. Either may be nil on a raft that is not ours.
 	Writing, Sending *Pulse
 	// Appending stands in for Writing on such a raft, whose log does not grow while its disk hangs.
 	Appending *Pulse
@@ -66,9 +67,7 @@ type rest struct {
 
 // New returns a monitor. Run it.
 func New(cfg Config) *Monitor {
-	if cfg.Writing == nil {
-		cfg.Writing, cfg.Sending = new(Pulse), new(Pulse)
-	}
+	cfg.Writing, cfg.Sending = cmp.Or(cfg.Writing, new(Pulse)), cmp.Or(cfg.Sending, new(Pulse))
 	return &Monitor{cfg: cfg}
 }
 

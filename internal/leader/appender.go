@@ -1,7 +1,6 @@
 package leader
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,28 +21,34 @@ type appender struct {
 	pulse     health.Pulse
 }
 
-// encoded is an entry that raft can take, unless it has an error.
-type encoded struct {
-	log      raft.Log
-	requests []*request // one for each record
-	err      error
-}
-
 // appended is an entry that raft has been given.
 type appended struct {
 	at       time.Time
 	future   raft.ApplyFuture
-	requests []*request
+	requests []*request // one for each record
+	plain    bool       // it has nothing of ours, and is its one request's command
 }
 
-// append must be followed by complete.
-func (a *appender) append(e encoded) appended {
-	a.pulse.Begin()
-	if e.err != nil {
-		a.cfg.Log.Error("dropped an entry that no replica could read; this is a bug in raftonce", "error", e.err)
-		return appended{future: failedFuture{e.err}, requests: e.requests}
+// append waits until raft has taken an entry, or until ctx's deadline. Like the next two, it
+// must be followed by complete.
+func (a *appender) append(ctx context.Context, l raft.Log, requests []*request) appended {
+	var timeout time.Duration
+	if deadline, ok := ctx.Deadline(); ok {
+		timeout = max(time.Until(deadline), 1) // to raft, 0 means none
 	}
-	return appended{at: time.Now(), future: a.cfg.Raft.ApplyLog(e.log, 0), requests: e.requests}
+	a.pulse.Begin()
+	return appended{at: time.Now(), future: a.cfg.Raft.ApplyLog(l, timeout), requests: requests}
+}
+
+func (a *appender) appendPlain(ctx context.Context, l raft.Log, call *request) appended {
+	e := a.append(ctx, l, []*request{call})
+	e.plain = true
+	return e
+}
+
+func (a *appender) refuse(requests []*request, why error) appended {
+	a.pulse.Begin()
+	return appended{future: failedFuture{why}, requests: requests}
 }
 
 // failedFuture is that of an entry which raft never got.
@@ -56,7 +61,7 @@ func (failedFuture) Response() any  { return nil }
 // complete hands out the verdicts of an entry, once a quorum has it on disk and the
 // machine has applied it. No command is acked anywhere else.
 func (a *appender) complete(e appended) (*replica.Result, error) {
-	result, err := a.resultOf(e.future)
+	result, err := a.resultOf(e)
 	a.pulse.End()
 	for i, r := range e.requests {
 		if err == nil && r.done != nil {
@@ -71,28 +76,22 @@ func (a *appender) complete(e appended) (*replica.Result, error) {
 	return result, err
 }
 
-func (a *appender) resultOf(future raft.ApplyFuture) (*replica.Result, error) {
-	if err := a.wait(future); err != nil {
+func (a *appender) resultOf(e appended) (*replica.Result, error) {
+	if err := a.wait(e.future); err != nil {
 		return nil, err
 	}
-	if result, ours := future.Response().(*replica.Result); ours {
+	response := e.future.Response()
+	if result, ours := response.(*replica.Result); ours {
 		return result, nil
 	}
 	// A machine answers with an error only once it has stopped. Any other is not its own.
 	if err := a.cfg.Machine.Err(); err != nil {
 		return nil, err
 	}
-	return nil, fmt.Errorf("raft's FSM answered with a %T: the result of fsm.Wrap must be outermost, and the very FSM that raft was given", future.Response())
-}
-
-// applyPlain appends a call's entry that has nothing of ours, and waits for the FSM's response.
-func (a *appender) applyPlain(l raft.Log, call *request) {
-	future := a.cfg.Raft.ApplyLog(l, 0)
-	if err := cmp.Or(a.wait(future), a.cfg.Machine.Err()); err != nil {
-		call.failed(err)
-		return
+	if e.plain {
+		return &replica.Result{Verdicts: []replica.Verdict{{Decision: replica.Decision{Index: e.future.Index(), Response: response}}}}, nil
 	}
-	call.done(&replica.Verdict{Decision: replica.Decision{Index: future.Index(), Response: future.Response()}})
+	return nil, fmt.Errorf("raft's FSM answered with a %T: the result of fsm.Wrap must be outermost, and the very FSM that raft was given", response)
 }
 
 // wait waits for a future, until Close gives up.

@@ -11,7 +11,7 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// maxCalls bounds the calls of the command lane that are queued or in flight. Further callers wait.
+// maxCalls bounds the proposals, and the calls of the command lane, that are queued or in flight. Further callers wait.
 const maxCalls = 4096
 
 // outcome is what became of a call: one record that nobody will send again, so that
@@ -42,8 +42,7 @@ func (s *Server) Apply(ctx context.Context, cmd wire.Command) (response any, d *
 			return nil, nil, ack.NotApplied(err)
 		}
 	}
-	if status, err := s.validator.command(&cmd); err != nil {
-		_, err = wire.ReplyBecause(status, err).Result()
+	if err := refusal(s.validator.command(&cmd)); err != nil {
 		return nil, nil, err
 	}
 	// The caller may have gone, and reused its memory, before the entry is built.
@@ -51,18 +50,41 @@ func (s *Server) Apply(ctx context.Context, cmd wire.Command) (response any, d *
 	if err != nil {
 		return nil, nil, err
 	}
-	if verdict.Reply == nil {
-		return verdict.Response, &verdict.Decision, nil // a plain entry
-	}
-	response, err = s.cfg.Machine.Kind().Response(&verdict.Decision, len(cmd.Key) > 0)
+	response, err = s.responseTo(verdict, len(cmd.Key) > 0)
 	return response, &verdict.Decision, err
 }
 
-// Enable writes the first entry of ours, where the machine needs that.
-func (s *Server) Enable(ctx context.Context) (err error) {
-	if record := s.cfg.Machine.Kind().Enabling(s.cfg.Settings); record != nil {
-		_, err = s.command(ctx, record).result()
+// refusal returns what a caller is told of a validator's word.
+func refusal(status wire.Status, why error) (err error) {
+	if why != nil {
+		_, err = wire.ReplyBecause(status, why).Result()
 	}
+	return err
+}
+
+func (s *Server) responseTo(v *replica.Verdict, keyed bool) (any, error) {
+	if v.Reply == nil {
+		return v.Response, nil // a plain entry
+	}
+	return s.cfg.Machine.Kind().Response(&v.Decision, keyed)
+}
+
+// Enable writes the first entry of ours, where the machine needs that. If it would be the
+// first, then check must pass.
+func (s *Server) Enable(ctx context.Context, check func(context.Context) error) error {
+	kind := s.cfg.Machine.Kind()
+	record := kind.Enabling(s.cfg.Settings)
+	if record == nil {
+		return nil
+	}
+	_, err := s.awaitServing(ctx)
+	if err == nil && !kind.Enabled() {
+		err = check(ctx)
+	}
+	if err != nil {
+		return ack.NotApplied(err)
+	}
+	_, err = s.command(ctx, record).result()
 	return err
 }
 
@@ -93,27 +115,35 @@ func (s *Server) command(ctx context.Context, record wire.Record) outcome {
 	if l, ok := ctx.Value(handlerOf{s}).(*leadership); ok && ctx.Err() == nil && l.ctx.Err() == nil {
 		return l.control(ctx, record) // the command lane may be waiting for this very handler
 	}
-	release := func() { <-s.callSlots }
 	for {
-		select {
-		case s.callSlots <- struct{}{}:
-		case <-ctx.Done():
-			return notAppended(ctx.Err())
-		case <-s.closing.Done():
-			return notAppended(s.errClosed())
+		if err := s.takeSlot(ctx); err != nil {
+			return notAppended(err)
 		}
 		l, err := s.awaitServing(ctx)
 		if err != nil {
-			release()
+			s.freeSlot()
 			return notAppended(err)
 		}
 		// A call that was still queued when the leadership ended may go to the next, which can be this node's too.
-		o := l.call(ctx, record, waiting{lane: commandLane, closing: s.closing.Done(), release: release})
+		o := l.call(ctx, record, waiting{lane: commandLane, closing: s.closing.Done(), release: s.freeSlot})
 		if !o.withdrawn || !errors.Is(o.cause, errLeadershipOver) {
 			return o
 		}
 	}
 }
+
+func (s *Server) takeSlot(ctx context.Context) error {
+	select {
+	case s.callSlots <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.closing.Done():
+		return s.errClosed()
+	}
+}
+
+func (s *Server) freeSlot() { <-s.callSlots }
 
 // awaitServing returns the leadership, once its machine has caught up with the log.
 func (s *Server) awaitServing(ctx context.Context) (*leadership, error) {
@@ -207,7 +237,9 @@ func (l *leadership) call(ctx context.Context, record wire.Record, w waiting) ou
 // accepts reports whether record may be written. Until a wrapped FSM is enabled, some member may lack the wrapper.
 func (l *leadership) accepts(record wire.Record) bool {
 	kind := l.server.cfg.Machine.Kind()
+	if _, enables := record.(*wire.Settings); enables || kind.Enabled() {
+		return true
+	}
 	_, plain := kind.Plain(record)
-	_, enables := record.(*wire.Settings)
-	return kind.Enabled() || plain || enables
+	return plain
 }

@@ -135,7 +135,7 @@ func TestWrappedFSMsCallsEachGetAnEntryAtOnceAndKeysNeedEnabling(t *testing.T) {
 			n.commit(e)
 		}
 
-		go func() { _ = n.Enable(t.Context()) }()
+		go func() { _ = n.Enable(t.Context(), func(context.Context) error { return nil }) }()
 		n.commitAll()
 		result := n.apply(t.Context(), keyed)
 		n.commitAll()

@@ -13,13 +13,13 @@ import (
 func TestStepsFollowTimeButNotAStall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const ttl = 8 * time.Second
-		c := newClock(ttl, time.Now)
+		c := newClock(ttl, time.Hour, time.Now)
 		time.Sleep(30 * time.Millisecond)
-		if wall, step := c.stamp(); step != 30*time.Millisecond || wall != time.Now().UnixNano() {
+		if wall, step := c.stamp(false); step != 30*time.Millisecond || wall != time.Now().UnixNano() {
 			t.Errorf("after 30ms, the step is %v and the wall time %d", step, wall)
 		}
 		time.Sleep(10 * ttl)
-		if _, step := c.stamp(); step > ttl/8 {
+		if _, step := c.stamp(false); step > ttl/8 {
 			t.Errorf("a stall took %v of a TTL of %v", step, ttl)
 		}
 	})
@@ -28,7 +28,7 @@ func TestStepsFollowTimeButNotAStall(t *testing.T) {
 // Were the first tick an interval away, a run of short leaderships would have none.
 func TestALeadershipTicksAtOnceIfASessionCanExpire(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c := newClock(time.Minute, time.Now)
+		c := newClock(time.Minute, time.Hour, time.Now)
 		if wait := c.untilTick(replica.Progress{Sessions: 1}); wait > 0 {
 			t.Errorf("the first tick is %v away", wait)
 		}

@@ -19,22 +19,17 @@ type committer struct {
 	cfg        *Config
 	inbox      *inbox
 	appender   *appender
+	drafts     *drafts
+	clock      *clock
 
-	settings wire.Settings // the server's, with the cluster's ID
-	clock    clock
-	slots    chan struct{} // holds a token for each entry in flight, and for the one being built
+	slots chan struct{} // holds a token for each entry in flight, and for the one being built
 }
 
 func newCommitter(l *leadership, term *ledTerm) *committer {
-	cfg := &l.server.cfg
-	c := &committer{
-		leadership: l, term: term, cfg: cfg, inbox: l.inbox, appender: l.server.appender,
-		settings: cfg.Settings,
-		clock:    newClock(min(cfg.Settings.SessionTTL, cfg.Settings.KeyRetention), cfg.WallClock),
-		slots:    make(chan struct{}, entriesInFlight),
+	return &committer{
+		leadership: l, term: term, cfg: &l.server.cfg, inbox: l.inbox, appender: l.server.appender, drafts: l.drafts, clock: l.drafts.clock,
+		slots: make(chan struct{}, entriesInFlight),
 	}
-	c.settings.Cluster = cfg.Cluster.ID()
-	return c
 }
 
 // catchUp waits for the machine, which may lag behind the log that this node was elected
@@ -45,10 +40,8 @@ func (c *committer) catchUp() error {
 	}
 	c.leadership.appended.Store(true)
 	restores := c.cfg.Machine.Restores()
-	if c.wasRestored() && c.cfg.Machine.Kind().Enabled() {
-		d := c.newDraft(c.cfg.Machine.Progress())
-		d.add(&request{record: &wire.Restore{}})
-		c.leadership.complete(c.appender.append(c.encode(d)))
+	if (c.wasRestored() || c.wasRecovered()) && c.cfg.Machine.Kind().Enabled() {
+		c.leadership.complete(c.drafts.appendAlone(context.Background(), &request{record: &wire.Restore{}}))
 	}
 	if err := context.Cause(c.leadership.ctx); err != nil {
 		return err
@@ -61,6 +54,12 @@ func (c *committer) catchUp() error {
 // wasRestored reports whether an operator has called raft's Restore. Nothing else
 // restores the machine of a node while it leads.
 func (c *committer) wasRestored() bool { return c.cfg.Machine.Restores() != c.term.restores.Load() }
+
+// wasRecovered reports whether no entry of ours has followed a recovery.
+func (c *committer) wasRecovered() bool {
+	index := c.cfg.Machine.Progress().Index
+	return index != 0 && index <= c.cfg.Recovered
+}
 
 func (c *committer) warnOfSkew() {
 	const tolerated = 5 * time.Second
@@ -83,7 +82,7 @@ func (c *committer) run() {
 		if d == nil {
 			return
 		}
-		inFlight <- c.appender.append(c.encode(d))
+		inFlight <- c.drafts.append(context.Background(), d)
 	}
 }
 
@@ -92,7 +91,7 @@ func (c *committer) completeInOrder(inFlight <-chan appended) {
 	for e := range inFlight {
 		c.leadership.complete(e)
 		<-c.slots
-		c.inbox.wake.Ring() // the entry may have left offers to deliver
+		c.inbox.wake.Ring() // only now can it be found idle
 	}
 }
 
@@ -116,7 +115,7 @@ func (c *committer) awaitDraft(alarm *time.Timer) *draft {
 		if d := c.gather(); d != nil {
 			return d
 		}
-		alarm.Reset(c.clock.rest(c.cfg.Machine.Progress(), c.noneInFlight()))
+		alarm.Reset(c.clock.untilAlarm(c.cfg.Machine.Progress(), c.noneInFlight()))
 		select {
 		case <-c.inbox.wake:
 		case <-alarm.C:
@@ -135,7 +134,7 @@ func (c *committer) awaitDraft(alarm *time.Timer) *draft {
 func (c *committer) gather() *draft {
 	idle := c.noneInFlight() // asked first, so that progress includes all that has completed
 	progress := c.cfg.Machine.Progress()
-	backlogHasRoom := progress.Backlog < c.settings.MaxBacklogBytes
+	backlogHasRoom := progress.Backlog < c.drafts.settings.MaxBacklogBytes
 	tick := c.clock.untilTick(progress) <= 0
 	// An entry in flight delivers offers and timers too; only the last one out needs a successor.
 	due := idle && (c.clock.untilDue(progress) == 0 || c.hasOthersSettings(progress))
@@ -143,7 +142,7 @@ func (c *committer) gather() *draft {
 		return nil
 	}
 
-	d := c.newDraft(progress)
+	d := c.drafts.start(progress)
 	preamble := len(d.requests)
 	c.inbox.takeFinished(d)
 	renewedAll := c.inbox.takeControl(d)
@@ -151,7 +150,8 @@ func (c *committer) gather() *draft {
 		c.inbox.takeCommands(d, func(call *request) { c.place(call, d) })
 	}
 	if tick && renewedAll {
-		c.clock.ticked = time.Now()
+		c.clock.noteTick()
+		d.rests = idle && len(d.requests) == 0 && mayRest(progress)
 		d.add(&request{record: &wire.Tick{}})
 	}
 	if len(d.requests) == preamble && !due {
@@ -163,25 +163,8 @@ func (c *committer) gather() *draft {
 // hasOthersSettings reports whether the log has another leader's settings. They are replaced
 // at once, or an idle cluster would go on reporting them.
 func (c *committer) hasOthersSettings(progress replica.Progress) bool {
-	return progress.Settings != c.settings && progress.Settings != wire.Settings{}
+	return progress.Settings != c.drafts.settings && progress.Settings != wire.Settings{}
 }
-
-// newDraft starts an entry. Our settings and versions go in each until they have applied.
-func (c *committer) newDraft(progress replica.Progress) *draft {
-	d := &draft{
-		head: wire.Entry{Format: progress.Versions.Format, Table: progress.Table, Mark: wire.Mark{Index: progress.Index, Hash: progress.Hash}},
-		room: c.cfg.Machine.Kind().Traits().EntryCommands,
-	}
-	if progress.Settings != c.settings {
-		d.add(&request{record: &c.settings})
-	}
-	if versions := c.cfg.Cluster.Versions(); versions.Raises(progress.Versions) {
-		d.add(&request{record: &versions})
-	}
-	return d
-}
-
-func (c *committer) encode(d *draft) encoded { return d.encode(&c.clock, c.cfg.Machine.Kind()) }
 
 // place puts a call of the command lane into d, if commands can share an entry. If not, the
 // call gets an entry and a goroutine of its own: calls have no order, and raft shares
@@ -190,26 +173,18 @@ func (c *committer) place(call *request, d *draft) {
 	kind, running := c.cfg.Machine.Kind(), &c.leadership.server.running
 	if kind.Traits().EntryCommands > 1 {
 		d.add(call)
-		return
+	} else if plain, ok := kind.Plain(call.record); ok {
+		running.Go(func() { _, _ = c.appender.complete(c.appender.appendPlain(context.Background(), plain, call)) })
+	} else {
+		running.Go(func() { c.leadership.complete(c.drafts.appendAlone(context.Background(), call)) })
 	}
-	if plain, ok := kind.Plain(call.record); ok {
-		running.Go(func() { c.appender.applyPlain(plain, call) })
-		return
-	}
-	own := c.newDraft(c.cfg.Machine.Progress())
-	own.add(call)
-	entry := c.encode(own)
-	running.Go(func() {
-		c.leadership.complete(c.appender.append(entry))
-		c.inbox.wake.Ring() // there may now be a key, and so a need for ticks
-	})
 }
 
 // recordFinishedEffects appends a last entry, so that an orderly shutdown does not make the
 // next leader run effects again that have succeeded.
 func (c *committer) recordFinishedEffects() {
-	d := c.newDraft(c.cfg.Machine.Progress())
+	d := c.drafts.start(c.cfg.Machine.Progress())
 	if c.inbox.takeFinished(d) && c.leadership.ctx.Err() == nil {
-		c.leadership.complete(c.appender.append(c.encode(d)))
+		c.leadership.complete(c.drafts.append(context.Background(), d))
 	}
 }

@@ -20,6 +20,8 @@ type Config struct {
 	Cluster  Cluster
 	Machine  *replica.Machine
 	Settings wire.Settings
+	// Recovered, if not 0, is the last entry that was kept when the cluster was recovered.
+	Recovered uint64
 	// Effects and Check are the user's, and may be nil.
 	Effects func(context.Context, wire.EffectItem) error
 	Check   func(cmd []byte) error

@@ -1,6 +1,11 @@
 package leader
 
 import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/raft"
+
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -27,7 +32,8 @@ type draft struct {
 	head     wire.Entry // without its times and its records
 	requests []*request
 	size     int
-	room     int // for further commands
+	room     int  // for further commands
+	rests    bool // it has only a tick, and nothing but keys needs the next
 }
 
 func (d *draft) full() bool {
@@ -47,14 +53,71 @@ func (d *draft) add(r *request) {
 	}
 }
 
-// encode stamps the draft with the time, and puts it in the form that kind reads.
-func (d *draft) encode(clock *clock, kind replica.Kind) encoded {
+// drafts starts the entries of one leadership, and gives them to raft. It is safe for concurrent use.
+type drafts struct {
+	cfg      *Config
+	appender *appender
+	settings wire.Settings // the server's, with the cluster's ID
+	clock    *clock
+	// turn holds a token while an entry is stamped. A long step keeps it until raft has the
+	// entry: it would count against the keys of any that overtook it.
+	turn     chan struct{}
+	longStep time.Duration
+}
+
+func newDrafts(s *Server) *drafts {
+	d := &drafts{
+		cfg: &s.cfg, appender: s.appender, settings: s.cfg.Settings, turn: make(chan struct{}, 1),
+		clock: newClock(s.cfg.Settings.SessionTTL, s.cfg.Settings.KeyRetention, s.cfg.WallClock),
+	}
+	d.settings.Cluster = s.cfg.Cluster.ID()
+	d.longStep = min(2*d.clock.interval, s.cfg.Machine.Kind().Traits().LateStep)
+	return d
+}
+
+// start starts an entry. Our settings and versions go in each until they have applied.
+func (s *drafts) start(progress replica.Progress) *draft {
+	d := &draft{
+		head: wire.Entry{Format: progress.Versions.Format, Table: progress.Table, Mark: wire.Mark{Index: progress.Index, Hash: progress.Hash}},
+		room: s.cfg.Machine.Kind().Traits().EntryCommands,
+	}
+	if progress.Settings != s.settings {
+		d.add(&request{record: &s.settings})
+	}
+	if versions := s.cfg.Cluster.Versions(); versions.Raises(progress.Versions) {
+		d.add(&request{record: &versions})
+	}
+	return d
+}
+
+// append stamps d with the time, and waits until raft has taken it or ctx has timed out.
+func (s *drafts) append(ctx context.Context, d *draft) appended {
+	select {
+	case s.turn <- struct{}{}:
+	case <-ctx.Done():
+		return s.appender.refuse(d.requests, raft.ErrEnqueueTimeout)
+	}
 	entry := d.head
-	entry.Wall, entry.Step = clock.stamp()
+	if entry.Wall, entry.Step = s.clock.stamp(d.rests); entry.Step > s.longStep {
+		defer func() { <-s.turn }()
+	} else {
+		<-s.turn
+	}
 	entry.Records = make([]wire.Record, len(d.requests))
 	for i, r := range d.requests {
 		entry.Records[i] = r.record
 	}
-	log, err := kind.Encode(&entry, d.size)
-	return encoded{log: log, requests: d.requests, err: err}
+	log, err := s.cfg.Machine.Kind().Encode(&entry, d.size)
+	if err != nil {
+		s.cfg.Log.Error("dropped an entry that no replica could read; this is a bug in raftonce", "error", err)
+		return s.appender.refuse(d.requests, err)
+	}
+	return s.appender.append(ctx, log, d.requests)
+}
+
+// appendAlone is append for an entry with one request.
+func (s *drafts) appendAlone(ctx context.Context, r *request) appended {
+	d := s.start(s.cfg.Machine.Progress())
+	d.add(r)
+	return s.append(ctx, d)
 }

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 
@@ -27,6 +28,7 @@ type leadership struct {
 	appended atomic.Bool   // an append has worked
 
 	inbox   *inbox
+	drafts  *drafts
 	clients *clients
 	outbox  *outbox.Outbox
 }
@@ -36,6 +38,7 @@ func startLeadership(s *Server, term *ledTerm) *leadership {
 		server:  s,
 		ready:   make(chan struct{}),
 		inbox:   newInbox(),
+		drafts:  newDrafts(s),
 		clients: newClients(s.cfg.Cluster),
 		outbox:  outbox.New(s.cfg.Machine, s.handler, s.cfg.Log),
 	}
@@ -73,13 +76,15 @@ func (l *leadership) runOutbox() {
 	l.outbox.Run(ctx, l.inbox.finishEffects)
 }
 
-// complete waits for an entry, and tells all whom it concerns. If it fails, the leadership ends.
+// complete waits for an entry, and tells all whom it concerns. If it fails, the leadership
+// ends, unless its caller only did not wait for raft to take it.
 func (l *leadership) complete(e appended) {
-	result, err := l.server.appender.complete(e)
-	if err != nil {
+	switch result, err := l.server.appender.complete(e); {
+	case err == nil:
+		l.outbox.Notice()
+		l.clients.announce(result)
+		l.inbox.wake.Ring() // the entry may have left offers to deliver, or a key that needs ticks
+	case !errors.Is(err, raft.ErrEnqueueTimeout):
 		l.end(err)
-		return
 	}
-	l.outbox.Notice()
-	l.clients.announce(result)
 }

@@ -121,7 +121,7 @@ func inBubble(t *testing.T, tweak func(*Config), test func(t *testing.T, n *node
 		n := &node{t: t, service: new(tally), raft: &fakeRaft{appended: make(chan *entry, 100), changes: make(chan raft.Observation, 1)}}
 		log := slog.New(slog.DiscardHandler)
 		cfg := Config{
-			Raft: n.raft, Changes: n.raft.changes, Cluster: n.raft, Machine: replica.New(n.service, log), Settings: settings,
+			Raft: n.raft, Changes: n.raft.changes, Cluster: n.raft, Machine: replica.New(n.service, nil, log), Settings: settings,
 			Authorize: func(*tcp.Conn, string) error { return nil }, Committed: func(time.Time) {}, WallClock: time.Now, Log: log,
 		}
 		if tweak != nil {

@@ -28,7 +28,7 @@ type Server struct {
 	appender  *appender
 	validator validator
 	handler   *outbox.Handler
-	callSlots chan struct{} // holds a token for each call in the command lane
+	callSlots chan struct{} // holds a token for each proposal, and each call in the command lane
 
 	closing  context.Context
 	close    context.CancelFunc
@@ -142,6 +142,17 @@ func (s *Server) leadership() (_ *leadership, changed <-chan struct{}) {
 	return s.current, s.changed
 }
 
+// enter counts work that begins on a caller's goroutine among that which Close waits for,
+// unless the server is closing.
+func (s *Server) enter() (entered bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if entered = s.closing.Err() == nil; entered {
+		s.running.Add(1)
+	}
+	return entered
+}
+
 // Ready says why the node can neither serve clients nor send them to one that
 // can, or is nil.
 func (s *Server) Ready() error {
@@ -175,8 +186,10 @@ func (s *Server) RaftGone() <-chan struct{} { return s.raftGone }
 // for good. It reports whether everything has ended.
 func (s *Server) Close() (drained bool) {
 	defer close(s.appender.abandoned)
-	l, _ := s.leadership()
+	s.mu.Lock()
+	l := s.current
 	s.close()
+	s.mu.Unlock()
 	done := make(chan struct{})
 	go func() {
 		s.running.Wait()

@@ -1,7 +1,6 @@
 package member
 
 import (
-	"maps"
 	"sync"
 	"time"
 
@@ -11,7 +10,7 @@ import (
 // maxPatience bounds the wait for a follower that keeps timing out, and keeps answering afterwards.
 const maxPatience = time.Hour
 
-// followers is what a leader has learned of those that are slow or behind. It is safe
+// followers is what a leader has learned of those that are slow. It is safe
 // for concurrent use.
 type followers struct {
 	mu   sync.Mutex
@@ -23,9 +22,6 @@ type follower struct {
 	// patience, if it is above rpcTimeout, is twice as long as its last request took. No
 	// write shows how slowly a narrow link drains its buffers, or how long a restore lasts.
 	patience time.Duration
-	// needs, if not 0, is the last entry that it has, from when it is sent a snapshot
-	// until it has caught up.
-	needs uint64
 }
 
 // update changes what is known of a follower, and returns the result.
@@ -43,29 +39,4 @@ func (f *followers) update(to raft.Server, term uint64, change func(*follower)) 
 		delete(f.all, to)
 	}
 	return one
-}
-
-func (f *followers) list() (term uint64, all map[raft.Server]follower) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.term, maps.Clone(f.all)
-}
-
-// Needed is the lowest index from which a follower is catching up after a snapshot, or 0.
-func (n *network) Needed() (lowest uint64) {
-	term, all := n.followers.list()
-	for to, one := range all {
-		if one.needs != 0 && (lowest == 0 || one.needs < lowest) && n.replicatesTo(to, term) {
-			lowest = one.needs
-		}
-	}
-	return lowest
-}
-
-// ForgetNeeds makes Needed 0, until the next snapshot is sent.
-func (n *network) ForgetNeeds() {
-	term, all := n.followers.list()
-	for to := range all {
-		n.followers.update(to, term, func(f *follower) { f.needs = 0 })
-	}
 }

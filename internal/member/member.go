@@ -45,16 +45,24 @@ func Start(cfg Config) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := cfg.Machine.Resume(cfg.Disk.Guarded, false); err != nil {
+		return nil, cfg.Disk.Blame(err)
+	}
 	n := &node{Config: &cfg}
 	n.Self = &Self{cfg: &cfg, process: uuid.New(), saving: make(chan struct{}, 1), identity: identity}
 	n.Roster = &Roster{cfg: &cfg, news: queue.NewBell(), heard: map[string]wire.Hello{}}
 	n.others = &others{cfg: &cfg, self: n.Self, roster: n.Roster, unique: make(chan struct{})}
-	n.network = newNetwork(networkConfig{Streams: newStreams(n.Self.Addr()), Dial: n.others.dialRaft, Unsynced: cfg.Disk.Unsynced, Log: cfg.RaftConfig.Logger, News: n.Roster.news})
+	n.network = newNetwork(networkConfig{
+		Streams: newStreams(n.Self.Addr()), Dial: n.others.dialRaft, Unsynced: cfg.Disk.Unsynced, Needs: cfg.Disk.Needs,
+		Log: cfg.RaftConfig.Logger, News: n.Roster.news,
+	})
 	n.network.gate.set(identity.Stage != storage.CatchingUp, identity.Admission.Term)
 
 	m := &Member{node: n, Succession: &Succession{node: n}, callers: &callers{node: n, strangers: make(chan wire.Hello, 1)}, fatal: make(chan error, 1)}
 	m.Membership = &Membership{node: n, succession: m.Succession, changing: make(chan struct{}, 1)}
+	m.ctx, m.stop = context.WithCancel(context.Background())
 	if err := m.startRaft(); err != nil {
+		m.stop()
 		return nil, err
 	}
 	m.startJobs()
@@ -62,7 +70,6 @@ func Start(cfg Config) (*Member, error) {
 }
 
 func (m *Member) startRaft() (err error) {
-	m.Disk.HoldBack(m.hold)
 	m.Disk.Overlap(m.network.leadsOtherVoters)
 	m.Disk.OnFailure(func() { _ = m.network.Close() })
 	var below raft.Transport = m.network
@@ -77,7 +84,8 @@ func (m *Member) startRaft() (err error) {
 	m.guard.Watch(m.Raft)
 	m.Roster.raft, m.Roster.latest = m.Raft, &m.network.latest
 	m.compactor = storage.NewCompactor(m.Raft, m.Machine, m.SnapshotBytes, m.Log)
-	m.network.Watch(m.Raft) // after the compactor is made, which hold needs from then on
+	m.Disk.Needs.Watch(m.Raft, m.SnapshotBytes)
+	m.network.Watch(m.Raft)
 	return nil
 }
 
@@ -94,6 +102,7 @@ func (m *Member) newRaft() (r *raft.Raft, err error) {
 		}
 	}()
 	config := *m.RaftConfig
+	config.NoSnapshotRestoreOnStart = m.Machine.IsDurable()
 	if m.Self.Identity().Stage == storage.CatchingUp {
 		config.HeartbeatTimeout, config.ElectionTimeout = never, never
 	}
@@ -106,12 +115,16 @@ func (m *Member) startJobs() {
 		Raft: m.Raft, Machine: m.Machine, MaxLag: health.MaxLag, Writing: m.Disk.Pulse(), Sending: &m.network.Sending,
 		StallTimeout: m.StallTimeout, CommitTimeout: m.RaftConfig.CommitTimeout,
 	})
-	m.ctx, m.stop = context.WithCancel(context.Background())
 	upkeep := &upkeep{node: m.node, callers: m.callers, membership: m.Membership}
 	joiner := &joiner{node: m.node, callers: m.callers, compactor: m.compactor}
 	m.runVital(upkeep.checkNoTwin, joiner.run, upkeep.keepInTouch)
 	m.runVital(upkeep.watchForRefutal)
 	m.runVital(m.watchDisk)
+	if m.Machine.IsDurable() {
+		m.Disk.ReplaceStubs(func() (raft.SnapshotFuture, error) { return m.WholeSnapshot(m.ctx) })
+		m.Machine.WriteStubs()
+		m.running.Go(m.dropState)
+	}
 	m.running.Go(m.moveLogWhenAgreed)
 	m.running.Go(m.Succession.giveWayWhenStuck)
 	m.running.Go(m.Succession.trackCandidates)
@@ -179,5 +192,5 @@ func (m *Member) Close(closePort func()) error {
 	err := stopped.Error()
 	_ = m.guard.Close()
 	m.running.Wait()
-	return err
+	return errors.Join(err, m.Machine.Close())
 }

@@ -24,6 +24,7 @@ type networkConfig struct {
 	Dial    dialFunc
 	// Unsynced returns the writes to this node's log so far.
 	Unsynced func() storage.Writes
+	Needs    *storage.Needs
 	// News, if not nil, rings when the latest term or its leader changes.
 	News queue.Bell
 	Log  hclog.Logger
@@ -38,6 +39,7 @@ type network struct {
 
 	streams   *streams
 	unsynced  func() storage.Writes
+	needs     *storage.Needs
 	node      atomic.Pointer[raft.Raft]
 	requests  chan raft.RPC
 	running   sync.WaitGroup
@@ -64,6 +66,7 @@ func newNetwork(cfg networkConfig) *network {
 		}),
 		streams:   cfg.Streams,
 		unsynced:  cfg.Unsynced,
+		needs:     cfg.Needs,
 		requests:  make(chan raft.RPC),
 		pool:      pool{ctx: cfg.Streams.ctx, dial: cfg.Dial, presence: &cfg.Streams.presence, idle: map[raft.Server][]*line{}},
 		followers: followers{all: map[raft.Server]follower{}},

@@ -25,7 +25,8 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func newTransport(dial dialFunc) *network {
 	return newNetwork(networkConfig{
-		Streams: newStreams("self"), Dial: dial, Unsynced: func() storage.Writes { return storage.Writes{} }, Log: hclog.NewNullLogger(),
+		Streams: newStreams("self"), Dial: dial, Unsynced: func() storage.Writes { return storage.Writes{} }, Needs: new(storage.Needs),
+		Log: hclog.NewNullLogger(),
 	})
 }
 

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -42,13 +41,7 @@ func (n *network) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *
 		return err
 	}
 	n.Sending.Beat()
-	n.followers.update(c.to, req.Term, func(f *follower) {
-		if has := raftapi.Through(req).Index; has >= req.LeaderCommitIndex {
-			f.needs = 0
-		} else if f.needs != 0 {
-			f.needs = has
-		}
-	})
+	n.needs.Took(c.to, req)
 	return nil
 }
 
@@ -81,7 +74,7 @@ func (n *network) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req
 	c := newCall(id, addr, kindInstallSnapshot, req, resp)
 	// The answer follows the member's Restore, which gets as long as raft would give it.
 	c.content, c.leeway = content, rpcTimeout*time.Duration(min(req.Size/raft.DefaultTimeoutScale, 1<<20))
-	n.followers.update(c.to, req.Term, func(f *follower) { f.needs = req.LastLogIndex })
+	n.needs.Sending(c.to, req)
 	return n.replicate(c, req.Term)
 }
 
@@ -117,7 +110,7 @@ func (n *network) replicate(c *call, term uint64) error {
 func (n *network) awaitAnswer(failed *call, term uint64) (reachable bool) {
 	probe, answer := &raft.AppendEntriesRequest{RPCHeader: failed.request.GetRPCHeader(), Term: term}, new(raft.AppendEntriesResponse)
 	reachable = true
-	for start := time.Now(); n.replicatesTo(failed.to, term) && !n.failFast.Load(); {
+	for start := time.Now(); raftapi.Replicates(n.node.Load(), failed.to, term) && !n.failFast.Load(); {
 		err := n.heartbeat(newCall(failed.to.ID, failed.to.Address, kindAppendEntries, probe, answer), term, answer)
 		if err == nil {
 			return reachable
@@ -125,6 +118,7 @@ func (n *network) awaitAnswer(failed *call, term uint64) (reachable bool) {
 		if errors.Is(err, errUnreachable) && reachable {
 			reachable = false
 			n.followers.update(failed.to, term, func(f *follower) { *f = follower{} })
+			n.needs.Forget(failed.to)
 		}
 		pause := min(max(time.Since(start)/8, minProbePause), maxProbePause)
 		select {
@@ -141,15 +135,4 @@ func (n *network) awaitAnswer(failed *call, term uint64) (reachable bool) {
 func (n *network) FailFast() (undo func()) {
 	n.failFast.Store(true)
 	return func() { n.failFast.Store(false) }
-}
-
-// replicatesTo reports whether this node still leads term, with that member.
-func (n *network) replicatesTo(to raft.Server, term uint64) bool {
-	r := n.node.Load()
-	if r == nil || r.State() != raft.Leader || r.CurrentTerm() != term {
-		return false
-	}
-	return slices.ContainsFunc(r.GetConfiguration().Configuration().Servers, func(member raft.Server) bool {
-		return member.ID == to.ID && member.Address == to.Address
-	})
 }

@@ -30,11 +30,15 @@ type Kind interface {
 type Traits struct {
 	// EntryCommands is the most commands that an entry may hold.
 	EntryCommands int
+	// LateStep is the longest step whose entry another may overtake on the way to raft.
+	LateStep time.Duration
 	// MaxLag is how many entries a node may be behind, and still count as caught up.
 	MaxLag uint64
 	// SnapshotBytes is how far a user's own raft may let the log grow before we have it
 	// take a snapshot. It is 0 where raft's own count of entries serves.
 	SnapshotBytes int
+
+	commitsAtOnce bool // its database has each entry before raft gets the response
 }
 
 // An adapter runs one kind of state machine. Its methods are called with the machine's lock held.
@@ -43,9 +47,11 @@ type adapter interface {
 	// apply returns raft's response to a committed entry. An error stops the machine.
 	apply(j *judge, l *raft.Log) (response any, err error)
 	query(call *Invocation, query []byte) ([]byte, error)
-	snapshot(library *state, turn storage.Turn) (raft.FSMSnapshot, error)
+	snapshot(library *state, turns *storage.Turns) (raft.FSMSnapshot, error)
 	// restore gives the user's state machine its part of a snapshot, and returns the library's.
 	restore(source io.ReadCloser) (*state, error)
+	// took is told of a state that has come from a snapshot, or from rows.
+	took(s *state)
 }
 
 // A runner is the user's state machine as the judge sees it, during one entry.

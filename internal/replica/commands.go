@@ -19,6 +19,7 @@ func (j *judge) submit(r *wire.Submit, v *Verdict) {
 	j.commands = r.Commands.Split(j.commands[:0])
 	defer clear(j.commands)
 	j.replies = queue.Slab{}
+	s.changed.session(r.Epoch)
 	result, err := s.sessions.Submit(
 		session.Batch{ID: r.ID, Epoch: r.Epoch, Floor: r.Floor, First: r.First, Commands: j.commands},
 		s.Clock,
@@ -59,6 +60,7 @@ func (j *judge) decideInSession(epoch, seq uint64, cmd *wire.Command) Decision {
 	case wire.DeleteName:
 		own, _ := s.sessions.Get(epoch)
 		s.sessions.DeleteName(own.Name)
+		s.changed.name(own.Name)
 	default:
 		return j.decide(Origin{Kind: FromSession, Session: epoch}, cmd)
 	}

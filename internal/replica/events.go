@@ -94,6 +94,7 @@ func (c *Invocation) Send(epoch uint64, event []byte) bool {
 	if box.noted != s.Index {
 		box.noted = s.Index
 		c.result.Mail = append(c.result.Mail, epoch)
+		s.changed.session(epoch)
 	}
 	// What is queued is still delivered, and then the client hears of the overflow.
 	if box.Overflowed = box.cost >= s.Settings.MaxEventBytes; box.Overflowed {

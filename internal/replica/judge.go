@@ -108,7 +108,7 @@ func (j *judge) fire(due []*timer) {
 		}
 	}
 	if len(due) > 0 && len(j.state.timers.byKey) == 0 {
-		j.state.timers = timers{} // a map never shrinks
+		j.state.timers = timers{changed: j.state.timers.changed} // a map never shrinks
 	}
 }
 

@@ -26,7 +26,8 @@ type Machine struct {
 
 	mu    lock // held whenever the user's code runs, which keeps its calls apart
 	judge judge
-	at    uint64 // the entry being applied, or 0 for a snapshot being restored
+	db    *database // nil unless the state is on disk
+	at    uint64    // the entry being applied, or 0 for a snapshot being restored
 }
 
 // lock is a mutex that may be held while a service sleeps. Under testing/synctest, a wait
@@ -37,11 +38,15 @@ func (l lock) Lock()   { l <- struct{}{} }
 func (l lock) Unlock() { <-l }
 
 // newMachine returns a machine that has seen no entry, and still lacks its adapter.
-func newMachine(log *slog.Logger) *Machine {
+func newMachine(durable Durable, log *slog.Logger) *Machine {
 	m := &Machine{log: log, mu: make(lock, 1)}
 	m.restoring, m.failed = queue.NewBell(), make(chan struct{})
 	m.judge = judge{state: newState(wire.Head{}), log: log, pulse: &m.applying}
 	m.progress = m.judge.state.progress()
+	if durable != nil {
+		m.db = newDatabase(durable)
+		m.db.onAlarm = m.commitIfOpen
+	}
 	return m
 }
 
@@ -66,8 +71,9 @@ func (m *Machine) SetVersion(version uint64) { m.version = version }
 // the machine has stopped: then it is the error.
 func (m *Machine) Apply(l *raft.Log) (response any) {
 	err := m.applyThrough(l.Index, func() (err error) {
-		m.at = l.Index
-		response, err = m.adapter.apply(&m.judge, l)
+		if m.at = l.Index; !m.db.has(l.Index) {
+			response, err = m.adapter.apply(&m.judge, l)
+		}
 		return err
 	})
 	if err != nil {
@@ -76,53 +82,115 @@ func (m *Machine) Apply(l *raft.Log) (response any) {
 	return response
 }
 
-// applyThrough is change, for an f that applies the entries through last.
+// applyThrough is change, for an f that sets m.at and applies the entries through last.
 func (m *Machine) applyThrough(last uint64, f func() error) error {
 	return m.change(func() error {
+		if err := m.db.checkOpen(); err != nil {
+			return err
+		}
 		m.applying.Begin()
 		defer m.applying.End()
 		err := f()
+		if err == nil && m.db != nil {
+			err = m.db.applied(m.judge.state, last, m.LogBytes(), m.adapter.Traits().commitsAtOnce)
+		}
 		if err == nil {
 			m.done.Store(last)
 		}
 		return err
-	})
+	}, m.stopAtEntry)
+}
+
+func (m *Machine) stopAtEntry(cause error) error {
+	err := fmt.Errorf("raftonce: stopped at entry %d: %w", m.at, m.judge.call.explain(cause))
+	if m.db.isOpen() {
+		err = fmt.Errorf("%w; %s", err, mendDatabase)
+	}
+	return m.stop(err)
 }
 
 // Snapshot fails if the machine has stopped: a half-changed state must not outlive the process.
+// A database is committed first, so raft never cuts its log past that.
 func (m *Machine) Snapshot() (snapshot raft.FSMSnapshot, err error) {
-	stopped := m.Read(func() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.db != nil {
+		if err := m.commit(); err != nil {
+			return nil, err
+		}
+	}
+	stopped := m.read(func() {
 		m.sawSnapshot.Store(true)
-		snapshot, err = m.adapter.snapshot(m.judge.state, m.turns.Take())
+		snapshot, err = m.adapter.snapshot(m.judge.state, &m.turns)
 	})
 	return snapshot, cmp.Or(stopped, err)
 }
 
 // Restore replaces the whole state. It does not ask whether the snapshot is
 // older: an operator's restore goes back on purpose.
+//
+// After a failure the machine applies nothing. Before its first entry and its node, another Restore
+// may mend that, as when raft starts and falls back on an older snapshot.
 func (m *Machine) Restore(source io.ReadCloser) error {
 	m.midRestore.Store(true)
 	defer m.midRestore.Store(false)
 	// With no node, the caller may be raft.RecoverCluster, which releases no snapshot.
 	m.turns.BeginRestore(m.claimed.Load())
-	return m.change(func() error {
-		m.at = 0
-		m.judge.divergence.reset()
-		m.noteRestore()
-		restored, err := m.adapter.restore(source)
-		if err == nil {
-			m.judge.state = restored
-			m.done.Store(restored.Index)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.claimed.Load() {
+		m.forgive()
+	}
+	return m.changeHeld(func() error { return m.restore(source) }, func(cause error) error {
+		err := fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.Progress().Index, cause)
+		if m.db.isOpen() {
+			return m.stop(fmt.Errorf("%w; %s", err, mendDatabase))
 		}
+		if m.pause(err); m.claimed.Load() || m.Done() > 0 { // in this order, since a node looks at Err after its Claim
+			return m.stop(err)
+		}
+		m.log.Error("this replica has stopped", "error", err)
 		return err
 	})
 }
 
-// change runs f, which sets m.at and changes the state. If f fails the state is
-// half changed, so the machine stops for good: raft would run on with it.
-func (m *Machine) change(f func() error) error {
+func (m *Machine) restore(source io.ReadCloser) error {
+	if err := m.db.checkOpen(); err != nil {
+		return err
+	}
+	m.judge.divergence.reset()
+	m.noteRestore()
+	if m.db != nil {
+		// The database is about to be committed, and so must have the rows of all that has applied.
+		if err := m.db.commit(m.judge.state); err != nil {
+			return err
+		}
+	}
+	restored, err := m.adapter.restore(source)
+	if err != nil {
+		return err
+	}
+	if m.take(restored); m.db != nil {
+		return m.db.commit(restored)
+	}
+	return nil
+}
+
+func (m *Machine) take(s *state) {
+	m.judge.state = s
+	m.adapter.took(s)
+	m.done.Store(s.Index)
+}
+
+// change runs f, which changes the state. If f fails the state is half changed, and raft
+// would run on with it. So failed must stop the machine.
+func (m *Machine) change(f func() error, failed func(error) error) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.changeHeld(f, failed)
+}
+
+func (m *Machine) changeHeld(f func() error, failed func(error) error) error {
 	if err := m.Err(); err != nil {
 		return err
 	}
@@ -130,11 +198,8 @@ func (m *Machine) change(f func() error) error {
 	if err == nil {
 		err = m.checkVersions()
 	}
-	switch {
-	case err != nil && m.at == 0:
-		return m.stop(fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.Progress().Index, err))
-	case err != nil:
-		return m.stop(fmt.Errorf("raftonce: stopped at entry %d: %w", m.at, m.judge.call.explain(err)))
+	if err != nil {
+		return failed(err)
 	}
 	m.publish(m.judge.state.progress(), m.Restores())
 	return nil
@@ -152,8 +217,7 @@ func (m *Machine) checkVersions() error {
 
 func (m *Machine) stop(err error) error {
 	m.log.Error("this replica has stopped", "error", err)
-	m.fail(err)
-	return err
+	return m.fail(err)
 }
 
 // catch turns a panic of the user's code into an error.

@@ -11,6 +11,7 @@ import (
 type offers struct {
 	waiting []*wire.OfferItem // oldest first
 	cost    int
+	first   uint64 // numbers them for their rows; not replicated
 }
 
 func (o *offers) push(offer *wire.OfferItem) {
@@ -21,6 +22,7 @@ func (o *offers) push(offer *wire.OfferItem) {
 func (o *offers) pop() *wire.OfferItem {
 	offer := queue.Pop(&o.waiting)
 	o.cost -= itemCost + len(offer.Body)
+	o.first++
 	return offer
 }
 

@@ -19,6 +19,8 @@ type Process struct {
 	applying, reading health.Pulse
 	logBytes          atomic.Int64
 	snapshotSize      atomic.Int64
+	stubs             atomic.Bool
+	wantState         atomic.Int32
 }
 
 // Claim reports whether the machine had no node attached. With two, its clock
@@ -49,8 +51,24 @@ func (p *Process) Pulses() (applying, reading *health.Pulse) { return &p.applyin
 // LogBytes is the size of all entries that a service's machine has applied since it was made.
 func (p *Process) LogBytes() int64 { return p.logBytes.Load() }
 
-// SnapshotSize is that of the last snapshot that a service's machine wrote or read.
-func (p *Process) SnapshotSize() int64 { return p.snapshotSize.Load() }
+// SnapshotSize is that of the last snapshot that a service's machine wrote or read, or 0 if it writes stubs.
+func (p *Process) SnapshotSize() int64 {
+	if p.stubs.Load() {
+		return 0
+	}
+	return p.snapshotSize.Load()
+}
+
+// WriteStubs has a service on disk leave its state out of its snapshots.
+func (p *Process) WriteStubs() { p.stubs.Store(true) }
+
+// WantState suspends WriteStubs until done is called.
+func (p *Process) WantState() (done func()) {
+	p.wantState.Add(1)
+	return func() { p.wantState.Add(-1) }
+}
+
+func (p *Process) writesStubs() bool { return p.stubs.Load() && p.wantState.Load() == 0 }
 
 func (p *Process) noteRestore() {
 	p.sawSnapshot.Store(true)

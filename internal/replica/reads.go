@@ -3,6 +3,7 @@ package replica
 import (
 	"cmp"
 	"errors"
+	"io"
 	"slices"
 	"time"
 
@@ -13,6 +14,10 @@ import (
 func (m *Machine) Read(f func()) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.read(f)
+}
+
+func (m *Machine) read(f func()) error {
 	if err := m.Err(); err != nil {
 		return err
 	}
@@ -102,3 +107,7 @@ func (m *Machine) Sessions(after uint64, n int) (all []SessionSummary, err error
 	slices.SortFunc(all, func(a, b SessionSummary) int { return cmp.Compare(a.Epoch, b.Epoch) })
 	return all[:min(n, len(all))], err
 }
+
+// WriteLibrary writes the library's state as a snapshot in memory would have it, which is equal on
+// all replicas. The caller must be within Read.
+func (m *Machine) WriteLibrary(w io.Writer) error { return m.judge.state.view().write(w) }

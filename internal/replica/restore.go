@@ -13,32 +13,37 @@ import (
 	"github.com/raftonce/raftonce/session"
 )
 
-var errOrphan = fmt.Errorf("%w: an item has no session before it", wire.ErrMalformed)
+var (
+	errOrphan = fmt.Errorf("%w: an item has no session before it", wire.ErrMalformed)
+	errOnDisk = errors.New("it is that of a service which keeps its state on disk, and this node's is no Durable")
+)
 
-// readState is the inverse of view.write.
-func readState(r io.Reader) (*state, error) {
+// readSnapshot is the inverse of view.write, and of summary.write: then there are counts,
+// and the state has only its head.
+func readSnapshot(r io.Reader) (*state, *wire.CountsItem, error) {
 	var l loader
 	if err := wire.ReadItems(r, l.add); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	var tableErr, keysErr error
-	l.state.sessions, tableErr = session.NewTable(l.table)
-	l.state.keys, keysErr = dedup.NewKeys(func(yield func(dedup.Key) bool) {
-		for more := true; more && len(l.keys) > 0; {
-			more = yield(dedup.Key(*queue.Pop(&l.keys))) // so that no key is in memory twice
-		}
-	})
-	if err := cmp.Or(tableErr, keysErr); err != nil {
-		return nil, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
-	}
-	return l.state, nil
+	s, err := l.finish()
+	return s, l.counts, err
 }
 
-// loader gathers the items of a snapshot.
+// readState is readSnapshot for a machine whose state is in memory.
+func readState(r io.Reader) (*state, error) {
+	s, counts, err := readSnapshot(r)
+	if counts != nil {
+		return nil, errOnDisk
+	}
+	return s, err
+}
+
+// loader gathers the items of a snapshot, or of rows. The first must be the head.
 type loader struct {
-	state *state
-	table session.Rows
-	keys  []*wire.KeyItem
+	state  *state
+	table  session.Rows
+	keys   []*wire.KeyItem
+	counts *wire.CountsItem
 
 	// The latest of each, to which the next items belong. They may be nil.
 	session *session.Row
@@ -80,15 +85,31 @@ func (l *loader) add(item wire.Item) error {
 		l.state.queueEffect(item)
 	case *wire.OfferItem:
 		l.state.offers.push(item)
+	case *wire.CountsItem:
+		l.counts = item
 	}
 	return nil
+}
+
+func (l *loader) finish() (*state, error) {
+	var tableErr, keysErr error
+	l.state.sessions, tableErr = session.NewTable(l.table)
+	l.state.keys, keysErr = dedup.NewKeys(func(yield func(dedup.Key) bool) {
+		for more := true; more && len(l.keys) > 0; {
+			more = yield(dedup.Key(*queue.Pop(&l.keys))) // so that no key is in memory twice
+		}
+	})
+	if err := cmp.Or(tableErr, keysErr); err != nil {
+		return nil, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
+	}
+	return l.state, nil
 }
 
 // CheckSnapshot reads source to its end as Restore would, with no service: of
 // that part it checks only the checksums.
 func CheckSnapshot(source io.Reader) (p Progress, serviceBytes int64, err error) {
 	r := bufio.NewReader(source)
-	s, err := readState(r)
+	s, counts, err := readSnapshot(r)
 	if err != nil {
 		return p, 0, err
 	}
@@ -100,5 +121,9 @@ func CheckSnapshot(source io.Reader) (p Progress, serviceBytes int64, err error)
 	} else if !errors.Is(err, io.EOF) {
 		return p, 0, err
 	}
-	return s.progress(), serviceBytes, nil
+	if p = s.progress(); counts != nil {
+		p.Sessions, p.Names, p.Keys, p.KeyBytes = counts.Sessions, counts.Names, counts.Keys, counts.KeyBytes
+		p.Timers, p.Events, p.Effects, p.Offers = counts.Timers, counts.Events, counts.Effects, counts.Offers
+	}
+	return p, serviceBytes, nil
 }

@@ -30,10 +30,14 @@ type App interface {
 	Observe(call *Invocation, name string, ended wire.Reason)
 }
 
-// New returns a machine that runs a service, and has seen no entry.
-func New(app App, log *slog.Logger) *Machine {
-	m := newMachine(log)
-	m.adapter = &service{app: app, process: &m.Process, log: log}
+// New returns a machine that runs a service, and has seen no entry. durable is nil unless the
+// service keeps its state on disk.
+func New(app App, durable Durable, log *slog.Logger) *Machine {
+	m := newMachine(durable, log)
+	s := &service{app: app, process: &m.Process, log: log}
+	if m.adapter = s; durable != nil {
+		m.adapter = durableService{s, m.db}
+	}
 	return m
 }
 
@@ -104,8 +108,17 @@ func (*service) now(before int64, e *wire.Entry) int64 { return max(e.Wall, befo
 
 func (*service) keyLifetime(retention time.Duration) time.Duration { return retention }
 
-func (s *service) snapshot(library *state, turn storage.Turn) (raft.FSMSnapshot, error) {
-	var own io.WriterTo
+func (*service) took(*state) {}
+
+func (s *service) snapshot(library *state, turns *storage.Turns) (raft.FSMSnapshot, error) {
+	own, err := s.view()
+	if err != nil {
+		return nil, err
+	}
+	return s.newSnapshot(library.view(), own, turns, nil), nil
+}
+
+func (s *service) view() (own io.WriterTo, _ error) {
 	err := catch(s.log, func() (err error) { // it changes nothing, so its panic need not stop the replica
 		own, err = s.app.Snapshot()
 		return err
@@ -116,19 +129,23 @@ func (s *service) snapshot(library *state, turn storage.Turn) (raft.FSMSnapshot,
 	if own == nil {
 		return nil, errors.New("the service's Snapshot returned neither a view nor an error")
 	}
-	return &Snapshot{of: s, turn: turn, library: library.view(), service: own}, nil
+	return own, nil
 }
 
 func (s *service) restore(source io.ReadCloser) (*state, error) {
 	var size byteCount
 	r := bufio.NewReader(io.TeeReader(source, &size))
 	restored, err := readState(r)
-	if err != nil {
-		return nil, err
-	}
-	if err := wire.ReadSection(r, s.app.Restore); err != nil {
-		return nil, fmt.Errorf("the service's part: %w", err)
+	if err == nil {
+		err = s.restoreOwn(r)
 	}
 	s.process.snapshotSize.Store(int64(size))
-	return restored, nil
+	return restored, err
+}
+
+func (s *service) restoreOwn(r io.Reader) error {
+	if err := wire.ReadSection(r, s.app.Restore); err != nil {
+		return fmt.Errorf("the service's part: %w", err)
+	}
+	return nil
 }

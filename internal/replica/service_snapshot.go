@@ -13,29 +13,44 @@ import (
 // Snapshot is the whole state of a service's machine at one entry.
 type Snapshot struct {
 	of      *service
-	turn    storage.Turn
-	library *view
+	turn    *storage.Turn
+	prepare func(raft.SnapshotSink) error // may be nil
+	library libraryPart
 	service io.WriterTo
 }
 
-// Index is that of the last entry in the snapshot that the machine saw.
-func (s *Snapshot) Index() uint64 { return s.library.head.Index }
+// libraryPart is a view or a summary.
+type libraryPart interface{ write(io.Writer) error }
 
-// WriteLibrary writes the library's part, which is equal on all replicas.
-func (s *Snapshot) WriteLibrary(w io.Writer) error { return s.library.write(w) }
+func (s *service) newSnapshot(library libraryPart, own io.WriterTo, turns *storage.Turns, prepare func(raft.SnapshotSink) error) *Snapshot {
+	return &Snapshot{of: s, prepare: prepare, library: library, service: own, turn: turns.Take(func() {
+		if closer, ok := own.(io.Closer); ok {
+			_ = closer.Close() // what was written has been checked already
+		}
+	})}
+}
 
 // Write writes the whole snapshot. Call it at most once.
 func (s *Snapshot) Write(w io.Writer) error {
-	if err := s.WriteLibrary(w); err != nil {
+	if err := s.turn.Begin(); err != nil {
+		return err
+	}
+	if err := s.library.write(w); err != nil {
 		return err
 	}
 	return catch(s.of.log, func() error { return wire.WriteSection(w, s.service) })
 }
 
 // Persist writes the snapshot to sink.
-func (s *Snapshot) Persist(sink raft.SnapshotSink) error {
+func (s *Snapshot) Persist(sink raft.SnapshotSink) (err error) {
 	var size byteCount
-	if err := s.Write(io.MultiWriter(sink, &size)); err != nil {
+	if s.prepare != nil {
+		err = s.prepare(sink)
+	}
+	if err == nil {
+		err = s.Write(io.MultiWriter(sink, &size))
+	}
+	if err != nil {
 		return errors.Join(err, sink.Cancel())
 	}
 	if err := sink.Close(); err != nil {
@@ -54,9 +69,4 @@ func (n *byteCount) Write(p []byte) (int, error) {
 }
 
 // Release closes the service's view. Raft calls it even if it never calls Persist.
-func (s *Snapshot) Release() {
-	s.turn.Release()
-	if closer, ok := s.service.(io.Closer); ok {
-		_ = closer.Close() // what was written has been checked already
-	}
-}
+func (s *Snapshot) Release() { s.turn.Release() }

@@ -12,6 +12,7 @@ func (j *judge) open(r *wire.Open, v *Verdict) {
 	s := j.state
 	request := session.Request{ID: r.ID, TTL: s.Settings.SessionTTL, Name: r.Name, Expected: r.Expected}
 	grant, err := s.sessions.Open(request, s.Clock, s.Settings.MaxSessions)
+	s.changed.session(grant.Epoch)
 	switch {
 	case errors.Is(err, session.ErrTaken):
 		v.Taken = &wire.Taken{Epoch: s.sessions.Name(r.Name).Epoch}
@@ -102,6 +103,7 @@ func (j *judge) evict(r *wire.Evict, v *Verdict) {
 	}
 	wasLive := j.end(epoch, wire.Evicted)
 	j.state.sessions.DeleteName(r.Name)
+	j.state.changed.name(r.Name)
 	v.NotFound = !wasLive && (r.Name == "" || epoch == 0)
 }
 
@@ -129,6 +131,8 @@ func (j *judge) end(epoch uint64, reason wire.Reason) (wasLive bool) {
 // ended does what follows once a session has left the table.
 func (j *judge) ended(gone session.Session, reason wire.Reason) {
 	j.state.mailboxes.close(gone.Epoch)
+	j.state.changed.session(gone.Epoch)
+	j.state.changed.name(gone.Name)
 	j.observe(gone, reason)
 	j.result.Ended = append(j.result.Ended, Ending{gone.Epoch, reason})
 }

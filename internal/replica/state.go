@@ -2,8 +2,10 @@ package replica
 
 import (
 	"hash/crc32"
+	"iter"
 	"math"
 	"math/bits"
+	"time"
 
 	"github.com/raftonce/raftonce/dedup"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -16,12 +18,24 @@ type state struct {
 	wire.Head // its LastEpoch is current only in a snapshot
 
 	sessions   *session.Table
-	keys       *dedup.Keys
+	keys       keyTable
 	timers     timers
 	mailboxes  mailboxes
 	offers     offers
 	effects    []*wire.EffectItem // numbered from EffectFloor+1
 	effectCost int
+
+	changed *changes // nil unless the state is kept in rows
+}
+
+// keyTable is a dedup.Keys, or the like on disk.
+type keyTable interface {
+	Do(key dedup.Key, bound dedup.Bound, run func() (reply []byte, keep bool)) (dedup.Key, dedup.Verdict)
+	Has(name string) bool
+	Expire(now time.Duration)
+	Len() int
+	Bytes() int
+	All() iter.Seq[dedup.Key]
 }
 
 func newState(head wire.Head) *state {

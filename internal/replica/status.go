@@ -11,6 +11,7 @@ type status struct {
 	progress Progress
 	jumps    uint64 // the restores that progress reflects
 	err      error
+	final    bool
 }
 
 func (s *status) publish(progress Progress, jumps uint64) {
@@ -19,11 +20,28 @@ func (s *status) publish(progress Progress, jumps uint64) {
 	s.progress, s.jumps = progress, jumps
 }
 
-func (s *status) fail(err error) {
+// fail stops the machine for good, and returns err.
+func (s *status) fail(err error) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.err, s.final = err, true
+	close(s.failed)
+	return err
+}
+
+// pause stops the machine until forgive is called.
+func (s *status) pause(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.err = err
-	close(s.failed)
+}
+
+func (s *status) forgive() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.final {
+		s.err = nil
+	}
 }
 
 // Progress describes the state after the last entry. It never waits for the service.
@@ -40,7 +58,7 @@ func (s *status) ProgressAndJumps() (Progress, uint64) {
 	return s.progress, s.jumps
 }
 
-// Failed is closed when the machine has stopped.
+// Failed is closed when the machine has stopped for good.
 func (s *status) Failed() <-chan struct{} { return s.failed }
 
 // Err says why the machine has stopped, or is nil.

@@ -16,6 +16,8 @@ import (
 type timers struct {
 	byKey map[timerKey]*timer
 	queue timerHeap // all of byKey, but for those that the current entry is firing
+	// changed, unless it is nil, has by number those whose rows are out of date. One that is gone is nil.
+	changed map[uint64]*timer
 }
 
 // A key belongs to the service that scheduled it.
@@ -39,6 +41,13 @@ func (t *timers) put(item wire.TimerItem) {
 	t.remove(added.key())
 	t.byKey[added.key()] = added
 	heap.Push(&t.queue, added)
+	t.note(added.Number, added)
+}
+
+func (t *timers) note(number uint64, now *timer) {
+	if t.changed != nil {
+		t.changed[number] = now
+	}
 }
 
 func (t *timers) remove(key timerKey) bool {
@@ -47,6 +56,7 @@ func (t *timers) remove(key timerKey) bool {
 		return false
 	}
 	delete(t.byKey, key)
+	t.note(old.Number, nil)
 	if old.position >= 0 {
 		heap.Remove(&t.queue, old.position)
 	}

@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"io"
 	"iter"
 	"slices"
@@ -68,9 +69,7 @@ func (v *view) write(to io.Writer) error {
 }
 
 func (v *view) writeSession(w *wire.ItemWriter, row session.Row) {
-	w.Put(&wire.SessionItem{
-		Session: wire.Session{ID: row.ID, Epoch: row.Epoch}, Name: row.Name, TTL: row.TTL, Renewed: row.Renewed, Floor: row.Window.Floor,
-	})
+	w.Put(itemOf(row))
 	for _, reply := range row.Window.Replies {
 		w.Put(&wire.ReplyItem{Reply: reply})
 	}
@@ -80,4 +79,38 @@ func (v *view) writeSession(w *wire.ItemWriter, row session.Row) {
 			w.Put(&wire.EventItem{Event: event})
 		}
 	}
+}
+
+func itemOf(row session.Row) *wire.SessionItem {
+	return &wire.SessionItem{
+		Session: wire.Session{ID: row.ID, Epoch: row.Epoch}, Name: row.Name, TTL: row.TTL, Renewed: row.Renewed, Floor: row.Window.Floor,
+	}
+}
+
+// summary stands in for a view where the library's state is among a service's rows.
+type summary struct {
+	head   wire.Head
+	counts wire.CountsItem
+}
+
+func (s *state) summary(stub bool) *summary {
+	p := s.progress()
+	return &summary{p.Head, wire.CountsItem{
+		Stub: stub, Sessions: p.Sessions, Names: p.Names, Keys: p.Keys, KeyBytes: p.KeyBytes,
+		Timers: p.Timers, Events: p.Events, Effects: p.Effects, Offers: p.Offers,
+	}}
+}
+
+func (s *summary) write(to io.Writer) error {
+	w := wire.NewItemWriter(to)
+	w.Put(&s.head)
+	w.Put(&s.counts)
+	return w.Close()
+}
+
+// EmptyTables returns what a wrapper could put before a plain snapshot, and change nothing by it.
+func EmptyTables() []byte {
+	var b bytes.Buffer
+	_ = newState(wire.Head{}).view().write(&b) // a buffer takes it
+	return b.Bytes()
 }

@@ -13,7 +13,10 @@ import (
 
 // ErrStateOnDisk means that raft did not restore the snapshot that it has.
 var ErrStateOnDisk = errors.New("raft started without restoring its snapshot, so the tables of sessions and keys are not " +
-	"those of the other nodes: an FSM that keeps its state on disk (NoSnapshotRestoreOnStart) cannot be wrapped")
+	"those of the other nodes: an FSM that keeps its state on disk (NoSnapshotRestoreOnStart) must be a raftonce.Durable, and start through raftonce.NewRaft")
+
+// lateStep is part of the log's format: see keyLifetime.
+const lateStep = 2 * time.Second
 
 // WrapConfig is what a wrapper needs.
 type WrapConfig struct {
@@ -33,9 +36,12 @@ type wrapper struct {
 
 // Wrap returns the raft.FSM that runs cfg.Inner.
 func Wrap(cfg WrapConfig) raft.FSM {
-	m := newMachine(cfg.Log)
+	durable, _ := cfg.Inner.(Durable)
+	m := newMachine(durable, cfg.Log)
 	w := &wrapper{WrapConfig: cfg, process: &m.Process}
-	m.adapter = w
+	if m.adapter = w; durable != nil {
+		m.adapter = durableWrapper{w, m.db}
+	}
 	if _, twice := Of(cfg.Inner); twice || cfg.Inner == nil {
 		_ = m.stop(errors.New("raftonce: fsm.Wrap needs your own FSM: not nil, and not one that is wrapped already"))
 	}
@@ -43,11 +49,17 @@ func Wrap(cfg WrapConfig) raft.FSM {
 }
 
 // Traits allows a lag of twice the entries that can be in flight, one for each call.
-func (*wrapper) Traits() Traits { return Traits{EntryCommands: 1, MaxLag: 8192} }
+func (*wrapper) Traits() Traits { return Traits{EntryCommands: 1, LateStep: lateStep, MaxLag: 8192} }
 
 // Enabled stays true after an operator restores a plain snapshot: every node has a
 // wrapper all the same.
 func (w *wrapper) Enabled() bool { return w.enabled.Load() }
+
+func (w *wrapper) took(s *state) {
+	if s.Table != 0 {
+		w.enabled.Store(true)
+	}
+}
 
 func (*wrapper) Enabling(settings wire.Settings) wire.Record { return &settings }
 
@@ -115,8 +127,8 @@ func (*innerEntry) observe(*Invocation, string, wire.Reason) {}
 // wrapped FSM has no timers that would need it.
 func (*innerEntry) now(before int64, e *wire.Entry) int64 { return max(e.Wall, before) }
 
-// keyLifetime allows for the step of an entry that this one has overtaken. A leader's
-// step is at most that long.
+// keyLifetime allows for the step of an entry that this one has overtaken. A leader lets
+// no longer step be overtaken.
 func (*innerEntry) keyLifetime(retention time.Duration) time.Duration {
-	return retention + min(retention/8, 2*time.Second)
+	return retention + min(retention/8, lateStep)
 }

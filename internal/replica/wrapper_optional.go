@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/hashicorp/raft"
 
@@ -9,12 +10,17 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// A wrapped FSM offers raft just the optional interfaces that the inner FSM has.
+// A wrapped FSM offers raft just the optional interfaces that the inner FSM has. One on disk always
+// takes batches, so that their entries share a commit.
 type (
 	batching struct {
 		*Machine
 		wrapper *wrapper
 		inner   raft.BatchingFSM
+	}
+	oneByOne struct {
+		*Machine
+		wrapper *wrapper
 	}
 	storing struct {
 		*Machine
@@ -34,6 +40,8 @@ func withInterfacesOf(m *Machine, w *wrapper) raft.FSM {
 		return batchingAndStoring{batching{m, w, batcher}, configurations{m, store}}
 	case batches:
 		return batching{m, w, batcher}
+	case m.IsDurable():
+		return oneByOne{m, w}
 	case stores:
 		return storing{m, configurations{m, store}}
 	}
@@ -48,9 +56,55 @@ type configurations struct {
 // StoreConfiguration changes the inner FSM, so it obeys the same rules as Apply.
 func (c configurations) StoreConfiguration(index uint64, configuration raft.Configuration) {
 	_ = c.m.applyThrough(index, func() error { // the machine keeps the error
-		c.m.at = index
-		c.store.StoreConfiguration(index, configuration)
+		if c.m.at = index; !c.m.db.has(index) {
+			c.store.StoreConfiguration(index, configuration)
+		}
 		return nil
+	})
+}
+
+// applyAll applies a batch. next applies one or more of the entries that are left, and returns
+// the responses to those that it has finished.
+func (m *Machine) applyAll(logs []*raft.Log, next func(rest []*raft.Log) ([]any, error)) []any {
+	responses := make([]any, 0, len(logs))
+	if len(logs) == 0 {
+		return responses
+	}
+	err := m.applyThrough(logs[len(logs)-1].Index, func() (err error) {
+		for len(responses) < len(logs) && err == nil {
+			rest := logs[len(responses):]
+			if m.at = rest[0].Index; m.db.has(m.at) {
+				responses = append(responses, nil)
+				continue
+			}
+			var some []any
+			some, err = next(rest)
+			responses = append(responses, some...)
+			m.applying.Beat()
+		}
+		return err
+	})
+	if err != nil && m.IsDurable() {
+		responses = responses[:0] // the database has none of them
+	}
+	for len(responses) < len(logs) {
+		responses = append(responses, err)
+	}
+	return responses
+}
+
+// ApplyBatch calls the inner FSM as raft would.
+func (o oneByOne) ApplyBatch(logs []*raft.Log) []any {
+	return o.applyAll(logs, func(rest []*raft.Log) ([]any, error) {
+		l := rest[0]
+		if l.Type == raft.LogCommand {
+			response, err := o.wrapper.apply(&o.judge, l)
+			return []any{response}, err
+		}
+		if store, ok := o.wrapper.Inner.(raft.ConfigurationStore); ok && l.Type == raft.LogConfiguration {
+			store.StoreConfiguration(l.Index, raft.DecodeConfiguration(l.Data))
+		}
+		return []any{nil}, nil
 	})
 }
 
@@ -59,38 +113,24 @@ func (c configurations) StoreConfiguration(index uint64, configuration raft.Conf
 // cut: an entry joins a run only if it is sure to reach the inner FSM, whatever
 // that returns for the ones before it.
 func (b batching) ApplyBatch(logs []*raft.Log) []any {
-	responses := make([]any, 0, len(logs))
-	if len(logs) == 0 {
-		return responses
-	}
-	err := b.applyThrough(logs[len(logs)-1].Index, func() error {
-		for len(responses) < len(logs) {
-			rest := logs[len(responses):]
-			b.at = rest[0].Index
-			run := b.sureToRun(rest)
-			early := make([]any, 1) // with no run, the first entry is judged before the inner FSM sees it
-			if len(run) > 0 {
-				early = applyBatch(b.inner, run)
-			}
-			for i, response := range early {
-				if marked(rest[i]) {
-					b.at = rest[i].Index
-					result, err := b.wrapper.applyMarked(&b.judge, &innerEntry{wrapper: b.wrapper, log: rest[i], ran: len(run) > 0, response: response})
-					if err != nil {
-						return err
-					}
-					response = result
-				}
-				responses = append(responses, response)
-			}
-			b.applying.Beat()
+	return b.applyAll(logs, func(rest []*raft.Log) ([]any, error) {
+		run := b.sureToRun(rest)
+		responses := make([]any, 1) // with no run, the first entry is judged before the inner FSM sees it
+		if len(run) > 0 {
+			responses = slices.Clone(applyBatch(b.inner, run))
 		}
-		return nil
+		for i, response := range responses {
+			if marked(rest[i]) {
+				b.at = rest[i].Index
+				result, err := b.wrapper.applyMarked(&b.judge, &innerEntry{wrapper: b.wrapper, log: rest[i], ran: len(run) > 0, response: response})
+				if err != nil {
+					return responses[:i], err
+				}
+				responses[i] = result
+			}
+		}
+		return responses, nil
 	})
-	for len(responses) < len(logs) {
-		responses = append(responses, err)
-	}
-	return responses
 }
 
 func applyBatch(inner raft.BatchingFSM, logs []*raft.Log) []any {

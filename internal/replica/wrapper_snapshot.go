@@ -4,6 +4,8 @@ import (
 	"bufio"
 	"errors"
 	"io"
+	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -13,54 +15,101 @@ import (
 
 // snapshot returns the inner FSM's, behind the library's part. Before our first
 // entry there is no such part, so a node without a wrapper can still read it.
-func (w *wrapper) snapshot(library *state, turn storage.Turn) (raft.FSMSnapshot, error) {
+func (w *wrapper) snapshot(library *state, turns *storage.Turns) (raft.FSMSnapshot, error) {
+	if library.Table == 0 {
+		return w.snapshotBehind(func(raft.SnapshotSink) error { return nil }, turns)
+	}
+	view := library.view()
+	return w.snapshotBehind(func(sink raft.SnapshotSink) error { return view.write(sink) }, turns)
+}
+
+func (w *wrapper) snapshotBehind(first func(raft.SnapshotSink) error, turns *storage.Turns) (raft.FSMSnapshot, error) {
 	inner, err := w.Inner.Snapshot()
 	if err != nil {
 		return nil, err
 	}
-	snapshot := wrappedSnapshot{inner: inner, turn: turn}
-	if library.Table != 0 {
-		snapshot.library = library.view()
+	if inner == nil {
+		return nil, errors.New("the FSM's Snapshot returned neither a snapshot nor an error")
 	}
-	return snapshot, nil
+	return wrappedSnapshot{first: first, inner: inner, turn: turns.Take(inner.Release)}, nil
 }
 
 type wrappedSnapshot struct {
-	library *view // may be nil
-	inner   raft.FSMSnapshot
-	turn    storage.Turn
+	first func(raft.SnapshotSink) error
+	inner raft.FSMSnapshot
+	turn  *storage.Turn
 }
 
 func (s wrappedSnapshot) Persist(sink raft.SnapshotSink) error {
-	if s.library != nil {
-		if err := s.library.write(sink); err != nil {
-			return errors.Join(err, sink.Cancel())
-		}
+	err := s.turn.Begin()
+	if err == nil {
+		err = s.first(sink)
 	}
-	if err := s.inner.Persist(sink); err != nil {
+	if err != nil {
+		return errors.Join(err, sink.Cancel())
+	}
+	if err := s.inner.Persist(storage.Bare(sink)); err != nil {
 		return err
 	}
 	return s.turn.Finish()
 }
 
-func (s wrappedSnapshot) Release() {
-	s.turn.Release()
-	s.inner.Release()
-}
+func (s wrappedSnapshot) Release() { s.turn.Release() }
 
 // restore takes a plain snapshot too, which empties the library's state.
 func (w *wrapper) restore(source io.ReadCloser) (*state, error) {
-	restored, inner, err := splitSnapshot(source)
-	if err != nil {
+	inner := &innerSource{whole: source}
+	if err := w.Inner.Restore(inner); err != nil {
 		return nil, err
 	}
-	if restored.Table != 0 {
-		w.enabled.Store(true)
+	inner.finish()
+	return inner.library, inner.err
+}
+
+// innerSource is the inner FSM's part of a snapshot. It takes the library's part off only when it is
+// first read, so an FSM that asks for its store's own reader finds that as it would without a wrapper.
+type innerSource struct {
+	whole     io.ReadCloser
+	unwrapped atomic.Bool
+
+	once    sync.Once
+	library *state
+	rest    io.Reader
+	err     error
+}
+
+func (s *innerSource) split() {
+	s.once.Do(func() { s.library, s.rest, s.err = splitSnapshot(s.whole) })
+}
+
+func (s *innerSource) Read(p []byte) (int, error) {
+	if s.split(); s.err != nil {
+		return 0, s.err
 	}
-	return restored, w.Inner.Restore(struct {
-		io.Reader
-		io.Closer
-	}{inner, source})
+	return s.rest.Read(p)
+}
+
+func (s *innerSource) Close() error {
+	s.finish()
+	return s.whole.Close()
+}
+
+// finish is for an FSM that has read nothing through us. If it has gone past us, then it has
+// understood the whole snapshot, which is therefore a plain one.
+func (s *innerSource) finish() {
+	if s.unwrapped.Load() {
+		s.once.Do(func() { s.library, s.rest = newState(wire.Head{}), s.whole })
+	}
+	s.split()
+}
+
+// WrappedReadCloser is raft.ReadCloserWrapper's.
+func (s *innerSource) WrappedReadCloser() io.ReadCloser {
+	s.unwrapped.Store(true)
+	if rafts, ok := s.whole.(raft.ReadCloserWrapper); ok {
+		return rafts.WrappedReadCloser()
+	}
+	return s.whole
 }
 
 func splitSnapshot(source io.Reader) (*state, io.Reader, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"math"
 	"sync"
 	"time"
 
@@ -25,17 +26,19 @@ const (
 	minTrailing = 64
 )
 
-// Sizes is what a state machine knows of its log and its snapshots.
-type Sizes interface {
+// Compacted is a state machine, as far as its log and its snapshots go.
+type Compacted interface {
 	LogBytes() int64
 	SnapshotSize() int64
+	// WantState has snapshots be whole, and no stubs, until done is called.
+	WantState() (done func())
 }
 
 // Compactor takes snapshots by bytes. Raft counts entries, and one of ours can hold one
 // small command or thousands of large ones. It is safe for concurrent use.
 type Compactor struct {
 	raft    *raft.Raft
-	machine Sizes
+	machine Compacted
 	bytes   int64
 	log     *slog.Logger
 	orders  chan order
@@ -45,7 +48,8 @@ type Compactor struct {
 
 // order is a request for a snapshot, which Run carries out.
 type order struct {
-	trailing func(usual uint64) uint64
+	trailing uint64
+	whole    bool
 	result   chan result
 }
 
@@ -55,13 +59,13 @@ type result struct {
 }
 
 // NewCompactor returns a compactor that lets the log grow by so many bytes. Run it.
-func NewCompactor(r *raft.Raft, machine Sizes, bytes int, log *slog.Logger) *Compactor {
+func NewCompactor(r *raft.Raft, machine Compacted, bytes int, log *slog.Logger) *Compactor {
 	return &Compactor{raft: r, machine: machine, bytes: int64(bytes), log: log, orders: make(chan order)}
 }
 
-// Budget is how far the log may grow. It is no less than the state is large, so that
+// budget is how far the log may grow. It is no less than the state is large, so that
 // writing snapshots costs a bounded share of writing the log.
-func (c *Compactor) Budget() int64 { return max(c.bytes, c.machine.SnapshotSize()) }
+func (c *Compactor) budget() int64 { return max(c.bytes, c.machine.SnapshotSize()) }
 
 // Run takes snapshots until ctx ends. Those that others take do not count, since
 // they may leave the log as long as it was.
@@ -70,7 +74,7 @@ func (c *Compactor) Run(ctx context.Context) {
 	for look := time.After(lookInterval); ; {
 		select {
 		case o := <-c.orders:
-			o.result <- c.take(ctx, o.trailing)
+			o.result <- c.carryOut(ctx, o)
 		case <-look:
 			look = time.After(c.cutIfDue(ctx, &cut))
 		case <-ctx.Done():
@@ -87,7 +91,7 @@ type volume struct {
 
 // cutIfDue returns the time until the next look. cut is the log's volume at the last cut.
 func (c *Compactor) cutIfDue(ctx context.Context, cut *volume) time.Duration {
-	now, budget := volume{c.machine.LogBytes(), c.raft.AppliedIndex()}, c.Budget()
+	now, budget := volume{c.machine.LogBytes(), c.raft.AppliedIndex()}, c.budget()
 	entries := int64(now.index - min(cut.index, now.index))
 	bytes := now.bytes - cut.bytes + entries*EntryCost
 	if bytes < budget {
@@ -106,6 +110,13 @@ func (c *Compactor) cutIfDue(ctx context.Context, cut *volume) time.Duration {
 	}
 	*cut = now
 	return lookInterval
+}
+
+func (c *Compactor) carryOut(ctx context.Context, o order) result {
+	if o.whole {
+		defer c.machine.WantState()()
+	}
+	return c.take(ctx, func(usual uint64) uint64 { return min(o.trailing, usual) })
 }
 
 func (c *Compactor) take(ctx context.Context, trailing func(usual uint64) uint64) (r result) {
@@ -130,10 +141,19 @@ func (c *Compactor) take(ctx context.Context, trailing func(usual uint64) uint64
 	return r
 }
 
-// Snapshot takes one, and keeps no more of the log than trailing entries, or than raft
+// Cut takes a snapshot, and keeps no more of the log than trailing entries, or than raft
 // would. Unlike raft's own method, it returns when ctx ends even while another snapshot runs.
-func (c *Compactor) Snapshot(ctx context.Context, trailing uint64) (raft.SnapshotFuture, error) {
-	o := order{func(usual uint64) uint64 { return min(trailing, usual) }, make(chan result, 1)}
+func (c *Compactor) Cut(ctx context.Context, trailing uint64) (raft.SnapshotFuture, error) {
+	return c.order(ctx, order{trailing: trailing})
+}
+
+// Whole is Cut for a snapshot that is to be opened, and so must be no stub.
+func (c *Compactor) Whole(ctx context.Context) (raft.SnapshotFuture, error) {
+	return c.order(ctx, order{trailing: math.MaxUint64, whole: true})
+}
+
+func (c *Compactor) order(ctx context.Context, o order) (raft.SnapshotFuture, error) {
+	o.result = make(chan result, 1)
 	select {
 	case c.orders <- o:
 	case <-ctx.Done():

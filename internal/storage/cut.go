@@ -22,9 +22,13 @@ func dropStale(log raft.LogStore, index, term uint64) (dropped bool, _ error) {
 	if err != nil || first == 0 || first > index {
 		return false, err
 	}
+	last, err := log.LastIndex()
 	var entry raft.Log
-	switch err := log.GetLog(index, &entry); {
-	case err == nil && entry.Term == term:
+	if err == nil && index <= last {
+		err = log.GetLog(index, &entry)
+	}
+	switch {
+	case err == nil && index <= last && entry.Term == term:
 		return false, nil
 	case err != nil && !errors.Is(err, raft.ErrLogNotFound):
 		return false, err
@@ -53,20 +57,17 @@ func cutThrough(log raft.LogStore, index uint64) error {
 	return nil
 }
 
-// Hold says from which index the log should be kept, or 0, and at most how many bytes of it.
-type Hold func() (from uint64, maxBytes int64)
-
 // heldLog is the log as raft sees it.
 type heldLog struct {
 	raft.LogStore
-	disk *Disk
+	guarded *Guarded
 }
 
 func (l heldLog) DeleteRange(first, last uint64) error {
-	if last > l.disk.SnapshotPlace().Index {
+	if last > l.guarded.SnapshotPlace().Index {
 		return l.LogStore.DeleteRange(first, last) // a conflict, and no compaction
 	}
-	if from, maxBytes := l.disk.hold(); from != 0 && from <= last && l.fits(from, maxBytes) {
+	if from, maxBytes := l.guarded.Needs.lowest(); from != 0 && from <= last && l.fits(from, maxBytes) {
 		last = from - 1
 	}
 	return cutThrough(l.LogStore, last)
@@ -78,7 +79,7 @@ func (l heldLog) fits(from uint64, maxBytes int64) bool {
 	for ; err == nil && index > from && maxBytes >= 0; index-- {
 		var entry raft.Log
 		err = l.GetLog(index, &entry)
-		maxBytes -= int64(len(entry.Data)) + EntryCost
+		maxBytes -= int64(len(entry.Data)+len(entry.Extensions)) + EntryCost
 	}
 	return err == nil && maxBytes >= 0
 }

@@ -45,9 +45,9 @@ func mark(dir string) error {
 	return syncDir(dir)
 }
 
-// syncPath makes the names in dir, and those that lead to it, outlast a power cut. It
+// SyncPath makes the names in dir, and those that lead to it, outlast a power cut. It
 // cannot know which are new: an earlier start may have made them, and then crashed.
-func syncPath(dir string) error {
+func SyncPath(dir string) error {
 	path, err := filepath.Abs(dir)
 	if err == nil {
 		err = syncDir(path)

@@ -15,6 +15,9 @@ import (
 // named term-index-time.
 const SnapshotDir = "snapshots"
 
+// SyncEvery is how many bytes of a large file are written between syncs.
+const SyncEvery = 8 << 20
+
 // partial ends the name of a snapshot that is being written.
 const partial = ".tmp"
 
@@ -93,7 +96,22 @@ func (f files) Create(version raft.SnapshotVersion, index, term uint64,
 
 type fileSink struct {
 	raft.SnapshotSink
-	store files
+	store    files
+	unsynced int
+}
+
+// Write syncs as it goes. One sync of gigabytes would hold up the log's for seconds.
+func (s *fileSink) Write(p []byte) (int, error) {
+	n, err := s.SnapshotSink.Write(p)
+	if s.unsynced += n; err != nil || s.unsynced < SyncEvery {
+		return n, err
+	}
+	s.unsynced = 0
+	file, err := os.OpenFile(filepath.Join(s.store.dir, s.ID()+partial, "state.bin"), os.O_WRONLY, 0) // the sink hides its own
+	if err != nil {
+		return n, err
+	}
+	return n, errors.Join(file.Sync(), file.Close())
 }
 
 func (s *fileSink) Close() error {

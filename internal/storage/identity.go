@@ -88,13 +88,12 @@ func NewIdentity(id string) (Identity, error) {
 
 // LoadIdentity returns the stored identity, or nil.
 func (d *Disk) LoadIdentity() (*Identity, error) {
-	stored, err := d.Stable.Get([]byte(IdentityKey))
-	// Stores have no common error for a missing key; raft too goes by the text.
-	if (err == nil && len(stored) == 0) || (err != nil && err.Error() == "not found") {
-		return nil, nil
-	}
+	stored, err := get(d.Stable, IdentityKey)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the node's identity: %w", err)
+	}
+	if stored == nil {
+		return nil, nil
 	}
 	identity, err := decodeIdentity(stored)
 	if err != nil && !errors.Is(err, wire.ErrFormat) {
@@ -113,7 +112,7 @@ func decodeIdentity(stored []byte) (*Identity, error) {
 		return nil, err
 	case identity.Format < 1 || !slices.Contains(stages, identity.Stage):
 		return nil, fmt.Errorf("it has format %d and stage %q", identity.Format, identity.Stage)
-	case identity.Format == movedLayout && !bytes.Equal(stored, withChecksum(stored[:max(len(stored)-checksumBytes, 0)])):
+	case identity.Format == movedLayout && !hasChecksum(stored):
 		return nil, errors.New("its checksum is wrong")
 	}
 	return identity, nil
@@ -146,6 +145,10 @@ const checksumBytes = len(`,"checksum":"12345678"}`)
 // withChecksum ends an object in JSON with one more field: the CRC-32 of all before it.
 func withChecksum(fields []byte) []byte {
 	return fmt.Appendf(nil, `%s,"checksum":"%08x"}`, fields, crc32.ChecksumIEEE(fields))
+}
+
+func hasChecksum(stored []byte) bool {
+	return bytes.Equal(stored, withChecksum(stored[:max(len(stored)-checksumBytes, 0)]))
 }
 
 // Identify returns the identity of node id, which is new if the disk is empty.

@@ -17,7 +17,7 @@ import (
 // Peek opens the default log and stable store of a stopped node, read-only. The
 // result has no snapshot store. If the segments are damaged, damage says how, and the log ends before it.
 func Peek(dir string) (_ *Disk, damage, err error) {
-	d := &Disk{Dir: dir, failStop: newFailStop()}
+	d := &Disk{Dir: dir, Guarded: newGuarded(Stores{})}
 	defer func() {
 		if p := recover(); p != nil {
 			err = d.Blame(fmt.Errorf("%s is corrupt (%v)", BoltFile, p))

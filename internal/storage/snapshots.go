@@ -6,30 +6,33 @@ import (
 	"io"
 	"slices"
 	"sync"
-	"time"
+	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/raftapi"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
-var (
-	errCancelled = errors.New("the snapshot was cancelled")
-	errSealed    = errors.New("the node is closing")
-)
+var errSealed = errors.New("the node is closing")
 
 // snapshots is the snapshot store as raft sees it. It shows only the newest, since the
 // log after an older one may be gone, and it keeps the log in step with that one.
 type snapshots struct {
 	raft.SnapshotStore
 	log      raft.LogStore
+	guarded  *Guarded
 	failStop *failStop
+	// keepsBytes is set once it is known that the store gives back what it was given.
+	keepsBytes atomic.Bool
+	stubs      atomic.Pointer[stubs]
 
 	mu     sync.Mutex
 	newest raft.SnapshotMeta
 	begun  uint64 // the index of the snapshot that was begun last, unless that has failed
 	sealed bool
-	unread string // a snapshot that has replaced the log, and that raft has yet to restore
+	aside  []string // snapshots that raft has failed to start from
+	unread string   // a snapshot that has replaced the log, and that raft has yet to restore
 }
 
 // tidy makes up for a crash between a snapshot and its dropStale.
@@ -52,8 +55,16 @@ func placeOf(meta *raft.SnapshotMeta) raftapi.Position {
 	return raftapi.Position{Term: meta.Term, Index: meta.Index}
 }
 
-func (s *snapshots) List() ([]*raft.SnapshotMeta, error) {
+// usable lists the snapshots that have not been set aside, the newest first.
+func (s *snapshots) usable() ([]*raft.SnapshotMeta, error) {
 	all, err := s.SnapshotStore.List()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(all), func(meta *raft.SnapshotMeta) bool { return slices.Contains(s.aside, meta.ID) }), err
+}
+
+func (s *snapshots) List() ([]*raft.SnapshotMeta, error) {
+	all, err := s.usable()
 	if len(all) == 0 {
 		return nil, err
 	}
@@ -65,7 +76,35 @@ func (s *snapshots) List() ([]*raft.SnapshotMeta, error) {
 	return all[:1], err
 }
 
-// Open returns content that may be closed twice.
+// fallBack sets the newest snapshot aside, if the one before it and the log have all that it has.
+func (s *snapshots) fallBack() bool {
+	all, err := s.usable()
+	if err != nil || len(all) < 2 {
+		return false
+	}
+	var entry raft.Log
+	for index := all[1].Index + 1; index <= all[0].Index; index++ {
+		if s.log.GetLog(index, &entry) != nil {
+			return false
+		}
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.aside, s.newest = append(s.aside, all[0].ID), *all[1]
+	return true
+}
+
+func (s *snapshots) startsAsOurs(id string) (bool, error) {
+	_, content, err := s.SnapshotStore.Open(id)
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = content.Close() }()
+	start, err := io.ReadAll(io.LimitReader(content, int64(len(wire.SnapshotMagic))))
+	return string(start) == wire.SnapshotMagic, err
+}
+
+// Open returns the store's own content, which an FSM may expect to be given.
 func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	meta, content, err := s.SnapshotStore.Open(id)
 	s.mu.Lock()
@@ -74,14 +113,29 @@ func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 		s.unread = ""
 	}
 	s.mu.Unlock()
-	if err == nil {
-		return meta, closedOnce{content, sync.OnceValue(content.Close)}, nil
+	stubs := s.stubs.Load()
+	switch {
+	case stubs != nil && !vital:
+		return stubs.replace(meta, content, err)
+	case err == nil:
+		return meta, content, nil
 	}
 	if vital {
 		// Raft would go on from before it, and panic at the first entry that it misses.
 		_ = s.failStop.write(func() error { return fmt.Errorf("snapshot %q does not read back: %w", id, err) })
 	}
 	return nil, nil, err
+}
+
+// closingOnce is a store whose contents may be closed twice.
+type closingOnce struct{ raft.SnapshotStore }
+
+func (c closingOnce) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, content, err := c.SnapshotStore.Open(id)
+	if err != nil {
+		return nil, nil, err
+	}
+	return meta, closedOnce{content, sync.OnceValue(content.Close)}, nil
 }
 
 type closedOnce struct {
@@ -105,95 +159,6 @@ func (s *snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	}
 	s.begun = max(s.begun, index)
 	return &sink{SnapshotSink: inner, store: s, index: index, term: term}, nil
-}
-
-// sink ends once, however often raft closes and cancels it.
-type sink struct {
-	raft.SnapshotSink
-	store       *snapshots
-	index, term uint64
-	over        bool
-	err         error // of Close
-}
-
-func (s *sink) Cancel() error {
-	if s.over {
-		return nil
-	}
-	s.end(errCancelled)
-	return s.SnapshotSink.Cancel()
-}
-
-func (s *sink) Close() error {
-	if !s.over {
-		s.end(s.keep())
-	}
-	return s.err
-}
-
-func (s *sink) keep() error {
-	if err := s.SnapshotSink.Close(); err != nil {
-		if s.isStray() {
-			_ = s.store.failStop.write(func() error { return fmt.Errorf("snapshot %q: %w", s.ID(), err) })
-		}
-		return err
-	}
-	dropped, err := dropStale(s.store.log, s.index, s.term)
-	_, _ = s.store.List() // a failure shows when raft lists them
-	s.store.mu.Lock()
-	defer s.store.mu.Unlock()
-	if dropped {
-		s.store.unread = s.ID()
-	}
-	return err
-}
-
-// isStray reports whether a snapshot that has failed may be in the store all the same, and is not
-// of this node's own log. Raft goes on as if there were none. After a Restore it would append
-// at that very index, and then send the snapshot to followers as the state of that entry.
-func (s *sink) isStray() bool {
-	var entry raft.Log
-	if s.store.log.GetLog(s.index, &entry) == nil && entry.Term == s.term {
-		return false
-	}
-	all, err := s.store.SnapshotStore.List()
-	return err != nil || slices.ContainsFunc(all, func(meta *raft.SnapshotMeta) bool { return meta.ID == s.ID() })
-}
-
-func (s *sink) end(err error) {
-	s.over, s.err = true, err
-	s.store.mu.Lock()
-	defer s.store.mu.Unlock()
-	if err != nil && s.store.begun == s.index {
-		s.store.begun = 0
-	}
-}
-
-// SnapshotSize is the size of the newest snapshot. Like the next two, it reads nothing from disk.
-func (d *Disk) SnapshotSize() int64 { return d.snapshots.known().Size }
-
-// SnapshotPlace is that of the last entry in the newest snapshot.
-func (d *Disk) SnapshotPlace() raftapi.Position {
-	newest := d.snapshots.known()
-	return placeOf(&newest)
-}
-
-// SnapshotBegun is the highest index of a snapshot that has been begun since Open, unless that one has failed.
-func (d *Disk) SnapshotBegun() uint64 {
-	d.snapshots.mu.Lock()
-	defer d.snapshots.mu.Unlock()
-	return d.snapshots.begun
-}
-
-// AwaitRestore waits for a call of r.Restore that is under way, and lets no other begin. Call
-// it before r.Shutdown: raft panics if it is shut down while its machine restores for one.
-func (d *Disk) AwaitRestore(r *raft.Raft) {
-	d.snapshots.mu.Lock()
-	d.snapshots.sealed = true
-	d.snapshots.mu.Unlock()
-	for r.State() == raft.Leader && r.AppliedIndex() < d.SnapshotBegun() {
-		time.Sleep(10 * time.Millisecond) // raft gives no signal
-	}
 }
 
 // CountingConfigurations makes raft count a change of membership as applied to fsm. Otherwise

@@ -14,7 +14,6 @@ import (
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
-	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/wal"
 )
@@ -42,18 +41,15 @@ type Stores struct {
 	WrapLog  func(raft.LogStore) raft.LogStore
 }
 
-// Disk is a node's open stores. After one write has failed, all do.
+// Disk is the open stores of a node from Start.
 type Disk struct {
-	Stores
+	*Guarded
 	Dir string
 
-	log       *movingLog
-	segments  wal.Dir       // nil if the log is the user's, and so stays where it is
-	saving    chan struct{} // holds a token while the identity is stored
-	snapshots *snapshots
-	hold      Hold
-	failStop  *failStop
-	bolt      *raftboltdb.BoltStore // nil if the user gave both of its stores
+	log      *movingLog
+	segments wal.Dir               // nil if the log is the user's, and so stays where it is
+	saving   chan struct{}         // holds a token while the identity is stored
+	bolt     *raftboltdb.BoltStore // nil if the user gave both of its stores
 }
 
 // Open uses the given stores, and for each that is nil the default one in dir.
@@ -71,7 +67,7 @@ func Open(dir string, given Stores, log hclog.Logger) (*Disk, error) {
 // Examine is Open for one goroutine that may come to change nothing, and for no raft: the log's
 // segments stay as they are until an entry is stored or deleted.
 func Examine(dir string, given Stores, log hclog.Logger) (*Disk, error) {
-	d := &Disk{Stores: given, Dir: dir, failStop: newFailStop(), saving: make(chan struct{}, 1), hold: func() (uint64, int64) { return 0, 0 }}
+	d := &Disk{Guarded: newGuarded(given), Dir: dir, saving: make(chan struct{}, 1)}
 	if err := d.open(log); err != nil {
 		return nil, errors.Join(d.Blame(err), d.Close())
 	}
@@ -85,6 +81,7 @@ func (d *Disk) open(log hclog.Logger) error {
 	if d.Segments != nil {
 		d.segments = failStopDir{d.Segments, d.failStop}
 	}
+	ownFiles := d.Snapshots == nil
 	if err := d.openDefaults(log); err != nil {
 		return err
 	}
@@ -97,16 +94,13 @@ func (d *Disk) open(log hclog.Logger) error {
 		whole = d.WrapLog(whole)
 	}
 	tracker, tracks := d.Log.(commitTracker)
-	// failStop goes beneath the cache, which keeps only the text of an error.
-	cached, err := raft.NewLogCache(cachedEntries, failStopLog{whole, d.failStop})
-	if err != nil {
+	if err := d.guard(Stores{Log: whole, Stable: syncedFirst{d.Stable, d.log}, Snapshots: closingOnce{d.Snapshots}}); err != nil {
 		return err
 	}
-	d.snapshots = &snapshots{SnapshotStore: d.Snapshots, log: cached, failStop: d.failStop}
-	d.Stores = Stores{Log: heldLog{cached, d}, Stable: failStopStable{syncedFirst{d.Stable, d.log}, d.failStop}, Snapshots: d.snapshots}
 	if tracks && d.segments == nil {
 		d.Log = trackingLog{d.Log, tracker, d.failStop}
 	}
+	d.snapshots.keepsBytes.Store(ownFiles)
 	if err := checkLog(d, log); err != nil {
 		return err
 	}
@@ -132,7 +126,7 @@ func (d *Disk) openDefaults(log hclog.Logger) (err error) {
 			return err
 		}
 	}
-	if err := syncPath(d.Dir); err != nil || d.bolt == nil {
+	if err := SyncPath(d.Dir); err != nil || d.bolt == nil {
 		return err
 	}
 	return mark(d.Dir)
@@ -162,15 +156,6 @@ func (d *Disk) IsEmpty() (bool, error) {
 	return !has, err
 }
 
-// Newest describes the newest snapshot, and is the zero value if there is none.
-func (d *Disk) Newest() (raft.SnapshotMeta, error) {
-	all, err := d.Snapshots.List()
-	if err != nil || len(all) == 0 {
-		return raft.SnapshotMeta{}, err
-	}
-	return *all[0], nil
-}
-
 // Close releases the directory. Stores that were given stay open.
 func (d *Disk) Close() (err error) {
 	if known := d.Err() != nil; d.log != nil {
@@ -185,23 +170,10 @@ func (d *Disk) Close() (err error) {
 	return err
 }
 
-// HoldBack has the log obey hold when raft compacts it. Call it before raft starts.
-func (d *Disk) HoldBack(hold Hold) { d.hold = hold }
-
-// OnFailure names what to do before a failed write returns. It must cut the node
-// off from its peers. Call it before raft starts.
-func (d *Disk) OnFailure(cut func()) { d.failStop.cut.Store(&cut) }
-
-// Failed is closed when a write has failed.
-func (d *Disk) Failed() <-chan struct{} { return d.failStop.failed }
-
 // Err describes the write that failed, or is nil.
 func (d *Disk) Err() error {
-	if err := d.failStop.explain(); err != nil {
+	if err := d.Failure(); err != nil {
 		return d.Blame(err)
 	}
 	return nil
 }
-
-// Pulse shows whether writes are moving.
-func (d *Disk) Pulse() *health.Pulse { return &d.failStop.writes.pulse }

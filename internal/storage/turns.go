@@ -23,17 +23,24 @@ const maxTurn = 10 * time.Second
 type Turns struct {
 	mu       sync.Mutex
 	restores uint64
-	released chan struct{} // of the last snapshot that has succeeded, or nil
+	released chan struct{}      // of the last snapshot that has succeeded, or nil
+	unbegun  map[*Turn]struct{} // whose Persist has not been called
 }
 
 // BeginRestore fails the snapshots that are being written. If wait is set, it also
 // waits for raft to take note of one that has succeeded.
+//
+// It releases those that are not being written yet. Raft gets to them only after the restore,
+// and a database may not be replaced while a view of it is open.
 func (t *Turns) BeginRestore(wait bool) {
 	t.mu.Lock()
 	t.restores++
-	released := t.released
-	t.released = nil
+	released, unbegun := t.released, t.unbegun
+	t.released, t.unbegun = nil, nil
 	t.mu.Unlock()
+	for turn := range unbegun {
+		turn.Release()
+	}
 	if wait && released != nil {
 		select {
 		case <-released:
@@ -50,16 +57,35 @@ type Turn struct {
 	release  func()
 }
 
-// Take returns the turn of a snapshot that begins now.
-func (t *Turns) Take() Turn {
+// Take returns the turn of a snapshot that begins now, and whose view closeView closes.
+func (t *Turns) Take(closeView func()) *Turn {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	released := make(chan struct{})
-	return Turn{t, t.restores, released, sync.OnceFunc(func() { close(released) })}
+	turn := &Turn{turns: t, restores: t.restores, released: make(chan struct{})}
+	turn.release = sync.OnceFunc(func() {
+		close(turn.released)
+		closeView()
+	})
+	if t.unbegun == nil {
+		t.unbegun = map[*Turn]struct{}{}
+	}
+	t.unbegun[turn] = struct{}{}
+	return turn
+}
+
+// Begin starts the snapshot's Persist. It returns an error if the view is closed.
+func (t *Turn) Begin() error {
+	t.turns.mu.Lock()
+	defer t.turns.mu.Unlock()
+	delete(t.turns.unbegun, t)
+	if t.turns.restores != t.restores {
+		return errOvertaken
+	}
+	return nil
 }
 
 // Finish ends the snapshot's Persist. It returns an error unless raft may take note of the snapshot.
-func (t Turn) Finish() error {
+func (t *Turn) Finish() error {
 	t.turns.mu.Lock()
 	defer t.turns.mu.Unlock()
 	if t.turns.restores != t.restores {
@@ -70,4 +96,7 @@ func (t Turn) Finish() error {
 }
 
 // Release is for the snapshot's Release.
-func (t Turn) Release() { t.release() }
+func (t *Turn) Release() {
+	_ = t.Begin() // only so that it is forgotten
+	t.release()
+}

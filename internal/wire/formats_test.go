@@ -20,10 +20,23 @@ var (
 	replyFormat   = format[Reply]{samples: samples.replies, decode: DecodeReply, encode: Reply.Encode}
 	helloFormat   = format[Hello]{samples: samples.hellos, decode: DecodeHello, encode: Hello.Encode}
 	itemFormat    = format[Item]{samples: samples.items, decode: items.decode, encode: func(i Item) []byte { return sound(items.append(nil, i)) }}
+	placeFormat   = rowFormat(&Place{Owner: [16]byte{1}, Applied: 2, FirstOffer: 3, SweptKey: 4, FirstKey: 5, NextKey: 6, KeyBytes: 7})
+	keyFormat     = rowFormat(&StoredKey{Number: 1, Fingerprint: [16]byte{2}, Index: 3, Reply: []byte("reply")})
+	orderFormat   = rowFormat(&KeyOrder{Name: "key", Expires: 1, Cost: 2})
 
 	sectionFormat  = format[[]byte]{samples: [][]byte{{}, []byte("x"), []byte("sixteen bytes...")}, decode: decodeSection, encode: encodeSection}
 	snapshotFormat = format[[]Item]{samples: [][]Item{samples.items[:1], samples.items}, decode: decodeItems, encode: encodeItems}
 )
+
+func rowFormat[T any, P interface {
+	*T
+	Row
+}](sample P) format[P] {
+	return format[P]{samples: []P{sample}, encode: func(row P) []byte { return sound(EncodeRow(row)) }, decode: func(b []byte) (P, error) {
+		row := P(new(T))
+		return row, DecodeRow(b, row)
+	}}
+}
 
 func sound(encoded []byte, err error) []byte {
 	if err != nil {
@@ -36,6 +49,7 @@ func eachFormat(t *testing.T, test func(*testing.T, anyFormat)) {
 	for name, f := range map[string]anyFormat{
 		"message": messageFormat, "entry": entryFormat, "reply": replyFormat, "hello": helloFormat,
 		"item": itemFormat, "section": sectionFormat, "snapshot": snapshotFormat,
+		"place": placeFormat, "stored key": keyFormat, "key order": orderFormat,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, f) })
 	}

@@ -95,6 +95,14 @@ type EffectItem struct {
 	Body    []byte
 }
 
+// CountsItem follows the head, in place of all other items, where those are among the rows of a
+// service on disk. It needs format 2.
+type CountsItem struct {
+	Stub bool // the service's part is empty, and its state is in its database alone
+
+	Sessions, Names, Keys, KeyBytes, Timers, Events, Effects, Offers int
+}
+
 // ID is unique to the effect. The number alone is not: another cluster, or this
 // one after a restore, counts the same numbers, but at other times.
 func (i *EffectItem) ID() string { return fmt.Sprintf("%016x-%d", uint64(i.Emitted), i.Number) }
@@ -109,6 +117,7 @@ func (*EventItem) itemKind() uint8   { return 7 }
 func (*NameItem) itemKind() uint8    { return 8 }
 func (*TimerItem) itemKind() uint8   { return 9 }
 func (*EffectItem) itemKind() uint8  { return 10 }
+func (*CountsItem) itemKind() uint8  { return 11 }
 
 func newItem[T any, P interface {
 	*T
@@ -119,7 +128,7 @@ func newItem[T any, P interface {
 
 var items = newFamily(Item.itemKind,
 	newItem[Head], newItem[SessionItem], newItem[ReplyItem], newItem[OfferItem], newItem[KeyItem],
-	newItem[MailboxItem], newItem[EventItem], newItem[NameItem], newItem[TimerItem], newItem[EffectItem],
+	newItem[MailboxItem], newItem[EventItem], newItem[NameItem], newItem[TimerItem], newItem[EffectItem], newItem[CountsItem],
 )
 
 func (i *Head) code(c *coder) {
@@ -189,4 +198,11 @@ func (i *EffectItem) code(c *coder) {
 	c.int(&i.Emitted)
 	c.count(&i.Service)
 	c.bytes(&i.Body, MaxMessage)
+}
+
+func (i *CountsItem) code(c *coder) {
+	c.bool(&i.Stub)
+	for _, count := range []*int{&i.Sessions, &i.Names, &i.Keys, &i.KeyBytes, &i.Timers, &i.Events, &i.Effects, &i.Offers} {
+		c.count(count)
+	}
 }

@@ -79,6 +79,7 @@ var samples = struct {
 		&EffectItem{Number: 11, Emitted: 12, Service: 1, Body: []byte("charge")},
 		&OfferItem{Service: 2, Body: []byte("offered")},
 		&OfferItem{},
+		&CountsItem{Stub: true, Sessions: 1, Names: 2, Keys: 3, KeyBytes: 4, Timers: 5, Events: 6, Effects: 7, Offers: 8},
 		&KeyItem{Name: "key", Fingerprint: sampleSession.ID, Index: 9, Expires: time.Hour, Reply: Reply{}.Encode()},
 	},
 	replies: []Reply{

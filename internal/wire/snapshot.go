@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -83,4 +84,15 @@ func readItem(r io.Reader) (Item, error) {
 		return nil, err
 	}
 	return items.decode(buf)
+}
+
+// IsStub reports whether a snapshot is one that leaves the state to its service's database.
+func IsStub(snapshot []byte) (stub bool) {
+	err := ReadItems(bytes.NewReader(snapshot), func(item Item) error {
+		if counts, ok := item.(*CountsItem); ok {
+			stub = counts.Stub
+		}
+		return nil
+	})
+	return stub && err == nil
 }

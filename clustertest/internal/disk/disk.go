@@ -19,7 +19,7 @@ import (
 	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
-// Store names one of a node's three stores.
+// Store names one of raft's three stores, or a service's database.
 type Store string
 
 // The stores.
@@ -27,6 +27,7 @@ const (
 	Log       Store = "log"
 	Stable    Store = "stable store"
 	Snapshots Store = "snapshot store"
+	Database  Store = "database"
 )
 
 // contents is what is stored. Entries, values and snapshots are never modified.
@@ -35,10 +36,12 @@ type contents struct {
 	values    map[string][]byte
 	snapshots []*snapshot // the newest first
 	segments  *harness.Files
+	state     []byte // of a service on disk, or nil
+	rows      map[string][]byte
 }
 
 func (c *contents) clone() *contents {
-	return &contents{slices.Clone(c.entries), maps.Clone(c.values), slices.Clone(c.snapshots), c.segments.Clone()}
+	return &contents{slices.Clone(c.entries), maps.Clone(c.values), slices.Clone(c.snapshots), c.segments.Clone(), c.state, maps.Clone(c.rows)}
 }
 
 // Disk outlasts the lives of its node. It is safe for concurrent use.
@@ -81,7 +84,7 @@ func (h Harm) Err() error {
 
 // New returns an empty disk.
 func New() *Disk {
-	return &Disk{contents: &contents{values: map[string][]byte{}, segments: harness.NewFiles()}}
+	return &Disk{contents: &contents{values: map[string][]byte{}, segments: harness.NewFiles(), rows: map[string][]byte{}}}
 }
 
 // Copy returns another disk with the same contents.

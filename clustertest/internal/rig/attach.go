@@ -49,41 +49,31 @@ func (l *life) attach(cfg raftonce.Config) error {
 		return err
 	}
 	l.ports = append(l.ports, listener)
-	// These drop stale entries under a snapshot, which the docs leave to the program.
-	stores, err := storage.Open(cfg.Dir, l.mount.Stores(false), raftapi.Logger(log))
-	if err != nil {
-		return err
-	}
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger, config.ShutdownOnRemove, config.NoLegacyTelemetry = raft.ServerID(l.ID), raftapi.Logger(log), false, true
 	cfg.TuneRaft(config)
 	config.LeaderLeaseTimeout = config.HeartbeatTimeout
 
-	var wrapped raft.FSM
-	switch plain := (wrap.AsFSM{Service: cfg.Service}); l.sim.Kind {
-	case Wrapped:
-		wrapped = fsm.Wrap(plain, fsm.WithLogger(log))
-	case WrappedBatching:
-		wrapped = fsm.Wrap(wrap.AsBatchingFSM{AsFSM: plain}, fsm.WithLogger(log))
-	default:
-		wrapped = fsm.New(cfg.Service, log)
+	if l.fsm = fsm.New(cfg.Service, log); l.sim.Kind.RunsPlainFSM() {
+		l.fsm = fsm.Wrap(wrap.Plain(cfg.Service, l.sim.Kind == WrappedBatching), fsm.WithLogger(log))
 	}
-	guard := transport.NewGuard(l.WrapTransport(raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
+	trans := l.WrapTransport(raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: streams{listener, l.host}, Logger: config.Logger, MaxPool: 3, MaxRPCsInFlight: 1, Timeout: 10 * time.Second,
-	})))
-	r, err := raft.NewRaft(config, wrapped, stores.Log, stores.Stable, stores.Snapshots, guard)
-	if err != nil {
-		return errors.Join(err, guard.Close())
-	}
-	guard.Watch(r)
-	l.node, err = raftonce.Attach(r, wrapped, raftonce.AttachConfig{
+	}))
+	attachConfig := raftonce.AttachConfig{
 		Listener: cfg.Listener, ClientAddr: func(id raft.ServerID) string { return l.sim.address(string(id)) },
 		SessionTTL: cfg.SessionTTL, Limits: cfg.Limits, Effects: cfg.Effects, Check: cfg.Check, Logger: log,
-	})
-	if err != nil {
-		return errors.Join(err, r.Shutdown().Error())
 	}
-	machine, _ := replica.Of(wrapped)
+	if stores := l.mount.Stores(false); l.sim.hardware.NewRaft {
+		l.node, err = raftonce.NewRaft(config, l.fsm, stores.WrapLog(stores.Log), stores.Stable, stores.Snapshots, trans, attachConfig)
+	} else {
+		l.node, err = attachByHand(config, l.fsm, cfg.Dir, stores, trans, attachConfig)
+	}
+	if err != nil {
+		return errors.Join(err, trans.(raft.WithClose).Close())
+	}
+	r := l.node.Raft()
+	machine, _ := replica.Of(l.fsm)
 	l.Started(harness.Inside{
 		Machine: machine,
 		Crash: func() error {
@@ -98,8 +88,26 @@ func (l *life) attach(cfg raftonce.Config) error {
 			return errors.Join(r.ReloadConfig(short), raftapi.Await(l.host.Life(), r.Snapshot()), r.ReloadConfig(usual))
 		},
 	})
-	l.fsm = wrapped
 	return nil
+}
+
+func attachByHand(config *raft.Config, wrapped raft.FSM, dir string, given storage.Stores, trans raft.Transport, cfg raftonce.AttachConfig) (*raftonce.Node, error) {
+	// These drop stale entries under a snapshot, which the docs leave to the program.
+	stores, err := storage.Open(dir, given, config.Logger)
+	if err != nil {
+		return nil, err
+	}
+	guard := transport.NewGuard(trans)
+	r, err := raft.NewRaft(config, wrapped, stores.Log, stores.Stable, stores.Snapshots, guard)
+	if err != nil {
+		return nil, errors.Join(err, guard.Close())
+	}
+	guard.Watch(r)
+	node, err := raftonce.Attach(r, wrapped, cfg)
+	if err != nil {
+		return nil, errors.Join(err, r.Shutdown().Error())
+	}
+	return node, nil
 }
 
 // Found starts a cluster of attached nodes, and waits until it takes sessions.
@@ -118,7 +126,12 @@ func (s *Simulation) Found() error {
 	if err := s.StartAll(); err != nil {
 		return err
 	}
-	return s.askLeader(func(l *life) error { return l.node.Enable(l.host.Life()) })
+	return s.askLeader(func(l *life) error {
+		if err := l.node.Enable(l.host.Life()); err != nil || !s.hardware.NewRaft { // the others stay at format 1
+			return err
+		}
+		return l.node.Upgrade(l.host.Life())
+	})
 }
 
 // Admit gives an attached node that was added its vote, once it has caught up.

@@ -140,7 +140,10 @@ func (c *comparison) differ(a, b *capture) error {
 	case c.cfg.State != nil:
 		return nil
 	}
-	return SameState(a.Service, b.Service, func() raftonce.Service { return c.cfg.Service(c.leader) })
+	return SameState(a.Service, b.Service, func() raftonce.Service {
+		service, _ := c.cfg.Service(c.leader, "") // only one on disk can fail
+		return service
+	})
 }
 
 // SameState compares two snapshots of a service. Their bytes may differ in ways

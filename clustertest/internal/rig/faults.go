@@ -49,7 +49,7 @@ func (r *Rig) stop(id string, gently bool) error {
 // noteFailure keeps the failure of a node that was stopped before anyone asked it.
 // That of a process is lost with it.
 func (r *Rig) noteFailure(id string, m member) {
-	if l := localOf(m); l != nil && l.inside.Machine.Err() != nil {
+	if l := localOf(m); l != nil && l.inside.Machine.Err() != nil && !l.excused(l.inside.Machine.Err()) {
 		r.Journal.failed(id, l.inside.Machine.Err())
 	}
 }

@@ -26,7 +26,7 @@ func must(t *testing.T, err error) {
 }
 
 func start(t *testing.T, nodes int, service func(string) raftonce.Service) (*Rig, context.Context, *raftonce.Client) {
-	r, err := New(Config{Nodes: nodes, Dir: t.TempDir(), Service: service, Tempo: tempo.Real})
+	r, err := New(Config{Nodes: nodes, Dir: t.TempDir(), Tempo: tempo.Real, Service: func(id, _ string) (raftonce.Service, error) { return service(id), nil }})
 	must(t, err)
 	t.Cleanup(func() { must(t, r.Close()) })
 	must(t, r.StartAll())

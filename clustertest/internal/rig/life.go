@@ -11,9 +11,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
+	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/storage"
 )
@@ -31,6 +34,7 @@ type life struct {
 	mount     *disk.Mount
 	ports     []io.Closer
 	stalls    stalls
+	fsm       raft.FSM      // as raft has it
 	rewinding chan struct{} // holds a token during raft's Restore
 	running   atomic.Bool   // it has started, and so drags apply: a start that hung would hang the schedule
 	crashed   atomic.Bool
@@ -39,10 +43,10 @@ type life struct {
 	failed    queue.Bell                // rings then
 }
 
-// launch starts a node again if a trap has made a write fail as it started.
+// launch starts a node again if a trap has made it fail to start.
 func (s *Simulation) launch(p place) (member, error) {
 	l, err := s.launchOn(p.ID, s.Disk(p.ID), p)
-	if errors.Is(err, disk.FailedSync.Err()) || errors.Is(err, disk.FullDisk.Err()) {
+	if errors.Is(err, disk.FailedSync.Err()) || errors.Is(err, disk.FullDisk.Err()) || errors.Is(err, errCrashed) {
 		l, err = s.launchOn(p.ID, s.Disk(p.ID), p)
 	}
 	return l, err
@@ -58,17 +62,20 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 	if l.local, cfg, err = newLocal(s.cfg, p, s.socket(hostName), host, mortal{s.Journal, host}, mortalLog{s.Log, host}); err != nil {
 		return nil, err
 	}
+	l.excused = l.isHarm
 	l.now, l.ports = s.clock(p.ID), []io.Closer{l.Listener}
 	l.mount = d.Mount(disk.Options{Monotonic: s.hardware.Monotonic, Delay: l.write, Sprung: l.sprung})
 	l.stores = func(given *storage.Stores) { *given = l.mount.Stores(s.hardware.Segments) }
 	s.snapshotBytes.Store(int64(cmp.Or(cfg.SnapshotBytes, storage.DefaultSnapshotBytes)))
 	if cfg.Service != nil {
-		cfg.Service = newDragged(cfg.Service, l.suffer)
+		if cfg.Service, err = l.install(cfg.Service); err != nil {
+			return nil, errors.Join(err, l.end())
+		}
 	}
 	if handle := cfg.Effects; handle != nil {
 		cfg.Effects = func(ctx context.Context, e raftonce.Effect) error {
 			if host.Stall(); l.unplugged() {
-				return errors.New("this node has crashed")
+				return errCrashed
 			}
 			return handle(ctx, e)
 		}
@@ -78,18 +85,31 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 	go pprof.Do(context.Background(), Labels(l.label), func(context.Context) {
 		defer close(starting)
 		if s.Kind == Started {
-			l.node, err = raftonce.Start(cfg)
+			if l.node, err = raftonce.Start(cfg); err == nil {
+				l.fsm = l.inside.Machine
+			}
 		} else {
 			err = l.attach(cfg)
 		}
 	})
 	if <-starting; err != nil {
-		l.end()
-		return nil, err
+		return nil, errors.Join(err, l.end())
 	}
 	l.running.Store(true)
 	s.dying.Go(l.awaitFailure)
 	return l, nil
+}
+
+// install puts a service on this life's disk, if it is to be there, and under its drags.
+func (l *life) install(service raftonce.Service) (_ raftonce.Service, err error) {
+	switch {
+	case l.fence != nil:
+		l.fence.write = l.mount.Touch
+		l.sim.userDatabase.Store(true)
+	case l.sim.hardware.Database:
+		service, err = l.mount.Database(service)
+	}
+	return wrap.Keep(newDragged(service, l.suffer), service), err
 }
 
 // write is what a write waits for.
@@ -142,14 +162,18 @@ func (l *life) awaitFailure() {
 
 // hasFailed reports whether the node has to stop, or has stopped, for a write that a trap has failed.
 func (l *life) hasFailed() bool {
-	harm := l.harm.Load()
-	return l.failing.Load() || (harm != nil && harm.Err() != nil && errors.Is(l.node.Err(), harm.Err()))
+	return l.failing.Load() || l.isHarm(l.node.Err())
+}
+
+// isHarm reports whether err comes from a trap.
+func (l *life) isHarm(err error) bool {
+	return l.harm.Load() != nil && (errors.Is(err, disk.FailedSync.Err()) || errors.Is(err, disk.FullDisk.Err())) || errors.Is(err, errCrashed)
 }
 
 // status hides that the node has stopped for a write which a trap has failed.
 func (l *life) status() (status, error) {
 	s, err := l.local.status()
-	if err != nil && l.hasFailed() && l.inside.Machine.Err() == nil {
+	if own := l.inside.Machine.Err(); err != nil && l.hasFailed() && (own == nil || l.isHarm(own)) {
 		return status{Unready: err.Error()}, nil
 	}
 	return s, err
@@ -164,11 +188,12 @@ func (l *life) crash() {
 	l.sim.Crashes.Ring()
 }
 
-func (l *life) end() {
+func (l *life) end() error {
 	for _, port := range l.ports {
 		_ = port.Close() // which unplugs the host
 	}
 	l.mount.Detach()
+	return l.fence.close()
 }
 
 func (l *life) stop(gently bool) (err error) {
@@ -178,9 +203,9 @@ func (l *life) stop(gently bool) (err error) {
 			err = nil
 		}
 	}
-	l.end()
+	err = errors.Join(err, l.end())
 	l.sim.dying.Go(func() {
-		if err := l.inside.Crash(); err != nil && !l.hasFailed() {
+		if err := l.crashInside(); err != nil && !l.hasFailed() {
 			l.sim.Journal.failed(l.ID, err)
 		}
 	})

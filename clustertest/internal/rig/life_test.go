@@ -14,7 +14,7 @@ func TestWhatANodeDoesAfterItsCrashIsNotBelieved(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		defer time.Sleep(time.Minute) // raft's transport ends its goroutines in its own time
 		sim, err := NewSimulation(Config{
-			Nodes: 1, Dir: t.TempDir(), Tempo: tempo.Real, Service: func(id string) raftonce.Service { return egoist{id: id} },
+			Nodes: 1, Dir: t.TempDir(), Tempo: tempo.Real, Service: func(id, _ string) (raftonce.Service, error) { return egoist{id: id}, nil },
 		}, Started, Hardware{Latency: time.Millisecond, WriteTime: time.Millisecond})
 		if err != nil {
 			t.Fatal(err)

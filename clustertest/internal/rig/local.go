@@ -42,9 +42,10 @@ type local struct {
 	stores   func(*storage.Stores)
 	segments *disk.Real // nil in a simulation, and with a user's LogStore
 	spy      *spy
+	excused  func(error) bool // reports whether the kit has caused a machine's error
+	fence    *fence           // nil unless the service is a user's Durable
 	node     *raftonce.Node
 	inside   harness.Inside
-	fsm      raft.FSM // as raft has it
 
 	led atomic.Uint64 // the last term reported
 }
@@ -60,18 +61,25 @@ func startLocal(cfg Config, p place, socket network.Socket, host *network.Host, 
 		l.segments = &disk.Real{Dir: wal.SystemDir(filepath.Join(nodeConfig.Dir, storage.LogDir))}
 		l.stores = func(given *storage.Stores) { given.Segments = l.segments }
 	}
-	l.node, err = raftonce.Start(nodeConfig)
-	return l, err
+	if l.node, err = raftonce.Start(nodeConfig); err != nil {
+		return l, errors.Join(err, l.fence.close())
+	}
+	return l, nil
 }
 
 // newLocal returns a member with no node yet, and the configuration of one.
 func newLocal(cfg Config, p place, socket network.Socket, host *network.Host, to reporter, log io.Writer) (_ *local, _ raftonce.Config, err error) {
 	l := &local{place: p, host: host, reporter: to, describe: cfg.State, patience: cfg.Tempo.Patience, now: time.Now, stores: func(*storage.Stores) {}}
-	if l.Listener, err = host.Listen(socket); err != nil {
+	l.excused = func(err error) bool { return errors.Is(err, errCrashed) }
+	service, err := cfg.Service(p.ID, p.Dir)
+	if err != nil {
 		return nil, raftonce.Config{}, err
 	}
+	if l.Listener, err = host.Listen(socket); err != nil {
+		return nil, raftonce.Config{}, errors.Join(err, wrap.Release(service))
+	}
 	nodeConfig := raftonce.Config{
-		ID: p.ID, Dir: p.Dir, Peers: maps.Clone(p.Peers), Service: cfg.Service(p.ID),
+		ID: p.ID, Dir: p.Dir, Peers: maps.Clone(p.Peers), Service: service,
 		Logger: newLogger(log, slog.LevelInfo),
 	}
 	if cfg.Configure != nil {
@@ -81,6 +89,10 @@ func newLocal(cfg Config, p place, socket network.Socket, host *network.Host, to
 	if nodeConfig.Service != nil {
 		l.spy = &spy{Inner: wrap.Inner{Service: nodeConfig.Service}, id: p.ID, reporter: to, invariant: cfg.Invariant}
 		nodeConfig.Service = l.spy
+		if _, durable := l.spy.Service.(raftonce.Durable); durable {
+			l.fence = newFence(l.spy, l.spy.Service, l.unplugged)
+			nodeConfig.Service = l.fence
+		}
 	}
 	return l, nodeConfig, nil
 }
@@ -121,7 +133,7 @@ func (l *local) Stores(given *storage.Stores) { l.stores(given) }
 func (l *local) Now() time.Time { return l.now() }
 
 func (l *local) Started(inside harness.Inside) {
-	l.inside, l.fsm = inside, inside.Machine
+	l.inside = inside
 	l.spy.machine.Store(inside.Machine)
 }
 
@@ -202,8 +214,15 @@ func (*local) sync(network.State) error { return nil }
 
 func (l *local) stop(gently bool) error {
 	if gently {
-		return l.node.Close()
+		return errors.Join(l.node.Close(), l.fence.close())
 	}
 	l.host.Unplug()
-	return l.inside.Crash()
+	return errors.Join(l.crashInside(), l.fence.close())
+}
+
+func (l *local) crashInside() error {
+	if err := l.inside.Crash(); !errors.Is(err, errCrashed) {
+		return err
+	}
+	return nil
 }

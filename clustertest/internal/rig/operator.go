@@ -113,6 +113,7 @@ func (s *Simulation) Dump() ([]byte, error) {
 		return nil, err
 	}
 	s.Log.Printf("copy the state of %s", l.ID)
+	defer l.inside.Machine.WantState()()
 	view, err := l.fsm.Snapshot()
 	if err != nil {
 		return nil, err

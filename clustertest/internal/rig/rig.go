@@ -19,7 +19,7 @@ import (
 // Config describes a cluster. Package clustertest documents the first fields.
 type Config struct {
 	Nodes     int
-	Service   func(id string) raftonce.Service
+	Service   func(id, dir string) (raftonce.Service, error) // dir is the node's, or empty for a service in memory
 	Configure func(*raftonce.Config)
 	State     func(raftonce.Service) string
 	Invariant func(raftonce.Service) error

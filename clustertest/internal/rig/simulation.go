@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,8 @@ type Hardware struct {
 	WriteTime time.Duration // of the disk
 	Segments  bool          // the log of a node from Start moves to segments, as the default one does
 	Monotonic bool          // the log store takes no gaps
+	Database  bool          // the service is made a Durable, on the simulated disk
+	NewRaft   bool          // an attached node is from NewRaft, and not from Attach
 }
 
 // Simulation is a rig whose network and disks are in memory. It must be made and used
@@ -52,6 +55,7 @@ type Simulation struct {
 	dying    sync.WaitGroup // lives that have ended, and whose goroutines have not
 
 	snapshotBytes atomic.Int64
+	userDatabase  atomic.Bool
 
 	machines sync.Mutex
 	disks    map[string]*disk.Disk
@@ -109,7 +113,7 @@ func (s *Simulation) erase(id string) error {
 	s.machines.Lock()
 	defer s.machines.Unlock()
 	delete(s.disks, id)
-	return nil
+	return os.RemoveAll(s.dir(id)) // where a user's database lies
 }
 
 // Disarm takes the traps off all disks. A node whose write has failed counts as crashed from then on.
@@ -137,6 +141,15 @@ func (s *Simulation) Crashed(id string) disk.Harm {
 
 // HasSegments reports whether nodes keep their logs in segments.
 func (s *Simulation) HasSegments() bool { return s.hardware.Segments }
+
+// HasDatabase reports whether nodes keep their state on disk.
+func (s *Simulation) HasDatabase() bool { return s.hardware.Database || s.userDatabase.Load() }
+
+// HasRealFiles reports whether that state is in files of the user's, which the kit cannot copy.
+func (s *Simulation) HasRealFiles() bool { return s.userDatabase.Load() }
+
+// GuardsStores reports whether a node stops when a write fails, and sees its disk.
+func (s *Simulation) GuardsStores() bool { return s.Kind == Started || s.hardware.NewRaft }
 
 // CutPower kills a node, and loses any part of what it had not synced. That may be from an earlier life.
 func (s *Simulation) CutPower(id string) error {

@@ -22,7 +22,7 @@ var harms = map[disk.Harm]string{disk.Crash: crash, disk.PowerCut: powerTrap, di
 // setTraps returns the fault that sets a trap for one of the next writes of the node, or of each node.
 func setTraps(harm disk.Harm) func(*run, string) (effect, error) {
 	return func(r *run, node string) (effect, error) {
-		if harm.Err() != nil && r.attached() {
+		if harm.Err() != nil && !r.Sim.GuardsStores() {
 			return effect{}, errSkipped // what follows a failed write is the program's business
 		}
 		if r.detail.IntN(3) == 0 {
@@ -35,6 +35,9 @@ func setTraps(harm disk.Harm) func(*run, string) (effect, error) {
 func trap(r *run, harm disk.Harm, nodes ...string) effect {
 	// Nearly all writes go to the log, so the other stores get traps of their own.
 	store := tempo.Pick(r.detail, "", disk.Log, disk.Stable, disk.Stable, disk.Snapshots)
+	if r.Sim.HasDatabase() && r.detail.IntN(2) == 0 {
+		store = disk.Database
+	}
 	for _, id := range nodes {
 		r.Sim.Disk(id).Set(disk.Trap{Store: store, Write: tempo.Between(r.detail, 1, 12), Harm: harm})
 	}
@@ -91,7 +94,11 @@ func flipBit(r *run, node string) (effect, error) {
 	if err != nil || !clean {
 		return effect{undo: down(r, node).undo, troubles: out(node), pending: true}, err
 	}
-	where := r.Sim.Disk(node).Flip(tempo.Pick(r.detail, disk.Log, disk.Log, disk.Stable, disk.Snapshots), r.detail)
+	store := tempo.Pick(r.detail, disk.Log, disk.Log, disk.Stable, disk.Snapshots)
+	if store == disk.Snapshots && r.Sim.HasDatabase() {
+		store = disk.Log // such a node does not read its snapshot as it starts, and only raft's files check one as it is sent
+	}
+	where := r.Sim.Disk(node).Flip(store, r.detail)
 	r.Rig.Log.Printf("flip a bit on %s: %s", node, cmp.Or(where, "there is none"))
 	switch err := r.Rig.Start(node); {
 	case err == nil:

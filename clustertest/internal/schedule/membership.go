@@ -119,7 +119,7 @@ func (r *run) transfer(string) (effect, error) {
 // copyDirectory waits for a calm: a copy that starts while the member is cut off is rightly taken for it.
 func (r *run) copyDirectory(node string) (effect, error) {
 	unready := func(id string) bool { return r.Rig.Ready(id) != nil }
-	if r.attached() || !r.whole() || len(r.active) > 0 || !r.tasks.idle() || slices.ContainsFunc(r.Rig.IDs(), unready) {
+	if r.attached() || r.Sim.HasRealFiles() || !r.whole() || len(r.active) > 0 || !r.tasks.idle() || slices.ContainsFunc(r.Rig.IDs(), unready) {
 		return effect{}, errSkipped
 	}
 	return effect{}, r.Sim.RunCopy(node, r.Rig.Tempo.Heartbeats(20))

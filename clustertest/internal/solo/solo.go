@@ -84,6 +84,7 @@ func (m *Machine) As(name string) error {
 func blank(service fsm.Service) *Machine {
 	m := new(Machine)
 	m.Machine = fsm.New(service, slog.New(slog.NewTextHandler(&m.log, nil))).(*replica.Machine)
+	_ = m.ResumeAlone() // after an error, every entry fails
 	return m
 }
 
@@ -133,6 +134,23 @@ func (m *Machine) View() (*replica.Snapshot, error) {
 		return nil, err
 	}
 	return view.(*replica.Snapshot), nil
+}
+
+// ServicePart returns what the service writes for a snapshot.
+func (m *Machine) ServicePart() ([]byte, error) {
+	view, err := m.View()
+	if err != nil {
+		return nil, err
+	}
+	whole, err := Write(view)
+	r := bytes.NewReader(whole)
+	if err == nil {
+		err = wire.ReadItems(r, func(wire.Item) error { return nil })
+	}
+	if err != nil {
+		return nil, err
+	}
+	return io.ReadAll(wire.NewSectionReader(r))
 }
 
 // Write writes and releases a view.

@@ -58,7 +58,7 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals) error
 			continue
 		}
 		for work, stalled := range node.Stalls {
-			if stalled > maxStall && sees(sim.Kind, work) {
+			if stalled > maxStall && sees(sim, work) {
 				return fmt.Errorf("%s says that it is ready, while %s is slow, and one has taken %v", id, work, stalled.Round(time.Millisecond))
 			}
 		}
@@ -71,6 +71,6 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals) error
 
 // sees reports whether a node must notice that some work hangs. Commands go on while a
 // snapshot is written, and an attached node cannot see its disk.
-func sees(kind rig.Kind, work rig.Work) bool {
-	return work != rig.Persisting && work != rig.Saving && (work != rig.Writing || kind == rig.Started)
+func sees(sim *rig.Simulation, work rig.Work) bool {
+	return work != rig.Persisting && work != rig.Saving && (work != rig.Writing || sim.GuardsStores())
 }

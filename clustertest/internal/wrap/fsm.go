@@ -32,6 +32,27 @@ func (f AsFSM) Snapshot() (raft.FSMSnapshot, error) {
 // Restore is raft.FSM's.
 func (f AsFSM) Restore(r io.ReadCloser) error { return f.Service.Restore(r) }
 
+// Plain returns a service as a plain FSM, which is a Durable if the service is one.
+func Plain(service raftonce.Service, batching bool) raft.FSM {
+	durable, onDisk := service.(raftonce.Durable)
+	switch f := (AsBatchingFSM{AsFSM{service}}); {
+	case onDisk && batching:
+		return struct {
+			AsBatchingFSM
+			raftonce.Durable
+		}{f, durable}
+	case onDisk:
+		return struct {
+			AsFSM
+			raftonce.Durable
+		}{f.AsFSM, durable}
+	case batching:
+		return f
+	default:
+		return f.AsFSM
+	}
+}
+
 // AsBatchingFSM is an AsFSM that raft gives several entries at a time.
 type AsBatchingFSM struct{ AsFSM }
 

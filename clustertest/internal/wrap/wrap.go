@@ -1,7 +1,14 @@
 // Package wrap lets the kit put a service inside one of its own.
 package wrap
 
-import "github.com/raftonce/raftonce"
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/raftonce/raftonce"
+)
 
 // Inner has every optional method that a service can have, and behaves as the
 // library would where its Service lacks one. Embedding a Service alone would
@@ -28,4 +35,42 @@ func (i Inner) SessionEnded(c *raftonce.Context, s raftonce.Session, why raftonc
 	if observer, ok := i.Service.(raftonce.SessionObserver); ok {
 		observer.SessionEnded(c, s, why)
 	}
+}
+
+// Keep returns outer, which is a Durable if inner, the service within it, is one.
+func Keep(outer, inner raftonce.Service) raftonce.Service {
+	if durable, ok := inner.(raftonce.Durable); ok {
+		return kept{Inner{outer}, durable}
+	}
+	return outer
+}
+
+type kept struct {
+	Inner
+	raftonce.Durable
+}
+
+// Release closes the database of a Durable, if it can be.
+func Release(service raftonce.Service) error {
+	if database, ok := service.(interface {
+		raftonce.Durable
+		io.Closer
+	}); ok {
+		return database.Close()
+	}
+	return nil
+}
+
+// Bytes returns what a view of the service writes.
+func Bytes(service raftonce.Service) ([]byte, error) {
+	view, err := service.Snapshot()
+	if err == nil && view == nil {
+		err = errors.New("neither a view nor an error")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the service's Snapshot: %w", err)
+	}
+	var b bytes.Buffer
+	_, err = view.WriteTo(&b)
+	return b.Bytes(), errors.Join(err, Close(view))
 }

@@ -1,0 +1,122 @@
+package replica
+
+import (
+	"iter"
+	"slices"
+	"time"
+
+	"github.com/raftonce/raftonce/dedup"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// leastSweep is how many expired keys a commit deletes, beyond two for each that it adds.
+const leastSweep = 1024
+
+// diskKeys is a key table that is looked up in rows. Its verdicts are those of a dedup.Keys.
+//
+// A key expires by being counted out, and its rows are deleted later: one tick can expire
+// millions, which no transaction should have to hold.
+type diskKeys struct {
+	rows  *rows
+	place *wire.Place // has the counts
+	added uint64      // since the last sweep
+}
+
+func orderKey(number uint64) []byte { return wire.NumberedKey([]byte{wire.KeyOrderRow}, number) }
+
+func (k *diskKeys) Len() int   { return int(k.place.NextKey - k.place.FirstKey) }
+func (k *diskKeys) Bytes() int { return k.place.KeyBytes }
+
+func (k *diskKeys) find(name string) (stored wire.StoredKey, live bool) {
+	found := k.rows.read(wire.NamedKey(wire.KeyRow, name), &stored)
+	return stored, found && stored.Number >= k.place.FirstKey
+}
+
+// Has, like Do, lets no command run once the database has failed.
+func (k *diskKeys) Has(name string) bool {
+	_, live := k.find(name)
+	return live || k.rows.err != nil
+}
+
+func (k *diskKeys) Do(key dedup.Key, bound dedup.Bound, run func() (reply []byte, keep bool)) (dedup.Key, dedup.Verdict) {
+	switch first, live := k.find(key.Name); {
+	case live && first.Fingerprint == key.Fingerprint:
+		key.Index, key.Reply = first.Index, first.Reply
+		return key, dedup.Duplicate
+	case live:
+		return dedup.Key{}, dedup.Reused
+	case k.Len() >= bound.Replies || k.Bytes() >= bound.Bytes || k.rows.err != nil:
+		return dedup.Key{}, dedup.Full
+	}
+	var keep bool
+	if key.Reply, keep = run(); keep {
+		k.store(key)
+	}
+	return key, dedup.Ran
+}
+
+func (k *diskKeys) store(key dedup.Key) {
+	number, cost := k.place.NextKey, dedup.KeyCost+len(key.Name)+len(key.Reply)
+	k.rows.write(wire.NamedKey(wire.KeyRow, key.Name), &wire.StoredKey{Number: number, Fingerprint: key.Fingerprint, Index: key.Index, Reply: key.Reply})
+	k.rows.write(orderKey(number), &wire.KeyOrder{Name: key.Name, Expires: key.Expires, Cost: cost})
+	k.place.NextKey++
+	k.place.KeyBytes += cost
+	k.added++
+}
+
+// inOrder visits the keys from a number on. each must not use the database.
+func (k *diskKeys) inOrder(from uint64, each func(wire.KeyOrder) bool) {
+	var order wire.KeyOrder
+	k.rows.scan(orderKey(from), wire.KeyOrderRow+1, func(key, value []byte) bool {
+		return k.rows.decode(key, value, &order) && each(order)
+	})
+}
+
+func (k *diskKeys) Expire(now time.Duration) {
+	if k.Len() == 0 {
+		return
+	}
+	k.inOrder(k.place.FirstKey, func(order wire.KeyOrder) bool {
+		if order.Expires < now {
+			k.place.FirstKey++
+			k.place.KeyBytes -= order.Cost
+		}
+		return order.Expires < now
+	})
+}
+
+func (k *diskKeys) swept() bool { return k.place.SweptKey == k.place.FirstKey }
+
+// sweep deletes the rows of some keys that have expired.
+func (k *diskKeys) sweep() {
+	count := min(k.place.FirstKey-k.place.SweptKey, leastSweep+2*k.added)
+	if k.added = 0; count == 0 {
+		return
+	}
+	var names []string
+	k.inOrder(k.place.SweptKey, func(order wire.KeyOrder) bool {
+		names = append(names, order.Name)
+		return uint64(len(names)) < count
+	})
+	for _, name := range names {
+		if _, live := k.find(name); !live { // or else the name has been used again
+			k.rows.delete(wire.NamedKey(wire.KeyRow, name))
+		}
+		k.rows.delete(orderKey(k.place.SweptKey))
+		k.place.SweptKey++
+	}
+}
+
+// All reads every key into memory, which only a comparison of replicas needs.
+func (k *diskKeys) All() iter.Seq[dedup.Key] {
+	var keys []dedup.Key
+	k.inOrder(k.place.FirstKey, func(order wire.KeyOrder) bool {
+		keys = append(keys, dedup.Key{Name: order.Name, Expires: order.Expires})
+		return true
+	})
+	for i := range keys {
+		stored, _ := k.find(keys[i].Name)
+		keys[i].Fingerprint, keys[i].Index, keys[i].Reply = stored.Fingerprint, stored.Index, stored.Reply
+	}
+	return slices.Values(keys)
+}

@@ -1,0 +1,78 @@
+package storage
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+var errDropsExtensions = errors.New("the log store drops Log.Extensions, where raftonce keeps keys and sessions; " +
+	"use one that keeps them, such as raft-boltdb")
+
+// extensionsLog finds out whether a program's log store keeps Log.Extensions. With one that drops
+// them, a leader would drop a retry from memory, and its followers would run it from their disks.
+type extensionsLog struct {
+	raft.LogStore
+	enabled func(index uint64) error // is told of the first entry of ours
+
+	// Raft stores entries on one goroutine, to which proven belongs.
+	proven  bool
+	probing atomic.Bool // has the next barrier, which no FSM sees, carry extensions
+	drops   atomic.Bool // one has lost them
+}
+
+func (l *extensionsLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+func (l *extensionsLog) StoreLogs(entries []*raft.Log) error {
+	if l.proven {
+		return l.LogStore.StoreLogs(entries)
+	}
+	if i := slices.IndexFunc(entries, func(e *raft.Log) bool { return wire.IsEntry(e.Extensions) }); i >= 0 {
+		return l.storeOurs(entries, entries[i])
+	}
+	if i := slices.IndexFunc(entries, func(e *raft.Log) bool { return e.Type == raft.LogBarrier }); i >= 0 && l.probing.Swap(false) {
+		probe := *entries[i]
+		probe.Extensions = []byte("raftonce")
+		kept, err := l.storeAndRead(slices.Replace(slices.Clone(entries), i, i+1, &probe), &probe)
+		l.drops.Store(err == nil && !kept)
+		return err
+	}
+	return l.LogStore.StoreLogs(entries)
+}
+
+// storeOurs takes the first entry of ours out again, if it has become a plain one.
+func (l *extensionsLog) storeOurs(entries []*raft.Log, ours *raft.Log) error {
+	kept, err := l.storeAndRead(entries, ours)
+	switch {
+	case err != nil:
+		return err
+	case !kept:
+		return errors.Join(errDropsExtensions, l.DeleteRange(ours.Index, entries[len(entries)-1].Index))
+	}
+	l.proven = true
+	return l.enabled(ours.Index)
+}
+
+func (l *extensionsLog) storeAndRead(entries []*raft.Log, one *raft.Log) (kept bool, _ error) {
+	if err := l.LogStore.StoreLogs(entries); err != nil {
+		return false, err
+	}
+	// Raft's cache would answer for the store. Deleting anything empties it, even an entry that is gone.
+	if cache, ok := l.LogStore.(*raft.LogCache); ok {
+		first, err := cache.FirstIndex()
+		if err == nil {
+			err = cache.DeleteRange(first-1, first-1)
+		}
+		if err != nil {
+			return false, err
+		}
+	}
+	var stored raft.Log
+	err := l.GetLog(one.Index, &stored)
+	return bytes.Equal(stored.Extensions, one.Extensions), err
+}

@@ -1,0 +1,76 @@
+package storage
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+	"github.com/hashicorp/raft"
+)
+
+// notesKey is in the stable store, and is missing where there is nothing to note.
+const notesKey = "raftonce.notes"
+
+// Notes are what a node must remember of things beside its stores.
+type Notes struct {
+	// Owner names these stores in the rows of a Durable. Claimed is set once those have had the name.
+	Owner   uuid.UUID `json:"owner"`
+	Claimed bool      `json:"claimed,omitempty"`
+	// A state machine that has applied entry From has all that a snapshot at To has, since
+	// raft shows it none of the entries between.
+	From uint64 `json:"from,omitempty"`
+	To   uint64 `json:"to,omitempty"`
+
+	// Enabled is the first entry of a wrapper's that the log has had.
+	Enabled uint64 `json:"enabled,omitempty"`
+	// Recovered is the last entry that a recovery has kept.
+	Recovered uint64 `json:"recovered,omitempty"`
+}
+
+// Notes returns those that are stored.
+func (g *Guarded) Notes() (notes Notes, _ error) {
+	stored, err := get(g.Stable, notesKey)
+	if err == nil && stored != nil && (!hasChecksum(stored) || json.Unmarshal(stored, &notes) != nil) {
+		err = errors.New("they are corrupt; " + WayOut)
+	}
+	if err != nil {
+		return Notes{}, fmt.Errorf("cannot read raftonce's notes in the stable store: %w", err)
+	}
+	return notes, nil
+}
+
+// Note changes the notes, and returns when they are on disk.
+func (g *Guarded) Note(change func(*Notes)) error {
+	g.noting <- struct{}{}
+	defer func() { <-g.noting }()
+	before, err := g.Notes()
+	notes := before
+	if change(&notes); err != nil || notes == before {
+		return err
+	}
+	encoded, err := json.Marshal(notes)
+	if err == nil {
+		err = g.Stable.Set([]byte(notesKey), withChecksum(bytes.TrimSuffix(encoded, []byte("}"))))
+	}
+	return err
+}
+
+// IndexOf returns the last entry that raft takes a sink's snapshot to have.
+func IndexOf(to raft.SnapshotSink) (index uint64, known bool) {
+	if ours, ok := to.(*sink); ok {
+		return ours.index, true
+	}
+	return 0, false
+}
+
+// get returns nil for a key that is missing.
+func get(stable raft.StableStore, key string) ([]byte, error) {
+	stored, err := stable.Get([]byte(key))
+	// Stores have no common error for a missing key; raft too goes by the text.
+	if (err == nil && len(stored) == 0) || (err != nil && err.Error() == "not found") {
+		return nil, nil
+	}
+	return stored, err
+}

@@ -1,0 +1,127 @@
+package storage
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/raftapi"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+var (
+	errCancelled = errors.New("the snapshot was cancelled")
+	errNotKept   = errors.New("the snapshot store has not kept what was written to it, which starts with raftonce's tables; " +
+		"an FSM whose store reads its snapshots must keep those tables itself, as a raftonce.Durable")
+)
+
+// sink ends once, however often raft closes and cancels it.
+type sink struct {
+	raft.SnapshotSink
+	store       *snapshots
+	index, term uint64
+	start       []byte // of what was written
+	over        bool
+	err         error // of Close
+}
+
+// Bare returns the store's own sink, which an FSM may expect to be given.
+func Bare(to raft.SnapshotSink) raft.SnapshotSink {
+	if ours, ok := to.(*sink); ok {
+		return ours.SnapshotSink
+	}
+	return to
+}
+
+func (s *sink) Write(p []byte) (int, error) {
+	s.start = append(s.start, p[:min(len(p), len(wire.SnapshotMagic)-len(s.start))]...)
+	n, err := s.SnapshotSink.Write(p)
+	if err != nil && s.isOurs() && !s.store.keepsBytes.Load() && !errors.As(err, new(syscall.Errno)) {
+		err = fmt.Errorf("%w: %w", errNotKept, err)
+	}
+	return n, err
+}
+
+// isOurs reports whether the snapshot is in our format, and so not in one that its store could know.
+func (s *sink) isOurs() bool { return string(s.start) == wire.SnapshotMagic }
+
+func (s *sink) Cancel() error {
+	if s.over {
+		return nil
+	}
+	s.end(errCancelled)
+	return s.SnapshotSink.Cancel()
+}
+
+func (s *sink) Close() error {
+	if !s.over {
+		s.end(s.keep())
+	}
+	return s.err
+}
+
+// keep returns nil only if raft may cut its log.
+func (s *sink) keep() error {
+	err := s.SnapshotSink.Close()
+	var listed bool
+	if err == nil {
+		listed, err = s.verify()
+	}
+	if err != nil && s.isStray() {
+		_ = s.store.failStop.write(func() error { return fmt.Errorf("snapshot %q: %w", s.ID(), err) })
+	}
+	if err != nil || !listed { // a store that is its FSM's database lists a snapshot only once that is restored
+		return err
+	}
+	dropped, err := dropStale(s.store.log, s.index, s.term)
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	if dropped {
+		s.store.unread = s.ID()
+	}
+	return err
+}
+
+// verify reports whether the store has this snapshot, or a later one. One of ours it must have.
+func (s *sink) verify() (listed bool, _ error) {
+	all, err := s.store.List()
+	listed = len(all) > 0 && placeOf(all[0]).Compare(raftapi.Position{Term: s.term, Index: s.index}) >= 0
+	switch {
+	case err != nil || !s.isOurs():
+		return listed, err
+	case !listed:
+		return false, errNotKept
+	case s.store.keepsBytes.Load() || all[0].Index != s.index:
+		return true, nil
+	}
+	ours, err := s.store.startsAsOurs(all[0].ID)
+	if err == nil && !ours {
+		err = errNotKept
+	}
+	s.store.keepsBytes.Store(err == nil)
+	return true, err
+}
+
+// isStray reports whether a snapshot that has failed may be in the store all the same, and is not
+// of this node's own log. Raft goes on as if there were none. After a Restore it would append
+// at that very index, and then send the snapshot to followers as the state of that entry.
+func (s *sink) isStray() bool {
+	var entry raft.Log
+	if s.store.log.GetLog(s.index, &entry) == nil && entry.Term == s.term {
+		return false
+	}
+	all, err := s.store.SnapshotStore.List()
+	return err != nil || slices.ContainsFunc(all, func(meta *raft.SnapshotMeta) bool { return meta.ID == s.ID() })
+}
+
+func (s *sink) end(err error) {
+	s.over, s.err = true, err
+	s.store.mu.Lock()
+	defer s.store.mu.Unlock()
+	if err != nil && s.store.begun == s.index {
+		s.store.begun = 0
+	}
+}
