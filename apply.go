@@ -54,6 +54,7 @@ func (n *Node) Apply(ctx context.Context, cmd []byte, opts ...SubmitOption) (Res
 // Like raft.Apply, it waits only until raft has taken the entry, or for timeout if that is not 0.
 // So the commands of one goroutine apply in their order. One with a key also waits until a new leader
 // has caught up with its log. Up to 4,096 calls may be in flight, and further ones wait.
+// With a [Service] it waits while the backlog is full, so an [EffectHandler] must use Apply.
 //
 // Where raft has an error for what happened, the future returns that very value, as in
 // err == raft.ErrNotLeader; ack.Classify says whether the command can have applied. Any other
@@ -71,11 +72,11 @@ func (n *Node) Propose(key string, cmd []byte, timeout time.Duration) raft.Apply
 
 // Enable switches keys and sessions on, for a cluster of wrapped FSMs. Call it on
 // the leader once every member runs the wrapper: from then on the log holds
-// entries that an FSM without it would misread. Calling it again does no harm.
+// entries that an FSM without it would misread. Calling it again writes nothing.
 //
 // On a node from [NewRaft], the first call tries the stores, and refuses one that would not keep
 // those entries, or a snapshot with raftonce's tables. For a snapshot store that is
-// not raft's own, that takes a snapshot if there is none, and copies it.
+// not raft's own, that takes a snapshot if there is none, and copies it through a temporary file.
 func (n *Node) Enable(ctx context.Context) error { return n.server.Enable(ctx, n.cluster.tryStores) }
 
 // Upgrade raises the format of the log to this release's, on a raft that is not ours. Call it on

@@ -14,23 +14,26 @@ import (
 // raft and its use of the stores are ours.
 type adoptedCluster struct {
 	*foreignCluster
-	stores *storage.Adopted
-	trans  raft.Transport
-	trying chan struct{} // holds a token while the stores are tried
-	failed chan error
-	closed chan struct{}
+	stores  *storage.Adopted
+	network *adoptedTransport
+	failed  chan error
+	trying  chan struct{} // holds a token while the stores are tried, and once the node is closed
+
+	open context.Context
+	shut context.CancelFunc
 }
 
-func newAdoptedCluster(r *raft.Raft, machine *replica.Machine, stores *storage.Adopted, trans raft.Transport) *adoptedCluster {
+func newAdoptedCluster(r *raft.Raft, machine *replica.Machine, stores *storage.Adopted, network *adoptedTransport) *adoptedCluster {
 	c := &adoptedCluster{
 		foreignCluster: &foreignCluster{raft: r, machine: machine, writing: stores.Pulse()},
-		stores:         stores, trans: trans, trying: make(chan struct{}, 1), failed: make(chan error, 1), closed: make(chan struct{}),
+		stores:         stores, network: network, failed: make(chan error, 1), trying: make(chan struct{}, 1),
 	}
+	c.open, c.shut = context.WithCancel(context.Background())
 	c.running.Go(func() {
 		select {
 		case <-stores.Failed():
 			c.failed <- stores.Failure()
-		case <-c.closed:
+		case <-c.open.Done():
 		}
 	})
 	return c
@@ -40,22 +43,38 @@ func (c *adoptedCluster) fatal() <-chan error  { return c.failed }
 func (c *adoptedCluster) diskErr() error       { return c.stores.Failure() }
 func (c *adoptedCluster) snapshotBytes() int64 { return c.stores.SnapshotSize() }
 
+// tryStores lets a trial run to its end even if the caller gives up, since its end is what cleans up after it.
 func (c *adoptedCluster) tryStores(ctx context.Context) error {
 	select {
 	case c.trying <- struct{}{}:
-		defer func() { <-c.trying }()
+	case <-c.open.Done():
+		return ErrClosed
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if err := c.stores.TryLog(ctx, c.raft); err != nil || c.machine.IsDurable() { // whose snapshots have nothing in front
+	result := make(chan error, 1)
+	go func() {
+		defer func() { <-c.trying }()
+		err := c.stores.TryLog(c.open, c.raft)
+		if err == nil && !c.machine.IsDurable() { // whose snapshots have nothing in front
+			err = c.stores.TrySnapshots(c.open, c.raft, c.network.given, replica.EmptyTables())
+		}
+		result <- err
+	}()
+	select {
+	case err := <-result:
 		return err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return c.stores.TrySnapshots(ctx, c.raft, c.trans, replica.EmptyTables())
 }
 
 func (c *adoptedCluster) close(closePort func()) error {
-	close(c.closed)
+	c.shut()
 	c.unwatch(closePort)
 	c.stores.AwaitRestore(c.raft)
-	return errors.Join(c.raft.Shutdown().Error(), c.machine.Close())
+	err := c.raft.Shutdown().Error()
+	c.trying <- struct{}{}
+	// Raft closes its transport only if this was its first Shutdown.
+	return errors.Join(err, c.network.Close(), c.machine.Close())
 }

@@ -2,6 +2,7 @@ package raftonce
 
 import (
 	"io"
+	"sync"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -13,9 +14,10 @@ import (
 // adoptedTransport is a program's transport behind the guard, with the fixes that need its stores too.
 type adoptedTransport struct {
 	*transport.Guard
-	given raft.Transport
-	needs *storage.Needs
-	isCut atomic.Bool
+	given   raft.Transport
+	needs   *storage.Needs
+	isCut   atomic.Bool
+	closing sync.Once
 }
 
 func newAdoptedTransport(given raft.Transport, needs *storage.Needs) *adoptedTransport {
@@ -36,12 +38,12 @@ func (t *adoptedTransport) cut() {
 	_ = t.Guard.Close() // which closes nothing that could fail
 }
 
-func (t *adoptedTransport) Close() error {
+func (t *adoptedTransport) Close() (err error) {
 	t.cut()
 	if closer, ok := t.given.(raft.WithClose); ok {
-		return closer.Close()
+		t.closing.Do(func() { err = closer.Close() })
 	}
-	return nil
+	return err
 }
 
 // AppendEntriesPipeline refuses, since raft's pipeline can block for good, and would go past the guard.

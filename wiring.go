@@ -1,6 +1,7 @@
 package raftonce
 
 import (
+	"cmp"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -94,16 +95,20 @@ func (n *Node) awaitEnd(reporter *admin.Reporter) error {
 		case why := <-n.closing:
 			return why
 		case <-n.machine.Failed():
-			if cause := n.cluster.diskErr(); cause != nil { // a damaged log stops the machine too
-				return fmt.Errorf("raftonce: stopped: %w", cause)
-			}
-			return n.machine.Err()
+			return n.stoppedFor(cmp.Or(n.cluster.diskErr(), n.machine.Err())) // a damaged log stops the machine too
 		case cause := <-n.cluster.fatal():
-			return fmt.Errorf("raftonce: stopped: %w", cause)
+			return n.stoppedFor(cause)
 		case <-n.server.RaftGone():
 			return fmt.Errorf("raftonce: stopped: %w", raft.ErrRaftShutdown)
 		}
 	}
+}
+
+func (n *Node) stoppedFor(cause error) error {
+	if own := n.machine.Err(); own != nil && errors.Is(cause, own) {
+		return own // which says so itself
+	}
+	return fmt.Errorf("raftonce: stopped: %w", cause)
 }
 
 // greet sends each connection on the node's port to the part that serves it.

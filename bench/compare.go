@@ -37,6 +37,8 @@ func (c contender) label() string {
 		system.RaftonceClients: "raftonce, " + count(c.inFlight) + " clients",
 		system.RaftonceWAL:     "raftonce on raft-wal",
 		system.RaftonceSlow:    "raftonce, each sync " + system.SlowSync.String(),
+		system.RaftonceBolt:    "raftonce on boltstate",
+		system.RaftonceScatter: "raftonce on boltstate, rows scattered",
 		system.Echo:            "TCP echo, " + count(c.inFlight) + " connections",
 		system.Raft:            "hashicorp/raft",
 		system.RaftTuned:       "hashicorp/raft, tuned",

@@ -19,7 +19,7 @@ import (
 	"github.com/raftonce/raftonce/bench/internal/system"
 )
 
-const commandNames = "compare, latency, failover, crowd, idle, endurance and snapshot"
+const commandNames = "compare, latency, failover, crowd, idle, endurance, snapshot and disk"
 
 // A command is one kind of measurement.
 type command interface {
@@ -69,6 +69,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		"idle":      new(idle),
 		"endurance": new(endurance),
 		"snapshot":  new(snapshot),
+		"disk":      new(disk),
 	}[name]
 	if !ok {
 		return fmt.Errorf("no command %q; there are %s", name, commandNames)

@@ -42,6 +42,8 @@ func TestEveryCommandRunsAndLeavesNothingBehind(t *testing.T) {
 		{"idle -sessions 20 -load 4" + brief, nil, []string{"snapshot", "0 idle sessions", "20 idle sessions"}},
 		{"endurance -duration 300ms -load 4", nil, []string{"30ms", "300ms", "a follower"}},
 		{"snapshot -sessions 2 -keys 10 -state 4 -runs 1", nil, []string{"snapshot, to disk", "elections meanwhile"}},
+		{"-systems raftonce-bolt,raftonce-scatter -loads 2" + brief, nil, []string{"raftonce on boltstate", "raftonce on boltstate, rows scattered"}},
+		{"disk -small 1 -large 2 -keys 100 -load 2" + brief, nil, []string{"join of a wiped follower", "live heap with 100 keys"}},
 	} {
 		t.Run(strings.Fields(test.args)[0], func(t *testing.T) {
 			dir := t.TempDir()

@@ -49,6 +49,7 @@ func (s standings) judge(targets report.Targets) {
 		{ours(64), contender{system.Dragonboat, 64}, 2.5},
 		{ours(1024), contender{system.Dragonboat, 1024}, 2.5},
 		{contender{system.RaftonceClients, 1000}, contender{system.Echo, 1000}, 0.55},
+		{contender{system.RaftonceBolt, 1024}, contender{system.Raft, 1024}, 2},
 	} {
 		what := fmt.Sprintf("throughput of %v, to %v", target.ours, target.peer)
 		if ratio, ok := s.ratio(samples.rate, target.ours, target.peer); ok {

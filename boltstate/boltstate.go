@@ -37,7 +37,8 @@ type SessionObserver interface {
 }
 
 // Importer is a [Service] that once kept its state in memory. Import fills an empty database from a
-// snapshot of that time.
+// snapshot of that time. It should put its keys in sorted order: within one transaction, Bolt takes
+// quadratic time over any other.
 type Importer interface {
 	Import(tx *bbolt.Tx, snapshot io.Reader) error
 }
@@ -52,6 +53,7 @@ type State struct {
 	path    string
 	db      *bbolt.DB
 	tx      *bbolt.Tx // nil unless one is open
+	lent    bool      // the service has been given tx
 	durable bool      // a node has looked at the rows
 }
 
@@ -78,6 +80,9 @@ func (s *State) begin() *bbolt.Tx {
 		panic(errNotDurable)
 	}
 	tx, err := s.Tx()
+	if err == nil && !s.lent {
+		s.lent, err = true, s.PutRow(lentRow, []byte{1})
+	}
 	if err != nil {
 		panic(err)
 	}
@@ -102,7 +107,10 @@ func (s *State) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 // Query gives a query to the service.
 func (s *State) Query(c *raftonce.QueryContext, query []byte) ([]byte, error) {
 	if querier, ok := s.service.(Querier); ok {
-		return querier.Query(s.begin(), c, query)
+		tx := s.begin()
+		reply, err := querier.Query(tx, c, query)
+		checkOpen(tx)
+		return reply, err
 	}
 	return nil, raftonce.ErrNoQuerier
 }

@@ -3,7 +3,6 @@ package boltstate
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -44,7 +43,7 @@ func Open(path string, service Service) (*State, error) {
 func (s *State) Close() error {
 	if s.tx != nil {
 		_ = s.tx.Rollback() // which fails only if the service has ended it
-		s.tx = nil
+		s.tx, s.lent = nil, false
 	}
 	return s.blame(s.db.Close())
 }
@@ -66,48 +65,73 @@ func mapAhead(size int64) int {
 }
 
 func openBolt(path string) (db *bbolt.DB, err error) {
+	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	defer func() {
+		if p := recover(); p != nil { // as Bolt does at some damage
+			db, err = nil, corrupt(fmt.Errorf("%v", p))
+		}
+	}()
 	var size int64
 	if file, err := os.Stat(path); err == nil { // Bolt reports any error
 		size = file.Size()
 	}
-	// Bolt panics at some damage, and reads past the end of a file that has been cut short.
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if p := recover(); p != nil {
-			db, err = nil, corrupt(fmt.Errorf("%v", p))
+	if size > 0 {
+		if err := checkWhole(path, size); err != nil {
+			return nil, err
 		}
-	}()
-	db, err = bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second, InitialMmapSize: mapAhead(size), FreelistType: bbolt.FreelistMapType})
-	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return nil, errors.New("it is in use; give each node a file of its own")
-	case errors.As(err, new(*fs.PathError)), errors.As(err, new(syscall.Errno)):
-		return nil, err
-	case err != nil:
-		return nil, corrupt(err)
 	}
-	if err := prepare(db, size); err != nil {
+	if db, err = open(path, bbolt.Options{InitialMmapSize: mapAhead(size), FreelistType: bbolt.FreelistMapType}); err != nil {
+		return nil, err
+	}
+	if err := addRows(db); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
 }
 
-func corrupt(cause error) error {
-	return fmt.Errorf("it is corrupt, or no Bolt file (%w); if the other members are sound, move it and the node's data directory aside, "+
-		"and start with empty ones to rejoin; if not, restore a backup", cause)
+func open(path string, options bbolt.Options) (*bbolt.DB, error) {
+	options.Timeout = time.Second
+	db, err := bbolt.Open(path, 0o600, &options)
+	switch {
+	case errors.Is(err, bolterrors.ErrTimeout):
+		return nil, errors.New("it is in use; give each node a file of its own")
+	case err != nil && !errors.As(err, new(syscall.Errno)):
+		return nil, corrupt(err)
+	}
+	return db, err
 }
 
-// prepare checks a file that had this size before it was opened, and gives it our bucket.
-func prepare(db *bbolt.DB, size int64) error {
-	var prepared bool
-	err := db.View(func(tx *bbolt.Tx) error {
-		if size != 0 && size < tx.Size() {
+// checkWhole only reads. Opening a file for writing reads past its end if it has been cut short.
+func checkWhole(path string, size int64) error {
+	db, err := open(path, bbolt.Options{ReadOnly: true})
+	if err != nil {
+		return err
+	}
+	return errors.Join(db.View(func(tx *bbolt.Tx) error {
+		if size < tx.Size() {
 			return corrupt(fmt.Errorf("it has %d of its %d bytes", size, tx.Size()))
 		}
-		prepared = tx.Bucket(rowsBucket) != nil
+		return nil
+	}), db.Close())
+}
+
+const wayOut = "if the other members are sound, move the file and the node's data directory aside, and start with empty ones to rejoin; if not, restore a backup"
+
+func corrupt(cause error) error {
+	return fmt.Errorf("it is corrupt, or no Bolt file (%w); %s", cause, wayOut)
+}
+
+// addRows leaves a file as it is if that has our bucket, since it may prove to be another node's.
+func addRows(db *bbolt.DB) error {
+	var has bool
+	err := db.View(func(tx *bbolt.Tx) error {
+		rows := tx.Bucket(rowsBucket)
+		if has = rows != nil; has && rows.Get(lentRow) != nil {
+			return errors.New("its service has committed a transaction by itself, so it has commands that would run again; mend the service, and then " + wayOut)
+		}
 		return nil
 	})
-	if err != nil || prepared {
+	if err != nil || has {
 		return err
 	}
 	return db.Update(func(tx *bbolt.Tx) error {

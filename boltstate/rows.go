@@ -6,7 +6,12 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-var rowsBucket = []byte("raftonce")
+var (
+	rowsBucket = []byte("raftonce")
+	// lentRow is there while the service has the transaction, and so is on disk only if the service
+	// has committed that by itself. It sorts before all of the library's.
+	lentRow = []byte("\x00lent")
+)
 
 func (s *State) rows() (*bbolt.Bucket, error) {
 	s.durable = true
@@ -58,8 +63,13 @@ func (s *State) ScanRows(from []byte, each func(key, value []byte) bool) error {
 
 // Commit is raftonce.Durable's.
 func (s *State) Commit() error {
+	if s.lent {
+		if err := s.PutRow(lentRow, nil); err != nil {
+			return err
+		}
+	}
 	tx := s.tx
-	if s.tx = nil; tx == nil {
+	if s.tx, s.lent = nil, false; tx == nil {
 		return nil
 	}
 	return s.blame(tx.Commit())

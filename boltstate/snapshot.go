@@ -85,16 +85,11 @@ func isBolt(r *bufio.Reader) bool {
 	return err == nil && binary.NativeEndian.Uint32(start[header:]) == magic
 }
 
-// writeFile syncs as it goes. One sync of gigabytes would hold up the log's for seconds.
 func writeFile(path string, r io.Reader) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	for written := int64(storage.SyncEvery); err == nil && written == storage.SyncEvery; {
-		if written, err = io.Copy(file, io.LimitReader(r, storage.SyncEvery)); err == nil {
-			err = file.Sync()
-		}
-	}
-	return errors.Join(err, file.Close())
+	_, err = io.Copy(&storage.SyncingWriter{File: file}, r)
+	return cmp.Or(err, file.Sync(), file.Close())
 }

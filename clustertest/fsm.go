@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/clustertest/internal/wrap"
+	"github.com/raftonce/raftonce/internal/replica"
 )
 
 // FSM lets Config.Service return a raft.FSM of your own. [Simulate] then runs it within
@@ -74,7 +74,7 @@ type fsmView struct{ snapshot raft.FSMSnapshot }
 
 func (v fsmView) WriteTo(w io.Writer) (int64, error) {
 	counted := &counter{Writer: w}
-	err := v.snapshot.Persist(wrap.Sink{Writer: counted})
+	err := v.snapshot.Persist(replica.Sink{Writer: counted})
 	return counted.bytes, err
 }
 

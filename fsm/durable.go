@@ -11,9 +11,12 @@ package fsm
 //
 // The rest of its methods follow these rules:
 //
-//   - Apply reports an error of the disk by panicking, since an error would be a reply.
-//   - Snapshot is called just after a Commit. Its view has the rows, and must not hold up later commits.
-//   - Restore replaces state and rows together, so that a crash leaves the old or the new.
+//   - Apply reports an error of the disk by panicking, since an error would be a reply. A query's
+//     error stops nothing, so if that has cost the transaction, every later call must fail.
+//   - Snapshot is called just after a Commit. Its view has the rows. That is written and closed
+//     beside later calls, and must not hold up their commits.
+//   - Restore is called just after a Commit too. It replaces state and rows together, so that a
+//     crash leaves the old or the new. It may wait for a view that is still being written.
 //
 // An error stops the node. Close the database after the node, and roll back whatever is then open.
 type Durable interface {

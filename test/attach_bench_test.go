@@ -12,11 +12,15 @@ import (
 // BenchmarkEmbedded measures what a key costs: 256 callers, three nodes, 64 bytes.
 func BenchmarkEmbedded(b *testing.B) {
 	b.Run("raft.Apply", func(b *testing.B) {
-		leader := new(ownCluster).found(b, 3)
+		leader := (&ownCluster{pooled: true}).found(b, 3)
 		benchEmbedded(b, leader, func(cmd []byte) error { return leader.raft.Apply(cmd, patience).Error() })
 	})
+	b.Run("keyed Node.Propose", func(b *testing.B) {
+		leader := (&ownCluster{pooled: true, adopt: asGiven}).enabled(b, 3)
+		benchEmbedded(b, leader, func(cmd []byte) error { return leader.node.Propose(string(cmd[32:]), cmd, patience).Error() })
+	})
 	b.Run("keyed Node.Apply", func(b *testing.B) {
-		leader := new(ownCluster).enabled(b, 3)
+		leader := (&ownCluster{pooled: true, adopt: asGiven}).enabled(b, 3)
 		benchEmbedded(b, leader, func(cmd []byte) error {
 			_, err := leader.node.Apply(b.Context(), cmd, raftonce.WithKey(string(cmd[32:])))
 			return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"path/filepath"
 	"reflect"
@@ -92,6 +93,9 @@ type ownCluster struct {
 	around func(raft.FSM) raft.FSM
 	tune   func(*raft.Config)
 	attach raftonce.AttachConfig
+	pooled bool // the transport is as most programs have it, and a member with no node has no guard
+	// adopt, if set, has the member start through NewRaft, in place of wrap. It may change what that is given.
+	adopt func(*ownMember, *ownParts)
 
 	ports sync.Map // from "id" and "id:1" to where a member that is up serves raft and clients
 }
@@ -103,10 +107,22 @@ type ownMember struct {
 	wrapped   raft.FSM
 	bolt      *raftboltdb.BoltStore
 	snapshots raft.SnapshotStore
-	guard     *transport.Guard
+	guard     raft.Transport
 	raft      *raft.Raft
 	node      *raftonce.Node
 }
+
+// ownParts is what a program gives to raft.
+type ownParts struct {
+	config    *raft.Config
+	fsm       raft.FSM
+	log       raft.LogStore
+	snapshots raft.SnapshotStore
+	transport raft.Transport
+	logger    *slog.Logger
+}
+
+func asGiven(*ownMember, *ownParts) {}
 
 func wrapOwn(opts ...fsm.WrapOption) func(*ownFSM) raft.FSM {
 	return func(f *ownFSM) raft.FSM { return fsm.Wrap(f, append(opts, fsm.WithLogger(quiet))...) }
@@ -137,7 +153,7 @@ func (c *ownCluster) found(t testing.TB, size int) *ownMember {
 // enabled is found, with wrapped FSMs and keys enabled.
 func (c *ownCluster) enabled(t testing.TB, size int) *ownMember {
 	t.Helper()
-	if c.wrap == nil {
+	if c.wrap == nil && c.adopt == nil {
 		c.wrap = wrapOwn()
 	}
 	leader := c.found(t, size)
@@ -145,7 +161,7 @@ func (c *ownCluster) enabled(t testing.TB, size int) *ownMember {
 	return leader
 }
 
-// start returns the error of Attach.
+// start returns the error of Attach or NewRaft.
 func (c *ownCluster) start(m *ownMember) (err error) {
 	t := c.t
 	t.Helper()
@@ -165,9 +181,19 @@ func (c *ownCluster) start(m *ownMember) (err error) {
 	streams.open, streams.shut = context.WithCancel(context.Background())
 	// With no pool, no request for a vote is lost on a connection to an earlier process.
 	// No pipeline: raft's can block for good after a failed answer, and Shutdown with it.
-	m.guard = transport.NewGuard(raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream: streams, Timeout: patience, MaxRPCsInFlight: 1, Logger: hclog.NewNullLogger(),
-	}))
+	networkConfig := &raft.NetworkTransportConfig{Stream: streams, Timeout: patience, MaxRPCsInFlight: 1, Logger: hclog.NewNullLogger()}
+	if c.pooled {
+		networkConfig.MaxPool, networkConfig.MaxRPCsInFlight = 3, 0
+	}
+	network := raft.NewNetworkTransportWithConfig(networkConfig)
+	if c.adopt != nil {
+		return c.startAdopted(m, ownParts{config, m.fsm, m.bolt, m.snapshots, network, quiet}, network)
+	}
+	var guard *transport.Guard
+	if m.guard = network; c.wrap != nil || !c.pooled {
+		guard = transport.NewGuard(network)
+		m.guard = guard
+	}
 
 	var given raft.FSM = m.fsm
 	if c.wrap != nil {
@@ -179,15 +205,32 @@ func (c *ownCluster) start(m *ownMember) (err error) {
 	}
 	m.raft, err = raft.NewRaft(config, given, m.bolt, m.bolt, m.snapshots, m.guard)
 	must(t, err)
-	m.guard.Watch(m.raft)
+	if guard != nil {
+		guard.Watch(m.raft)
+	}
 	m.up = true
 	if c.wrap != nil {
-		cfg := c.attach
-		cfg.Logger, cfg.Listener = quiet, c.listen(m.id+":1")
-		cfg.ClientAddr = func(id raft.ServerID) string { return string(id) + ":1" }
-		m.node, err = raftonce.Attach(m.raft, m.wrapped, cfg)
+		m.node, err = raftonce.Attach(m.raft, m.wrapped, c.attachConfig(m, quiet))
 	}
 	return err
+}
+
+func (c *ownCluster) attachConfig(m *ownMember, logger *slog.Logger) raftonce.AttachConfig {
+	cfg := c.attach
+	cfg.Logger, cfg.Listener = logger, c.listen(m.id+":1")
+	cfg.ClientAddr = func(id raft.ServerID) string { return string(id) + ":1" }
+	return cfg
+}
+
+func (c *ownCluster) startAdopted(m *ownMember, p ownParts, network *raft.NetworkTransport) (err error) {
+	c.adopt(m, &p)
+	m.guard = network
+	if m.node, err = raftonce.NewRaft(p.config, p.fsm, p.log, m.bolt, p.snapshots, p.transport, c.attachConfig(m, p.logger)); err != nil {
+		must(c.t, errors.Join(network.Close(), m.bolt.Close()))
+		return err
+	}
+	m.raft, m.up = m.node.Raft(), true
+	return nil
 }
 
 func (c *ownCluster) stop(m *ownMember) {
@@ -200,7 +243,7 @@ func (c *ownCluster) stop(m *ownMember) {
 	if m.node != nil {
 		must(c.t, m.node.Close())
 	}
-	must(c.t, errors.Join(m.guard.Close(), m.raft.Shutdown().Error(), m.bolt.Close()))
+	must(c.t, errors.Join(m.guard.(raft.WithClose).Close(), m.raft.Shutdown().Error(), m.bolt.Close()))
 }
 
 func (c *ownCluster) restart(m *ownMember) {

@@ -105,8 +105,10 @@ func (t *taken) remove(id raft.ServerID) raftapi.Position {
 func (g Guard) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 	req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, content io.Reader,
 ) error {
+	r := g.node.Load()
+	restoring := r != nil && r.LastIndex() < req.LastLogIndex
 	err := g.Transport.InstallSnapshot(id, target, req, resp, content)
-	for r := g.node.Load(); err == nil && resp.Success && r != nil && r.State() == raft.Leader && r.AppliedIndex() < req.LastLogIndex; {
+	for restoring && err == nil && resp.Success && r.State() == raft.Leader && r.AppliedIndex() < req.LastLogIndex {
 		time.Sleep(10 * time.Millisecond) // raft gives no signal
 	}
 	return err

@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/ack"
 )
 
 const (
@@ -72,11 +73,12 @@ func (n *node) write(op string) http.HandlerFunc {
 			answer(w, nil, err)
 			return
 		}
-		result, err := n.apply(r.Context(), cmd, r.Header.Values("Idempotency-Key"))
-		if result.Replayed {
-			w.Header().Set("Idempotent-Replayed", "true")
+		future := n.apply(r.Header.Get("Idempotency-Key"), cmd)
+		if err := future.Error(); err != nil {
+			answer(w, nil, err)
+			return
 		}
-		answer(w, result.Response, err)
+		answer(w, future.Response(), nil)
 	}
 }
 
@@ -87,7 +89,7 @@ func answer(w http.ResponseWriter, response any, err error) {
 	}
 	switch response := response.(type) {
 	case error:
-		http.Error(w, response.Error(), http.StatusConflict)
+		http.Error(w, response.Error(), http.StatusUnprocessableEntity) // 409 would invite a retry
 	case []byte:
 		_, _ = w.Write(response) // a caller that has gone will retry
 	default:
@@ -99,11 +101,11 @@ func answer(w http.ResponseWriter, response any, err error) {
 // command that may have applied and for one that has not.
 func statusOf(err error) int {
 	switch {
-	case errors.Is(err, raftonce.ErrUnknownOutcome):
-		return http.StatusGatewayTimeout // retry, but only with the same key
-	case !errors.Is(err, raftonce.ErrNotApplied):
+	case errors.As(err, new(*raftonce.ServiceError)):
 		return http.StatusInternalServerError // applied, and the response is lost
-	case errors.Is(err, raftonce.ErrEmptyKey), errors.Is(err, raftonce.ErrTooLarge):
+	case errors.Is(ack.Classify(err), raftonce.ErrUnknownOutcome):
+		return http.StatusGatewayTimeout // retry, but only with the same key
+	case errors.Is(err, raftonce.ErrTooLarge):
 		return http.StatusBadRequest
 	case errors.Is(err, raftonce.ErrKeyReused):
 		return http.StatusUnprocessableEntity

@@ -16,17 +16,12 @@ type request struct {
 }
 
 type reply struct {
-	status   int
-	body     string
-	replayed bool
+	status int
+	body   string
 }
 
 func (r reply) String() string {
-	text := strings.TrimSpace(fmt.Sprintf("%d %s", r.status, r.body))
-	if r.replayed {
-		text += " (replayed)"
-	}
-	return text
+	return strings.TrimSpace(fmt.Sprintf("%d %s", r.status, r.body))
 }
 
 func (r request) send(ctx context.Context, url string) (reply, error) {
@@ -41,7 +36,7 @@ func (r request) send(ctx context.Context, url string) (reply, error) {
 	}
 	defer func() { _ = resp.Body.Close() }()
 	body, err := io.ReadAll(io.LimitReader(resp.Body, maxValue))
-	return reply{resp.StatusCode, string(body), resp.Header.Get("Idempotent-Replayed") == "true"}, err
+	return reply{resp.StatusCode, string(body)}, err
 }
 
 // insist tries each node in turn until one gives a final answer. It retries

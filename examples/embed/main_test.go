@@ -35,7 +35,7 @@ func TestDemoRetriesAWriteAfterItsLeaderHasGone(t *testing.T) {
 	t.Parallel()
 	var out strings.Builder
 	must(t, run(t.Context(), nil, &out, io.Discard))
-	for _, want := range []string{`retry   append "tea", key order-1: 200 length=3 (replayed)`, "order-1: 422", "cart=tea+jam"} {
+	for _, want := range []string{`retry   append "tea", key order-1: 200 length=3`, "order-1: 422", "cart=tea+jam"} {
 		if !strings.Contains(out.String(), want) {
 			t.Errorf("the output lacks %q:\n%s", want, &out)
 		}
@@ -79,7 +79,7 @@ func TestEachRequestGetsItsStatusAndKeysOutliveTheProcess(t *testing.T) {
 		t.Helper()
 		got, _, err := r.insist(bounded(t), []string{url})
 		must(t, err)
-		if !strings.HasPrefix(got.String(), want) || got.replayed != strings.HasSuffix(want, "(replayed)") {
+		if !strings.HasPrefix(got.String(), want) {
 			t.Fatalf("%s %.40s with the keys %.40q: got %.200q; want %q", r.method, r.path, r.keys, got, want)
 		}
 	}
@@ -94,33 +94,31 @@ func TestEachRequestGetsItsStatusAndKeysOutliveTheProcess(t *testing.T) {
 	want(request{"GET", "/kv/x", "", nil}, "404")
 	want(request{"PUT", "/kv/x", "a", nil}, "200 length=1")
 	want(request{"POST", "/kv/x", "b", key("k")}, "200 length=2")
-	want(request{"POST", "/kv/x", "b", key("k")}, "200 length=2 (replayed)")
+	want(request{"POST", "/kv/x", "b", key("k")}, "200 length=2")
 	want(request{"POST", "/kv/x", "c", key("k")}, "422")
 	want(request{"POST", "/kv/y", "b", key("k")}, "422")
-	want(request{"POST", "/kv/x", "c", key("")}, "400")
 	want(request{"POST", "/kv/x", "c", key(strings.Repeat("k", 257))}, "400")
 	want(request{"POST", "/kv/%ff", "c", nil}, "400")
 	want(request{"POST", "/kv/x", full + "x", nil}, "413")
-	const refusal = "409 the value would have 65538 bytes, and the limit is 65536"
+	const refusal = "422 the value would have 65538 bytes, and the limit is 65536"
 	want(request{"POST", "/kv/x", full, key("long")}, refusal)
-	want(request{"POST", "/kv/x", full, key("long")}, refusal+" (replayed)")
+	want(request{"POST", "/kv/x", full, key("long")}, refusal)
 	want(request{"DELETE", "/kv/early", "", key("gone")}, "204")
-	want(request{"DELETE", "/kv/early", "", key("gone")}, "204 (replayed)")
 
 	stop()
 	url, _ = runByHand(t, dir)
-	want(request{"POST", "/kv/x", "b", key("k")}, "200 length=2 (replayed)")
+	want(request{"POST", "/kv/x", "b", key("k")}, "200 length=2")
 	want(request{"GET", "/kv/x", "", nil}, "200 ab")
 	want(request{"GET", "/kv/early", "", nil}, "404")
 }
 
 func TestStatusSaysWhetherTheCommandMayHaveApplied(t *testing.T) {
 	for err, want := range map[error]int{
-		ack.NotApplied(raft.ErrNotLeader):        http.StatusMisdirectedRequest,
+		raft.ErrNotLeader:                        http.StatusMisdirectedRequest,
 		ack.NotApplied(raftonce.ErrTooManyKeys):  http.StatusServiceUnavailable,
-		ack.NotApplied(context.DeadlineExceeded): http.StatusServiceUnavailable,
-		ack.Unknown(context.DeadlineExceeded):    http.StatusGatewayTimeout,
-		ack.Unknown(raft.ErrLeadershipLost):      http.StatusGatewayTimeout,
+		raft.ErrEnqueueTimeout:                   http.StatusServiceUnavailable,
+		raft.ErrRaftShutdown:                     http.StatusGatewayTimeout,
+		raft.ErrLeadershipLost:                   http.StatusGatewayTimeout,
 		ack.Applied(raftonce.ErrTooLarge, "big"): http.StatusInternalServerError,
 	} {
 		if got := statusOf(err); got != want {

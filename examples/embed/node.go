@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,14 +8,11 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/transport"
 )
 
 // node is one member: a store on a raft of its own making.
@@ -34,7 +30,7 @@ type node struct {
 func openNode(id, addr, dir string, logs io.Writer) (*node, error) {
 	config := raft.DefaultConfig()
 	config.LocalID, config.LogOutput, config.LogLevel = raft.ServerID(id), logs, "info"
-	// Behind the guard a heartbeat waits for the follower's disk.
+	// With raftonce, a heartbeat waits for the follower's disk.
 	config.LeaderLeaseTimeout = config.HeartbeatTimeout
 
 	snapshots, err := raft.NewFileSnapshotStore(dir, 2, logs)
@@ -47,10 +43,7 @@ func openNode(id, addr, dir string, logs io.Writer) (*node, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot open %s; is another node using it? %w", file.Path, err)
 	}
-	// No pipeline: raft's can block for good after a failed answer, and Shutdown with it.
-	tcp, err := raft.NewTCPTransportWithConfig(addr, nil, &raft.NetworkTransportConfig{
-		MaxPool: 3, Timeout: 10 * time.Second, MaxRPCsInFlight: 1, Logger: hclog.New(&hclog.LoggerOptions{Output: logs}),
-	})
+	tcp, err := raft.NewTCPTransport(addr, nil, 3, 10*time.Second, logs)
 	if err != nil {
 		return nil, errors.Join(err, bolt.Close())
 	}
@@ -66,16 +59,13 @@ func openNode(id, addr, dir string, logs io.Writer) (*node, error) {
 	return n, nil
 }
 
-// start may leave goroutines behind when it fails: the process then exits.
 func (n *node) start(config *raft.Config, snapshots raft.SnapshotStore, tcp raft.Transport) (err error) {
-	wrapped, guard := fsm.Wrap(n.store), transport.NewGuard(tcp)
-	n.raft, err = raft.NewRaft(config, wrapped, n.bolt, n.bolt, snapshots, guard)
+	n.once, err = raftonce.NewRaft(config, n.store, n.bolt, n.bolt, snapshots, tcp, raftonce.AttachConfig{})
 	if err != nil {
 		return err
 	}
-	guard.Watch(n.raft)
-	n.once, err = raftonce.Attach(n.raft, wrapped, raftonce.AttachConfig{})
-	return err
+	n.raft = n.once.Raft()
+	return nil
 }
 
 // found makes the members a cluster, unless this node is in one already.
@@ -87,22 +77,16 @@ func (n *node) found(members []raft.Server) error {
 	return err
 }
 
-// apply runs cmd under the first of keys, if there is one. Until keys are
-// enabled it ignores them, as the nodes that are not upgraded yet do.
-func (n *node) apply(ctx context.Context, cmd []byte, keys []string) (raftonce.Result, error) {
-	if len(keys) > 0 {
-		if result, err := n.once.Apply(ctx, cmd, raftonce.WithKey(keys[0])); !errors.Is(err, raftonce.ErrNotEnabled) {
-			return result, err
-		}
-		n.log.Warn("ignored an Idempotency-Key; POST /enable once every node is upgraded")
+// apply runs cmd under key, unless that is empty. Until keys are enabled it
+// ignores them, as the nodes that are not upgraded yet do.
+func (n *node) apply(key string, cmd []byte) raft.ApplyFuture {
+	if future := n.once.Propose(key, cmd, requestTimeout); !errors.Is(future.Error(), raftonce.ErrNotEnabled) {
+		return future
 	}
-	return n.once.Apply(ctx, cmd)
+	n.log.Warn("ignored an Idempotency-Key; POST /enable once every node is upgraded")
+	return n.once.Propose("", cmd, requestTimeout)
 }
 
 func (n *node) close() error {
-	return errors.Join(
-		n.once.Close(),
-		n.raft.Shutdown().Error(),
-		n.bolt.Close(),
-	)
+	return errors.Join(n.once.Close(), n.bolt.Close())
 }

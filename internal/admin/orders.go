@@ -54,7 +54,7 @@ func (s *Server) snapshot(ctx context.Context) (none Snapshot, _ error) {
 	if err := s.leader.Barrier(ctx); err != nil && !errors.Is(err, raft.ErrNotLeader) {
 		return none, err
 	}
-	if err := s.member.Snapshot(ctx); err != nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
+	if _, err := s.member.Snapshot(ctx); err != nil && !errors.Is(err, raft.ErrNothingNewToSnapshot) {
 		return none, err
 	}
 	newest, err := s.member.Disk.Newest()

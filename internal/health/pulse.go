@@ -21,10 +21,13 @@ func (p *Pulse) End() {
 	p.active.Add(-1)
 }
 
+// Active reports whether any work is under way.
+func (p *Pulse) Active() bool { return p.active.Load() > 0 }
+
 // reading is a pulse at one moment.
 type reading struct {
 	active bool
 	beats  uint64
 }
 
-func (p *Pulse) read() reading { return reading{p.active.Load() > 0, p.beats.Load()} }
+func (p *Pulse) read() reading { return reading{p.Active(), p.beats.Load()} }

@@ -84,7 +84,9 @@ func (s *Server) Enable(ctx context.Context, check func(context.Context) error) 
 	if err != nil {
 		return ack.NotApplied(err)
 	}
-	_, err = s.command(ctx, record).result()
+	if s.cfg.Machine.Progress().Table == 0 {
+		_, err = s.command(ctx, record).result()
+	}
 	return err
 }
 
@@ -158,7 +160,7 @@ func (s *Server) awaitServing(ctx context.Context) (*leadership, error) {
 		case !s.cfg.Cluster.Leads():
 			return nil, raft.ErrNotLeader
 		case l != nil && l.ctx.Err() == nil:
-			ready = l.ready
+			ready = l.want()
 		}
 		select {
 		case <-ready:

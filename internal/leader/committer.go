@@ -151,7 +151,8 @@ func (c *committer) gather() *draft {
 	}
 	if tick && renewedAll {
 		c.clock.noteTick()
-		d.rests = idle && len(d.requests) == 0 && mayRest(progress)
+		// A key that is on its way may run only after much of the rest has passed.
+		d.rests = len(d.requests) == 0 && mayRest(progress) && !c.appender.pulse.Active()
 		d.add(&request{record: &wire.Tick{}})
 	}
 	if len(d.requests) == preamble && !due {

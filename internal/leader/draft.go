@@ -55,6 +55,7 @@ func (d *draft) add(r *request) {
 
 // drafts starts the entries of one leadership, and gives them to raft. It is safe for concurrent use.
 type drafts struct {
+	leading  context.Context // ends with the leadership
 	cfg      *Config
 	appender *appender
 	settings wire.Settings // the server's, with the cluster's ID
@@ -65,9 +66,9 @@ type drafts struct {
 	longStep time.Duration
 }
 
-func newDrafts(s *Server) *drafts {
+func newDrafts(leading context.Context, s *Server) *drafts {
 	d := &drafts{
-		cfg: &s.cfg, appender: s.appender, settings: s.cfg.Settings, turn: make(chan struct{}, 1),
+		leading: leading, cfg: &s.cfg, appender: s.appender, settings: s.cfg.Settings, turn: make(chan struct{}, 1),
 		clock: newClock(s.cfg.Settings.SessionTTL, s.cfg.Settings.KeyRetention, s.cfg.WallClock),
 	}
 	d.settings.Cluster = s.cfg.Cluster.ID()
@@ -96,6 +97,10 @@ func (s *drafts) append(ctx context.Context, d *draft) appended {
 	case s.turn <- struct{}{}:
 	case <-ctx.Done():
 		return s.appender.refuse(d.requests, raft.ErrEnqueueTimeout)
+	}
+	if s.leading.Err() != nil { // the next leadership, which may be this node's, counts the same time
+		<-s.turn
+		return s.appender.refuse(d.requests, errLeadershipOver)
 	}
 	entry := d.head
 	if entry.Wall, entry.Step = s.clock.stamp(d.rests); entry.Step > s.longStep {

@@ -95,7 +95,7 @@ func (l *leadership) serveSession(link *tcp.Conn, first wire.Record, id [16]byte
 		}
 	})
 	select {
-	case <-l.ready:
+	case <-l.want():
 	case <-ctx.Done():
 		return ctx.Err()
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/outbox"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -25,6 +26,8 @@ type leadership struct {
 	ctx      context.Context
 	end      context.CancelCauseFunc
 	ready    chan struct{} // closed when the machine has caught up with the log
+	wanted   queue.Bell    // rings when someone waits for that
+	dormant  atomic.Bool   // nobody has, and it has no need to know
 	appended atomic.Bool   // an append has worked
 
 	inbox   *inbox
@@ -37,15 +40,21 @@ func startLeadership(s *Server, term *ledTerm) *leadership {
 	l := &leadership{
 		server:  s,
 		ready:   make(chan struct{}),
+		wanted:  queue.NewBell(),
 		inbox:   newInbox(),
-		drafts:  newDrafts(s),
 		clients: newClients(s.cfg.Cluster),
 		outbox:  outbox.New(s.cfg.Machine, s.handler, s.cfg.Log),
 	}
 	l.ctx, l.end = context.WithCancelCause(context.Background())
+	l.drafts = newDrafts(l.ctx, s)
 	c := newCommitter(l, term)
+	l.dormant.Store(!s.cfg.Machine.Kind().Enabled())
 	s.running.Go(func() {
-		if err := c.catchUp(); err != nil {
+		err := l.awaitNeed()
+		if err == nil {
+			err = c.catchUp()
+		}
+		if err != nil {
 			l.end(err)
 			return
 		}
@@ -55,6 +64,30 @@ func startLeadership(s *Server, term *ledTerm) *leadership {
 	})
 	s.running.Go(func() { l.clients.watchMembers(l.ctx) })
 	return l
+}
+
+// awaitNeed keeps a program's log just as it would be without us, for as long as nothing of ours is used.
+func (l *leadership) awaitNeed() error {
+	if !l.dormant.Load() {
+		return nil
+	}
+	defer l.dormant.Store(false)
+	select {
+	case <-l.wanted:
+	case <-l.server.cfg.Machine.InUse():
+	case <-l.server.closing.Done():
+		return l.server.errClosed()
+	case <-l.ctx.Done():
+	}
+	return context.Cause(l.ctx)
+}
+
+// want returns ready, and sees to it that that is closed in time.
+func (l *leadership) want() <-chan struct{} {
+	if l.dormant.Load() {
+		l.wanted.Ring()
+	}
+	return l.ready
 }
 
 func (l *leadership) isServing() bool {

@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -85,18 +84,18 @@ func (s *Server) awaitRoom(ctx context.Context) (*leadership, error) {
 }
 
 // inRaftsWords returns the very error that raft has for a cause, since programs compare
-// those with ==. Any other cause gets its class.
+// those with ==. Any other cause gets its class, even if it wraps one of raft's.
 func inRaftsWords(cause error, class func(error) error) error {
-	if errors.Is(cause, context.DeadlineExceeded) {
+	switch cause { //nolint:errorlint // What a service's error wraps says nothing of this call.
+	case raft.ErrNotLeader, raft.ErrLeadershipLost, raft.ErrLeadershipTransferInProgress,
+		raft.ErrEnqueueTimeout, raft.ErrAbortedByRestore, raft.ErrRaftShutdown:
+		return cause
+	case errLeadershipOver:
+		return raft.ErrNotLeader
+	case errShutDown:
+		return raft.ErrRaftShutdown
+	case context.DeadlineExceeded: // the proposal's own, which bounds only the wait for raft to take it
 		return raft.ErrEnqueueTimeout
-	}
-	for _, own := range []error{
-		raft.ErrNotLeader, raft.ErrLeadershipLost, raft.ErrLeadershipTransferInProgress,
-		raft.ErrEnqueueTimeout, raft.ErrAbortedByRestore, raft.ErrRaftShutdown,
-	} {
-		if errors.Is(cause, own) && !errors.Is(cause, wire.ErrRejected) {
-			return own
-		}
 	}
 	return class(cause)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/raftonce/raftonce/internal/failover"
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/queue"
+	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/transport"
@@ -45,7 +46,7 @@ func Start(cfg Config) (*Member, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := cfg.Machine.Resume(cfg.Disk.Guarded, false); err != nil {
+	if err := cfg.Machine.Resume(cfg.Disk.Guarded, replica.Starting); err != nil {
 		return nil, cfg.Disk.Blame(err)
 	}
 	n := &node{Config: &cfg}
@@ -63,7 +64,7 @@ func Start(cfg Config) (*Member, error) {
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	if err := m.startRaft(); err != nil {
 		m.stop()
-		return nil, err
+		return nil, errors.Join(err, m.Machine.Close())
 	}
 	m.startJobs()
 	return m, nil
@@ -72,6 +73,10 @@ func Start(cfg Config) (*Member, error) {
 func (m *Member) startRaft() (err error) {
 	m.Disk.Overlap(m.network.leadsOtherVoters)
 	m.Disk.OnFailure(func() { _ = m.network.Close() })
+	if m.Machine.IsDurable() {
+		m.Disk.ReplaceStubs(m.ctx, m.Machine.Export)
+		m.Machine.WriteStubs()
+	}
 	var below raft.Transport = m.network
 	if m.Wrap != nil {
 		below = m.Wrap(below)
@@ -121,8 +126,6 @@ func (m *Member) startJobs() {
 	m.runVital(upkeep.watchForRefutal)
 	m.runVital(m.watchDisk)
 	if m.Machine.IsDurable() {
-		m.Disk.ReplaceStubs(func() (raft.SnapshotFuture, error) { return m.WholeSnapshot(m.ctx) })
-		m.Machine.WriteStubs()
 		m.running.Go(m.dropState)
 	}
 	m.running.Go(m.moveLogWhenAgreed)

@@ -47,7 +47,8 @@ type adapter interface {
 	// apply returns raft's response to a committed entry. An error stops the machine.
 	apply(j *judge, l *raft.Log) (response any, err error)
 	query(call *Invocation, query []byte) ([]byte, error)
-	snapshot(library *state, turns *storage.Turns) (raft.FSMSnapshot, error)
+	// snapshot may leave out a state that is on disk, if stub is set.
+	snapshot(library *state, turns *storage.Turns, stub bool) (raft.FSMSnapshot, error)
 	// restore gives the user's state machine its part of a snapshot, and returns the library's.
 	restore(source io.ReadCloser) (*state, error)
 	// took is told of a state that has come from a snapshot, or from rows.

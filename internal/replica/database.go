@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -37,6 +38,9 @@ type database struct {
 	owner       [16]byte
 	skipThrough uint64 // the entries that the database had then
 	open        bool
+	recovering  bool
+
+	restored wire.Place // as the last snapshot had it
 
 	dirty    bool        // an entry has applied since the last commit
 	logBytes int64       // the machine's, at the last commit
@@ -129,25 +133,27 @@ func (d *database) load() (*state, error) {
 func (d *database) take(s *state) *state {
 	d.rows.clear()
 	d.place = wire.Place{}
-	for key := range s.keys.All() {
-		d.keys.store(key)
-	}
+	keys := slices.Collect(s.keys.All())
 	s.keys = &d.keys
+	// All in the order of the rows' keys: Bolt takes quadratic time over any other, within one transaction.
 	s.track()
+	s.writeChanges(&d.rows)
+	d.keys.store(keys...)
 	return s
 }
 
 // restore has the user replace the database. If the snapshot has the library's state outside
-// its rows, then that is given.
+// its rows, then replace returns that.
 //
 // Until the commit at its end, the rows are another node's, or too old. A start finds that, and restores again.
-func (d *database) restore(given *state, replace func() error) (s *state, err error) {
+func (d *database) restore(replace func() (given *state, _ error)) (s *state, _ error) {
 	restoring := []byte{wire.RestoringRow}
 	d.rows.put(restoring, []byte{1})
 	if err := d.rows.commit(); err != nil {
 		return nil, err
 	}
-	if err := replace(); err != nil {
+	given, err := replace()
+	if err != nil {
 		return nil, err
 	}
 	switch {
@@ -163,6 +169,7 @@ func (d *database) restore(given *state, replace func() error) (s *state, err er
 	if err = cmp.Or(err, d.rows.err); err != nil {
 		return nil, err
 	}
+	d.restored = d.place
 	// The snapshot's own rows count another log if it is from an operator.
 	d.place.Applied, d.skipThrough, d.dirty = s.Index, 0, true
 	if d.stores != nil {
@@ -178,7 +185,7 @@ func (d *database) restore(given *state, replace func() error) (s *state, err er
 func (d *database) covering(whole bool) func(raft.SnapshotSink) error {
 	applied := d.place.Applied
 	return func(to raft.SnapshotSink) error {
-		switch index, known := storage.IndexOf(to); {
+		switch index, known := storage.TakeOwn(to); {
 		case !known || applied == index:
 		case applied < index:
 			return d.stores.Note(func(n *storage.Notes) { n.From, n.To = applied, index })

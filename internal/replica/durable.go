@@ -26,11 +26,10 @@ type durableService struct {
 	db *database
 }
 
-func (s durableService) snapshot(library *state, turns *storage.Turns) (raft.FSMSnapshot, error) {
-	if library.Versions.Format < durableFormat {
+func (s durableService) snapshot(library *state, turns *storage.Turns, stub bool) (raft.FSMSnapshot, error) {
+	if library.Versions.Format < durableFormat && !s.db.recovering { // with no quorum, nobody could raise it
 		return nil, errFormatOne
 	}
-	stub := s.process.writesStubs()
 	view := io.WriterTo(new(bytes.Reader))
 	if !stub {
 		var err error
@@ -55,7 +54,7 @@ func (s durableService) restore(source io.ReadCloser) (*state, error) {
 	case counts != nil:
 		given = nil
 	}
-	restored, err := s.db.restore(given, func() error { return s.restoreOwn(r) })
+	restored, err := s.db.restore(func() (*state, error) { return given, s.restoreOwn(r) })
 	if err == nil && restored.progress().Head != front.Head {
 		err = fmt.Errorf("it is of entry %d, and the rows that the service has restored are of entry %d; a Durable's snapshot must have its rows", front.Index, restored.Index)
 	}
@@ -63,7 +62,7 @@ func (s durableService) restore(source io.ReadCloser) (*state, error) {
 	return restored, err
 }
 
-// durableWrapper leaves the sink and the reader of a snapshot as they are: the FSM's store may read them.
+// durableWrapper puts nothing into a snapshot, and hands out the store's own sink and reader: the store may read them.
 type durableWrapper struct {
 	*wrapper
 	db *database
@@ -76,10 +75,24 @@ func (w durableWrapper) Traits() Traits {
 	return traits
 }
 
-func (w durableWrapper) snapshot(_ *state, turns *storage.Turns) (raft.FSMSnapshot, error) {
+// took goes by the snapshot, and not by the next entry: a restart goes on from the rows, and would excuse ever more.
+func (w durableWrapper) took(s *state) {
+	if w.wrapper.took(s); w.db.stores != nil {
+		w.afterSnapshot = w.db.stores.SnapshotPlace().Index + 1
+	}
+}
+
+func (w durableWrapper) snapshot(_ *state, turns *storage.Turns, _ bool) (raft.FSMSnapshot, error) {
 	return w.snapshotBehind(w.db.covering(true), turns)
 }
 
+// restore takes the snapshot of an FSM that had its state in memory too, if that is read through us.
 func (w durableWrapper) restore(source io.ReadCloser) (*state, error) {
-	return w.db.restore(nil, func() error { return w.Inner.Restore(source) })
+	return w.db.restore(func() (*state, error) {
+		front, err := w.restoreFrom(&innerSource{whole: source, isPlain: func() bool { return true }})
+		if err != nil || front.Table == 0 {
+			return nil, err
+		}
+		return front, nil
+	})
 }

@@ -1,9 +1,7 @@
 package replica
 
 import (
-	"cmp"
 	"fmt"
-	"io"
 	"log/slog"
 	"runtime/debug"
 
@@ -40,7 +38,7 @@ func (l lock) Unlock() { <-l }
 // newMachine returns a machine that has seen no entry, and still lacks its adapter.
 func newMachine(durable Durable, log *slog.Logger) *Machine {
 	m := &Machine{log: log, mu: make(lock, 1)}
-	m.restoring, m.failed = queue.NewBell(), make(chan struct{})
+	m.restoring, m.inUse, m.failed = queue.NewBell(), make(chan struct{}), make(chan struct{})
 	m.judge = judge{state: newState(wire.Head{}), log: log, pulse: &m.applying}
 	m.progress = m.judge.state.progress()
 	if durable != nil {
@@ -71,6 +69,7 @@ func (m *Machine) SetVersion(version uint64) { m.version = version }
 // the machine has stopped: then it is the error.
 func (m *Machine) Apply(l *raft.Log) (response any) {
 	err := m.applyThrough(l.Index, func() (err error) {
+		m.logBytes.Add(int64(len(l.Data)))
 		if m.at = l.Index; !m.db.has(l.Index) {
 			response, err = m.adapter.apply(&m.judge, l)
 		}
@@ -107,79 +106,6 @@ func (m *Machine) stopAtEntry(cause error) error {
 		err = fmt.Errorf("%w; %s", err, mendDatabase)
 	}
 	return m.stop(err)
-}
-
-// Snapshot fails if the machine has stopped: a half-changed state must not outlive the process.
-// A database is committed first, so raft never cuts its log past that.
-func (m *Machine) Snapshot() (snapshot raft.FSMSnapshot, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.db != nil {
-		if err := m.commit(); err != nil {
-			return nil, err
-		}
-	}
-	stopped := m.read(func() {
-		m.sawSnapshot.Store(true)
-		snapshot, err = m.adapter.snapshot(m.judge.state, &m.turns)
-	})
-	return snapshot, cmp.Or(stopped, err)
-}
-
-// Restore replaces the whole state. It does not ask whether the snapshot is
-// older: an operator's restore goes back on purpose.
-//
-// After a failure the machine applies nothing. Before its first entry and its node, another Restore
-// may mend that, as when raft starts and falls back on an older snapshot.
-func (m *Machine) Restore(source io.ReadCloser) error {
-	m.midRestore.Store(true)
-	defer m.midRestore.Store(false)
-	// With no node, the caller may be raft.RecoverCluster, which releases no snapshot.
-	m.turns.BeginRestore(m.claimed.Load())
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if !m.claimed.Load() {
-		m.forgive()
-	}
-	return m.changeHeld(func() error { return m.restore(source) }, func(cause error) error {
-		err := fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.Progress().Index, cause)
-		if m.db.isOpen() {
-			return m.stop(fmt.Errorf("%w; %s", err, mendDatabase))
-		}
-		if m.pause(err); m.claimed.Load() || m.Done() > 0 { // in this order, since a node looks at Err after its Claim
-			return m.stop(err)
-		}
-		m.log.Error("this replica has stopped", "error", err)
-		return err
-	})
-}
-
-func (m *Machine) restore(source io.ReadCloser) error {
-	if err := m.db.checkOpen(); err != nil {
-		return err
-	}
-	m.judge.divergence.reset()
-	m.noteRestore()
-	if m.db != nil {
-		// The database is about to be committed, and so must have the rows of all that has applied.
-		if err := m.db.commit(m.judge.state); err != nil {
-			return err
-		}
-	}
-	restored, err := m.adapter.restore(source)
-	if err != nil {
-		return err
-	}
-	if m.take(restored); m.db != nil {
-		return m.db.commit(restored)
-	}
-	return nil
-}
-
-func (m *Machine) take(s *state) {
-	m.judge.state = s
-	m.adapter.took(s)
-	m.done.Store(s.Index)
 }
 
 // change runs f, which changes the state. If f fails the state is half changed, and raft

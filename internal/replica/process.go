@@ -14,18 +14,22 @@ type Process struct {
 	sawSnapshot       atomic.Bool
 	restores          atomic.Uint64
 	restoring         queue.Bell
+	inUse             chan struct{}
 	midRestore        atomic.Bool
 	done              atomic.Uint64
 	applying, reading health.Pulse
 	logBytes          atomic.Int64
 	snapshotSize      atomic.Int64
 	stubs             atomic.Bool
-	wantState         atomic.Int32
+	newestIsPlain     func() bool // may be nil
 }
 
 // Claim reports whether the machine had no node attached. With two, its clock
 // would run at twice the speed.
 func (p *Process) Claim() bool { return p.claimed.CompareAndSwap(false, true) }
+
+// SeeSnapshots says how to tell that the newest snapshot has no tables of ours. Call it before raft starts.
+func (p *Process) SeeSnapshots(newestIsPlain func() bool) { p.newestIsPlain = newestIsPlain }
 
 // Release undoes Claim.
 func (p *Process) Release() { p.claimed.Store(false) }
@@ -39,6 +43,9 @@ func (p *Process) Restores() uint64 { return p.restores.Load() }
 // Restoring wakes its one reader when Restores has risen.
 func (p *Process) Restoring() <-chan struct{} { return p.restoring }
 
+// InUse is closed when a wrapper has first seen an entry or a snapshot of ours.
+func (p *Process) InUse() <-chan struct{} { return p.inUse }
+
 // IsRestoring reports whether a call of Restore is under way.
 func (p *Process) IsRestoring() bool { return p.midRestore.Load() }
 
@@ -48,7 +55,7 @@ func (p *Process) Done() uint64 { return p.done.Load() }
 // Pulses show whether the service is applying entries, and whether it is being read.
 func (p *Process) Pulses() (applying, reading *health.Pulse) { return &p.applying, &p.reading }
 
-// LogBytes is the size of all entries that a service's machine has applied since it was made.
+// LogBytes is the size of all entries that a service's machine has been given since it was made.
 func (p *Process) LogBytes() int64 { return p.logBytes.Load() }
 
 // SnapshotSize is that of the last snapshot that a service's machine wrote or read, or 0 if it writes stubs.
@@ -61,14 +68,6 @@ func (p *Process) SnapshotSize() int64 {
 
 // WriteStubs has a service on disk leave its state out of its snapshots.
 func (p *Process) WriteStubs() { p.stubs.Store(true) }
-
-// WantState suspends WriteStubs until done is called.
-func (p *Process) WantState() (done func()) {
-	p.wantState.Add(1)
-	return func() { p.wantState.Add(-1) }
-}
-
-func (p *Process) writesStubs() bool { return p.stubs.Load() && p.wantState.Load() == 0 }
 
 func (p *Process) noteRestore() {
 	p.sawSnapshot.Store(true)

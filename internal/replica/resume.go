@@ -22,27 +22,40 @@ const (
 // IsDurable reports whether the machine keeps its state on disk.
 func (m *Machine) IsDurable() bool { return m.db != nil }
 
+// Occasion is why a machine resumes.
+type Occasion int
+
+// The occasions.
+const (
+	Starting Occasion = iota
+	// Adopting is Starting, for an FSM that has so far kept its state on disk by itself. A
+	// database that has never had our rows then counts as up to date.
+	Adopting
+	// Recovering is for raft.RecoverCluster, which applies entries that may never commit.
+	Recovering
+)
+
 // Resume reads a Durable's rows, and restores a snapshot if they are not fit to go on from. Call
 // it before raft starts, and tell raft to restore none itself. It does nothing for other machines.
-//
-// keptItself says that the program has so far kept its state on disk by itself. A database that
-// has never had our tables then counts as up to date.
-func (m *Machine) Resume(stores *storage.Guarded, keptItself bool) error {
+func (m *Machine) Resume(stores *storage.Guarded, occasion Occasion) error {
 	if m.db == nil {
 		return nil
 	}
-	m.db.stores = stores
+	m.db.stores, m.db.recovering = stores, occasion == Recovering
 	err := m.resume(func() (*state, error) {
-		r := resumption{Machine: m, keptItself: keptItself}
+		r := resumption{Machine: m, occasion: occasion}
 		if err := r.examine(); err != nil {
 			return nil, err
 		}
 		return r.choose()
 	})
 	if err == nil {
-		err = stores.Note(func(n *storage.Notes) { n.Claimed = true })
+		err = stores.Note(func(n *storage.Notes) { n.Claimed, n.Recovering = true, n.Recovering && m.db.recovering })
 	}
-	return err
+	if err != nil {
+		return errors.Join(err, m.Close())
+	}
+	return nil
 }
 
 // ResumeAlone is Resume for a machine with no raft, which starts with no rows, and commits only for a snapshot.
@@ -69,7 +82,7 @@ func (m *Machine) resume(find func() (*state, error)) error {
 // resumption is what a start knows of the database and the stores.
 type resumption struct {
 	*Machine
-	keptItself bool
+	occasion Occasion
 
 	notes    storage.Notes
 	snapshot raft.SnapshotMeta // the newest
@@ -94,14 +107,15 @@ func (r *resumption) examine() error {
 func (r *resumption) choose() (*state, error) {
 	db, applied := r.db, r.db.place.Applied
 	switch {
+	case r.halfRecovered():
 	case r.own && applied > r.last:
 		return nil, fmt.Errorf("it has entry %d, and the log ends at %d; check that the log is the one that the node ran with, and no older copy; %s", applied, r.last, rejoinWithout)
-	case r.own && (applied >= r.snapshot.Index || (applied == r.notes.From && r.notes.To >= r.snapshot.Index)):
+	case r.own && r.reachesSnapshot(applied):
 		if r.snapshot.Index > 0 {
 			r.noteRestore() // the state is as good as that snapshot's
 		}
 		return db.load()
-	case r.keptItself && !r.notes.Claimed && !r.hasTables():
+	case r.occasion == Adopting && !r.notes.Claimed && !r.hasTables():
 		s := db.take(newState(wire.Head{}))
 		db.place.Applied = r.snapshot.Index
 		return s, nil
@@ -110,6 +124,15 @@ func (r *resumption) choose() (*state, error) {
 		return db.take(newState(wire.Head{})), nil
 	}
 	return r.restore()
+}
+
+func (r *resumption) halfRecovered() bool {
+	return r.own && r.notes.Recovering && r.occasion != Recovering
+}
+
+// reachesSnapshot reports whether a state with that entry has all that the snapshot has.
+func (r *resumption) reachesSnapshot(applied uint64) bool {
+	return applied >= r.snapshot.Index || (applied == r.notes.From && r.notes.To >= r.snapshot.Index)
 }
 
 // hasTables is false for rows that have come with a snapshot, to a node that had no wrapper yet.
@@ -130,6 +153,9 @@ func (r *resumption) restore() (*state, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s, and snapshot %q does not open: %w; %s", r.unfit(), r.snapshot.ID, err, storage.WayOut)
 	}
+	if content == nil && r.halfRecovered() {
+		return nil, errors.New("a call of RecoverCluster has not ended, and has left it with entries that may never commit; call that again; " + rejoinWithout)
+	}
 	if content == nil {
 		return nil, errors.New(r.unfit() + "; " + checkDatabase + "; " + rejoinWithout)
 	}
@@ -142,6 +168,11 @@ func (r *resumption) restore() (*state, error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot restore snapshot %q: %w", r.snapshot.ID, err)
+	}
+	if had := r.db.restored; r.own && had.Owner == r.notes.Owner && !r.reachesSnapshot(had.Applied) && s.Table != 0 {
+		r.log.Error("this node's snapshot has its own rows, of an earlier entry; unless that is from an operator's Restore, "+
+			"raft.RecoverCluster has run with the bare FSM, and retries may have run twice; "+
+			"recover a copy of the earlier stores and database with raftonce.RecoverCluster", "snapshot", r.snapshot.Index, "rows", had.Applied)
 	}
 	return s, nil
 }
@@ -174,6 +205,7 @@ func (m *Machine) commit() error {
 		if err := m.db.checkOpen(); err != nil {
 			return err
 		}
+		m.at = m.db.place.Applied
 		m.applying.Begin()
 		defer m.applying.End()
 		return m.db.commit(m.judge.state)

@@ -3,6 +3,7 @@ package replica
 import (
 	"iter"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/raftonce/raftonce/dedup"
@@ -55,13 +56,22 @@ func (k *diskKeys) Do(key dedup.Key, bound dedup.Bound, run func() (reply []byte
 	return key, dedup.Ran
 }
 
-func (k *diskKeys) store(key dedup.Key) {
-	number, cost := k.place.NextKey, dedup.KeyCost+len(key.Name)+len(key.Reply)
-	k.rows.write(wire.NamedKey(wire.KeyRow, key.Name), &wire.StoredKey{Number: number, Fingerprint: key.Fingerprint, Index: key.Index, Reply: key.Reply})
-	k.rows.write(orderKey(number), &wire.KeyOrder{Name: key.Name, Expires: key.Expires, Cost: cost})
-	k.place.NextKey++
-	k.place.KeyBytes += cost
-	k.added++
+// store takes keys, oldest first.
+func (k *diskKeys) store(keys ...dedup.Key) {
+	first, byName := k.place.NextKey, make([]int, 0, 1)
+	for i, key := range keys {
+		cost := dedup.KeyCost + len(key.Name) + len(key.Reply)
+		k.rows.write(orderKey(k.place.NextKey), &wire.KeyOrder{Name: key.Name, Expires: key.Expires, Cost: cost})
+		k.place.NextKey++
+		k.place.KeyBytes += cost
+		k.added++
+		byName = append(byName, i)
+	}
+	slices.SortFunc(byName, func(a, b int) int { return strings.Compare(keys[a].Name, keys[b].Name) })
+	for _, i := range byName {
+		key := keys[i]
+		k.rows.write(wire.NamedKey(wire.KeyRow, key.Name), &wire.StoredKey{Number: first + uint64(i), Fingerprint: key.Fingerprint, Index: key.Index, Reply: key.Reply})
+	}
 }
 
 // inOrder visits the keys from a number on. each must not use the database.

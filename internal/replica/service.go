@@ -80,7 +80,6 @@ func (s *service) apply(j *judge, l *raft.Log) (response any, err error) {
 		s.log.Warn("ignored an entry that was not submitted through raftonce", "index", l.Index)
 		return errForeign, nil
 	}
-	s.process.logBytes.Add(int64(len(l.Data)))
 	entry, err := wire.DecodeEntry(l.Data)
 	if err != nil {
 		return nil, err
@@ -110,7 +109,7 @@ func (*service) keyLifetime(retention time.Duration) time.Duration { return rete
 
 func (*service) took(*state) {}
 
-func (s *service) snapshot(library *state, turns *storage.Turns) (raft.FSMSnapshot, error) {
+func (s *service) snapshot(library *state, turns *storage.Turns, _ bool) (raft.FSMSnapshot, error) {
 	own, err := s.view()
 	if err != nil {
 		return nil, err

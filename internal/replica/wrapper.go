@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"sync/atomic"
@@ -14,6 +15,10 @@ import (
 // ErrStateOnDisk means that raft did not restore the snapshot that it has.
 var ErrStateOnDisk = errors.New("raft started without restoring its snapshot, so the tables of sessions and keys are not " +
 	"those of the other nodes: an FSM that keeps its state on disk (NoSnapshotRestoreOnStart) must be a raftonce.Durable, and start through raftonce.NewRaft")
+
+var errNoTables = errors.New("the snapshot that this node has restored lacks the leader's sessions and keys: " +
+	"a Durable's snapshot must have its rows, and an FSM in memory cannot take that of one on disk; " +
+	"mend that, and add the node again with empty stores")
 
 // lateStep is part of the log's format: see keyLifetime.
 const lateStep = 2 * time.Second
@@ -32,6 +37,8 @@ type wrapper struct {
 	WrapConfig
 	process *Process
 	enabled atomic.Bool // it has seen an entry or a snapshot of ours
+	// afterSnapshot is the first entry of ours that has followed the last snapshot restored, or 0.
+	afterSnapshot uint64
 }
 
 // Wrap returns the raft.FSM that runs cfg.Inner.
@@ -55,9 +62,16 @@ func (*wrapper) Traits() Traits { return Traits{EntryCommands: 1, LateStep: late
 // wrapper all the same.
 func (w *wrapper) Enabled() bool { return w.enabled.Load() }
 
+func (w *wrapper) enable() {
+	if !w.enabled.Swap(true) {
+		close(w.process.inUse)
+	}
+}
+
 func (w *wrapper) took(s *state) {
+	w.afterSnapshot = 0
 	if s.Table != 0 {
-		w.enabled.Store(true)
+		w.enable()
 	}
 }
 
@@ -75,12 +89,16 @@ func (w *wrapper) applyMarked(j *judge, e *innerEntry) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.afterSnapshot = cmp.Or(w.afterSnapshot, e.log.Index)
 	if !w.expects(entry, j.state) {
+		if w.process.Restores() > 0 {
+			return nil, errNoTables
+		}
 		return nil, ErrStateOnDisk
 	}
 	if j.state.Table == 0 {
 		j.state.Table = e.log.Index
-		w.enabled.Store(true)
+		w.enable()
 	}
 	result := j.apply(e.log.Index, entry, e)
 	if !e.ran && w.Skipped != nil {
@@ -89,11 +107,11 @@ func (w *wrapper) applyMarked(j *judge, e *innerEntry) (*Result, error) {
 	return result, nil
 }
 
-// expects reports whether the leader wrote entry for the tables that we have.
-// After a Restore, a difference only means that an operator reset every node
-// while the entry was on its way.
+// expects reports whether the leader wrote entry for the tables that we have. A difference
+// does no harm if an operator reset every node while the entry was on its way. The leader had
+// then applied nothing that follows the snapshot.
 func (w *wrapper) expects(entry *wire.Entry, s *state) bool {
-	return entry.Table == 0 || entry.Table == s.Table || w.process.Restores() > 0
+	return entry.Table == 0 || entry.Table == s.Table || (w.process.Restores() > 0 && entry.Mark.Index < w.afterSnapshot)
 }
 
 func (*wrapper) query(*Invocation, []byte) ([]byte, error) { return nil, wire.ErrNoQuerier }

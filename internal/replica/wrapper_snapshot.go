@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"sync"
-	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
@@ -15,7 +14,7 @@ import (
 
 // snapshot returns the inner FSM's, behind the library's part. Before our first
 // entry there is no such part, so a node without a wrapper can still read it.
-func (w *wrapper) snapshot(library *state, turns *storage.Turns) (raft.FSMSnapshot, error) {
+func (w *wrapper) snapshot(library *state, turns *storage.Turns, _ bool) (raft.FSMSnapshot, error) {
 	if library.Table == 0 {
 		return w.snapshotBehind(func(raft.SnapshotSink) error { return nil }, turns)
 	}
@@ -58,24 +57,28 @@ func (s wrappedSnapshot) Release() { s.turn.Release() }
 
 // restore takes a plain snapshot too, which empties the library's state.
 func (w *wrapper) restore(source io.ReadCloser) (*state, error) {
-	inner := &innerSource{whole: source}
+	return w.restoreFrom(&innerSource{whole: source, isPlain: w.process.newestIsPlain})
+}
+
+func (w *wrapper) restoreFrom(inner *innerSource) (*state, error) {
 	if err := w.Inner.Restore(inner); err != nil {
 		return nil, err
 	}
-	inner.finish()
+	inner.split()
 	return inner.library, inner.err
 }
 
 // innerSource is the inner FSM's part of a snapshot. It takes the library's part off only when it is
-// first read, so an FSM that asks for its store's own reader finds that as it would without a wrapper.
+// first read, so that an FSM which asks for its store's own reader can still be given that unread.
 type innerSource struct {
-	whole     io.ReadCloser
-	unwrapped atomic.Bool
+	whole   io.ReadCloser
+	isPlain func() bool // may be nil
 
-	once    sync.Once
-	library *state
-	rest    io.Reader
-	err     error
+	once      sync.Once
+	library   *state
+	rest      io.Reader
+	untouched bool // rest is whole
+	err       error
 }
 
 func (s *innerSource) split() {
@@ -90,26 +93,21 @@ func (s *innerSource) Read(p []byte) (int, error) {
 }
 
 func (s *innerSource) Close() error {
-	s.finish()
+	s.split()
 	return s.whole.Close()
 }
 
-// finish is for an FSM that has read nothing through us. If it has gone past us, then it has
-// understood the whole snapshot, which is therefore a plain one.
-func (s *innerSource) finish() {
-	if s.unwrapped.Load() {
-		s.once.Do(func() { s.library, s.rest = newState(wire.Head{}), s.whole })
-	}
-	s.split()
-}
-
-// WrappedReadCloser is raft.ReadCloserWrapper's.
+// WrappedReadCloser is raft.ReadCloserWrapper's. It returns the store's own reader only if the
+// snapshot is known to be plain. A look at this one would take its first bytes away.
 func (s *innerSource) WrappedReadCloser() io.ReadCloser {
-	s.unwrapped.Store(true)
-	if rafts, ok := s.whole.(raft.ReadCloserWrapper); ok {
+	rafts, wraps := s.whole.(raft.ReadCloserWrapper)
+	if wraps && s.isPlain != nil && s.isPlain() {
+		s.once.Do(func() { s.library, s.rest, s.untouched = newState(wire.Head{}), s.whole, true })
+	}
+	if s.split(); s.untouched {
 		return rafts.WrappedReadCloser()
 	}
-	return s.whole
+	return struct{ io.ReadCloser }{s}
 }
 
 func splitSnapshot(source io.Reader) (*state, io.Reader, error) {

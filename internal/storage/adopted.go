@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -22,22 +24,39 @@ type Adopted struct {
 // Adopt puts a program's stores behind our fixes.
 func Adopt(given Stores) (*Adopted, error) {
 	a := &Adopted{Guarded: newGuarded(given)}
-	a.extensions = &extensionsLog{LogStore: given.Log, enabled: func(index uint64) error {
-		return a.Note(func(n *Notes) { n.Enabled = cmp.Or(n.Enabled, index) })
-	}}
-	if err := a.guard(Stores{Log: a.extensions, Stable: given.Stable, Snapshots: given.Snapshots}); err != nil {
+	a.extensions = &extensionsLog{LogStore: given.Log, guarded: a.Guarded}
+	if err := a.guard(Stores{Log: &recentLog{LogStore: a.extensions}, Stable: given.Stable, Snapshots: given.Snapshots}); err != nil {
 		return nil, err
 	}
 	switch given.Snapshots.(type) {
 	case *raft.FileSnapshotStore, *raft.InmemSnapshotStore:
 		a.snapshots.keepsBytes.Store(true)
 	}
+	notes, err := a.Notes()
+	if err == nil {
+		err = cmp.Or(a.extensions.checkKept(notes.Enabled), a.snapshots.disown())
+	}
+	if err != nil {
+		return nil, err
+	}
 	return a, a.snapshots.tidy()
 }
 
-// FallBack is for a newest snapshot from which raft could not start. It reports whether an
-// earlier one now stands in its place, with nothing lost.
-func (a *Adopted) FallBack() bool { return a.snapshots.fallBack() }
+// NewestIsPlain reports whether the newest snapshot is known to have no tables of ours.
+func (a *Adopted) NewestIsPlain() bool {
+	ours, err := a.snapshots.startsAsOurs(a.snapshots.known().ID)
+	return err == nil && !ours
+}
+
+// NewestHasTables reports whether there is a snapshot, and that is known to have them.
+func (a *Adopted) NewestHasTables() bool {
+	id := a.snapshots.known().ID
+	if id == "" {
+		return false
+	}
+	ours, _ := a.snapshots.startsAsOurs(id)
+	return ours
+}
 
 // TryLog finds out, on the leader and with no harm to an FSM, whether the log keeps a wrapper's entries.
 func (a *Adopted) TryLog(ctx context.Context, r *raft.Raft) error {
@@ -52,30 +71,55 @@ func (a *Adopted) TryLog(ctx context.Context, r *raft.Raft) error {
 // TrySnapshots finds out whether the snapshot store keeps a snapshot that has tables in front. It
 // copies the newest one, behind tables that are empty. The FSM takes no part in that, since one
 // that writes only what has changed would believe that its changes were kept.
+//
+// Like TryLog, it may wait for raft beyond the end of ctx.
 func (a *Adopted) TrySnapshots(ctx context.Context, r *raft.Raft, trans raft.Transport, tables []byte) error {
 	if a.snapshots.keepsBytes.Load() {
 		return nil
 	}
 	if a.snapshots.known().ID == "" {
-		_ = raftapi.Await(ctx, r.Snapshot()) // with none to copy, the first with tables has to tell
+		if err := raftapi.Await(ctx, r.Snapshot()); err != nil {
+			return fmt.Errorf("cannot take a snapshot with which to try the snapshot store; call Enable again when that works: %w", err)
+		}
 	}
 	newest, err := a.Newest()
 	if err != nil || newest.ID == "" {
-		return cmp.Or(err, ctx.Err())
+		return cmp.Or(err, errNotKept)
 	}
 	if ours, err := a.snapshots.startsAsOurs(newest.ID); err != nil || ours {
 		return err
 	}
-	meta, content, err := a.Snapshots.Open(newest.ID)
+	err = a.copyBehind(ctx, tables, newest.ID, trans)
+	// Until keys are enabled, the program may still go back to a release that cannot read the copy.
+	if all, _ := a.snapshots.SnapshotStore.List(); len(all) == 0 || all[0].ID != newest.ID {
+		if failure := cmp.Or(raftapi.Await(ctx, r.Barrier(0)), raftapi.Await(ctx, r.Snapshot())); failure != nil && err != nil {
+			err = fmt.Errorf("%w; and no snapshot could be taken in place of the one that was tried: %w", err, failure)
+		}
+	}
+	return err
+}
+
+// copyBehind goes through a file, since a store may take no snapshot while one is being read.
+func (a *Adopted) copyBehind(ctx context.Context, tables []byte, id string, trans raft.Transport) error {
+	spool, err := os.CreateTemp("", "raftonce-snapshot")
 	if err != nil {
 		return err
 	}
+	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
+	meta, content, err := a.Snapshots.Open(id)
+	if err != nil {
+		return err
+	}
+	size, err := io.Copy(spool, io.MultiReader(bytes.NewReader(tables), Until(ctx, content)))
+	if err = cmp.Or(err, content.Close()); err != nil {
+		return err
+	}
+	time.Sleep(time.Millisecond) // stores name a snapshot by its index and the millisecond
 	to, err := a.Snapshots.Create(meta.Version, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, trans)
 	if err != nil {
-		return errors.Join(fmt.Errorf("cannot try the snapshot store: %w", err), content.Close())
+		return fmt.Errorf("cannot try the snapshot store; call Enable again when it takes a snapshot: %w", err)
 	}
-	_, err = io.Copy(to, io.MultiReader(bytes.NewReader(tables), Until(ctx, content)))
-	if err = cmp.Or(err, content.Close()); err != nil { // first, since a store may wait for its readers
+	if _, err := io.Copy(to, Until(ctx, io.NewSectionReader(spool, 0, size))); err != nil {
 		return errors.Join(err, to.Cancel())
 	}
 	if err = to.Close(); err != nil && !errors.Is(err, errNotKept) && !isPassing(err) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"math"
 	"sync"
 	"time"
 
@@ -26,19 +25,17 @@ const (
 	minTrailing = 64
 )
 
-// Compacted is a state machine, as far as its log and its snapshots go.
-type Compacted interface {
+// Sizes is what a state machine knows of its log and its snapshots.
+type Sizes interface {
 	LogBytes() int64
 	SnapshotSize() int64
-	// WantState has snapshots be whole, and no stubs, until done is called.
-	WantState() (done func())
 }
 
 // Compactor takes snapshots by bytes. Raft counts entries, and one of ours can hold one
 // small command or thousands of large ones. It is safe for concurrent use.
 type Compactor struct {
 	raft    *raft.Raft
-	machine Compacted
+	machine Sizes
 	bytes   int64
 	log     *slog.Logger
 	orders  chan order
@@ -48,8 +45,7 @@ type Compactor struct {
 
 // order is a request for a snapshot, which Run carries out.
 type order struct {
-	trailing uint64
-	whole    bool
+	trailing func(usual uint64) uint64
 	result   chan result
 }
 
@@ -59,7 +55,7 @@ type result struct {
 }
 
 // NewCompactor returns a compactor that lets the log grow by so many bytes. Run it.
-func NewCompactor(r *raft.Raft, machine Compacted, bytes int, log *slog.Logger) *Compactor {
+func NewCompactor(r *raft.Raft, machine Sizes, bytes int, log *slog.Logger) *Compactor {
 	return &Compactor{raft: r, machine: machine, bytes: int64(bytes), log: log, orders: make(chan order)}
 }
 
@@ -74,7 +70,7 @@ func (c *Compactor) Run(ctx context.Context) {
 	for look := time.After(lookInterval); ; {
 		select {
 		case o := <-c.orders:
-			o.result <- c.carryOut(ctx, o)
+			o.result <- c.take(ctx, o.trailing)
 		case <-look:
 			look = time.After(c.cutIfDue(ctx, &cut))
 		case <-ctx.Done():
@@ -112,13 +108,6 @@ func (c *Compactor) cutIfDue(ctx context.Context, cut *volume) time.Duration {
 	return lookInterval
 }
 
-func (c *Compactor) carryOut(ctx context.Context, o order) result {
-	if o.whole {
-		defer c.machine.WantState()()
-	}
-	return c.take(ctx, func(usual uint64) uint64 { return min(o.trailing, usual) })
-}
-
 func (c *Compactor) take(ctx context.Context, trailing func(usual uint64) uint64) (r result) {
 	usual := c.raft.ReloadableConfig().TrailingLogs
 	if keep := trailing(usual); keep != usual {
@@ -141,19 +130,10 @@ func (c *Compactor) take(ctx context.Context, trailing func(usual uint64) uint64
 	return r
 }
 
-// Cut takes a snapshot, and keeps no more of the log than trailing entries, or than raft
+// Snapshot takes one, and keeps no more of the log than trailing entries, or than raft
 // would. Unlike raft's own method, it returns when ctx ends even while another snapshot runs.
-func (c *Compactor) Cut(ctx context.Context, trailing uint64) (raft.SnapshotFuture, error) {
-	return c.order(ctx, order{trailing: trailing})
-}
-
-// Whole is Cut for a snapshot that is to be opened, and so must be no stub.
-func (c *Compactor) Whole(ctx context.Context) (raft.SnapshotFuture, error) {
-	return c.order(ctx, order{trailing: math.MaxUint64, whole: true})
-}
-
-func (c *Compactor) order(ctx context.Context, o order) (raft.SnapshotFuture, error) {
-	o.result = make(chan result, 1)
+func (c *Compactor) Snapshot(ctx context.Context, trailing uint64) (raft.SnapshotFuture, error) {
+	o := order{func(usual uint64) uint64 { return min(trailing, usual) }, make(chan result, 1)}
 	select {
 	case c.orders <- o:
 	case <-ctx.Done():

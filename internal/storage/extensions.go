@@ -2,12 +2,15 @@ package storage
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -18,7 +21,7 @@ var errDropsExtensions = errors.New("the log store drops Log.Extensions, where r
 // them, a leader would drop a retry from memory, and its followers would run it from their disks.
 type extensionsLog struct {
 	raft.LogStore
-	enabled func(index uint64) error // is told of the first entry of ours
+	guarded *Guarded
 
 	// Raft stores entries on one goroutine, to which proven belongs.
 	proven  bool
@@ -52,24 +55,46 @@ func (l *extensionsLog) storeOurs(entries []*raft.Log, ours *raft.Log) error {
 	case err != nil:
 		return err
 	case !kept:
-		return errors.Join(errDropsExtensions, l.DeleteRange(ours.Index, entries[len(entries)-1].Index))
+		return explainedError{errors.Join(errDropsExtensions, l.LogStore.DeleteRange(ours.Index, entries[len(entries)-1].Index))}
 	}
 	l.proven = true
-	return l.enabled(ours.Index)
+	return l.guarded.Note(func(n *Notes) { n.Enabled = cmp.Or(n.Enabled, raftapi.Position{Term: ours.Term, Index: ours.Index}) })
+}
+
+// DeleteRange forgets the first entry of ours if a new leader's log lacks it.
+func (l *extensionsLog) DeleteRange(first, last uint64) error {
+	if last > l.guarded.SnapshotPlace().Index {
+		l.proven = false
+		err := l.guarded.Note(func(n *Notes) {
+			if n.Enabled.Index >= first {
+				n.Enabled = raftapi.Position{}
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return l.LogStore.DeleteRange(first, last)
+}
+
+// checkKept is for a start, when no cache within the store can answer for its disk.
+func (l *extensionsLog) checkKept(ours raftapi.Position) error {
+	var stored raft.Log
+	if ours.Index != 0 && l.GetLog(ours.Index, &stored) == nil && stored.Term == ours.Term && !wire.IsEntry(stored.Extensions) {
+		return fmt.Errorf("entry %d has lost its part of raftonce's: %w", ours.Index, errDropsExtensions)
+	}
+	return nil
 }
 
 func (l *extensionsLog) storeAndRead(entries []*raft.Log, one *raft.Log) (kept bool, _ error) {
 	if err := l.LogStore.StoreLogs(entries); err != nil {
 		return false, err
 	}
-	// Raft's cache would answer for the store. Deleting anything empties it, even an entry that is gone.
+	// Raft's cache would answer for the store. It empties itself before it passes any deletion on,
+	// even one of an entry that is gone, which the store is free to refuse.
 	if cache, ok := l.LogStore.(*raft.LogCache); ok {
-		first, err := cache.FirstIndex()
-		if err == nil {
-			err = cache.DeleteRange(first-1, first-1)
-		}
-		if err != nil {
-			return false, err
+		if first, err := cache.FirstIndex(); err == nil {
+			_ = cache.DeleteRange(first-1, first-1)
 		}
 	}
 	var stored raft.Log

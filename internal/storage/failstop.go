@@ -55,12 +55,19 @@ func (f *failStop) explain() error {
 	switch err := f.err.Load(); {
 	case err == nil:
 		return nil
+	case errors.As(*err, new(explainedError)):
+		return *err
 	case errors.As(*err, new(unreadableError)):
 		return explainLog(*err)
 	default:
 		return cannotWrite(*err)
 	}
 }
+
+// explainedError has its way out already.
+type explainedError struct{ error }
+
+func (e explainedError) Unwrap() error { return e.error }
 
 func (f *failStop) close() { f.once.Do(func() { f.err.Store(&errClosed) }) }
 

@@ -15,9 +15,6 @@ import (
 // named term-index-time.
 const SnapshotDir = "snapshots"
 
-// SyncEvery is how many bytes of a large file are written between syncs.
-const SyncEvery = 8 << 20
-
 // partial ends the name of a snapshot that is being written.
 const partial = ".tmp"
 
@@ -100,10 +97,10 @@ type fileSink struct {
 	unsynced int
 }
 
-// Write syncs as it goes. One sync of gigabytes would hold up the log's for seconds.
+// Write syncs as it goes, as a SyncingWriter does.
 func (s *fileSink) Write(p []byte) (int, error) {
 	n, err := s.SnapshotSink.Write(p)
-	if s.unsynced += n; err != nil || s.unsynced < SyncEvery {
+	if s.unsynced += n; err != nil || s.unsynced < syncEvery {
 		return n, err
 	}
 	s.unsynced = 0

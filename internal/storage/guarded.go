@@ -83,3 +83,6 @@ func (g *Guarded) AwaitRestore(r *raft.Raft) {
 
 // Failure describes the write that failed, or is nil.
 func (g *Guarded) Failure() error { return g.failStop.explain() }
+
+// Halt does what a failed write does, for a cause that has its way out.
+func (g *Guarded) Halt(cause error) { g.failStop.fail(explainedError{cause}) }

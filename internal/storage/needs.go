@@ -3,7 +3,6 @@ package storage
 import (
 	"math"
 	"sync"
-	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -18,15 +17,12 @@ const holdBudgets = 8
 // follows it, or it would be sent one after another. The transport keeps it up to date. It is
 // safe for concurrent use.
 type Needs struct {
-	mu     sync.Mutex
-	raft   *raft.Raft
-	budget int64
-	term   uint64
-	all    map[raft.Server]need
-
-	// A snapshot that is being taken for a follower, who is not known yet, is from this index or a later one.
-	expected      uint64
-	expectedUntil time.Time
+	mu       sync.Mutex
+	raft     *raft.Raft
+	budget   int64
+	term     uint64
+	all      map[raft.Server]need
+	reserved map[*need]bool // for snapshots whose follower is not known yet
 }
 
 // need lasts from when a follower is sent a snapshot until it has caught up.
@@ -78,25 +74,43 @@ func (n *Needs) Forget(to raft.Server) {
 func (n *Needs) ForgetAll() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.all, n.expected = nil, 0
+	n.all, n.reserved = nil, nil
 }
 
-func (n *Needs) expect(from uint64, within time.Duration) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.expected, n.expectedUntil = from, time.Now().Add(within)
+// reserve holds the log back from an index until release is called. settle tells of the snapshot, once it is written.
+func (n *Needs) reserve(from uint64) (settle func(index uint64, size int64), release func()) {
+	one := &need{from, math.MaxInt64 / holdBudgets}
+	locked := func(f func()) {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		f()
+	}
+	locked(func() {
+		if n.reserved == nil {
+			n.reserved = map[*need]bool{}
+		}
+		n.reserved[one] = true
+	})
+	settle = func(index uint64, size int64) { locked(func() { *one = need{index, size} }) }
+	return settle, func() { locked(func() { delete(n.reserved, one) }) }
 }
 
 // lowest says from which index the log should be kept, or 0, and at most how many bytes of it.
 func (n *Needs) lowest() (from uint64, maxBytes int64) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if time.Now().Before(n.expectedUntil) && n.expected != 0 {
-		from, maxBytes = n.expected, math.MaxInt64
+	consider := func(one need) {
+		if from == 0 || one.has < from {
+			from = one.has
+		}
+		maxBytes = max(maxBytes, holdBudgets*max(n.budget, one.size))
+	}
+	for one := range n.reserved {
+		consider(*one)
 	}
 	for to, one := range n.all {
-		if (from == 0 || one.has < from) && raftapi.Replicates(n.raft, to, n.term) {
-			from, maxBytes = one.has, max(maxBytes, holdBudgets*max(n.budget, one.size))
+		if raftapi.Replicates(n.raft, to, n.term) {
+			consider(one)
 		}
 	}
 	return from, maxBytes

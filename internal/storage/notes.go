@@ -8,6 +8,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 // notesKey is in the stable store, and is missing where there is nothing to note.
@@ -24,9 +26,19 @@ type Notes struct {
 	To   uint64 `json:"to,omitempty"`
 
 	// Enabled is the first entry of a wrapper's that the log has had.
-	Enabled uint64 `json:"enabled,omitempty"`
+	Enabled raftapi.Position `json:"enabled,omitzero"`
+	// Unproven is a snapshot with a wrapper's tables that a store has been given, and not yet given back.
+	Unproven Unproven `json:"unproven,omitzero"`
+	// Recovering is set while a recovery may have applied entries that its snapshot does not have yet.
+	Recovering bool `json:"recovering,omitempty"`
 	// Recovered is the last entry that a recovery has kept.
 	Recovered uint64 `json:"recovered,omitempty"`
+}
+
+// Unproven describes a snapshot whose ID may not be known.
+type Unproven struct {
+	Index  uint64 `json:"index"`
+	Before string `json:"before"` // the ID of the newest before it, which may have the same index
 }
 
 // Notes returns those that are stored.
@@ -55,14 +67,6 @@ func (g *Guarded) Note(change func(*Notes)) error {
 		err = g.Stable.Set([]byte(notesKey), withChecksum(bytes.TrimSuffix(encoded, []byte("}"))))
 	}
 	return err
-}
-
-// IndexOf returns the last entry that raft takes a sink's snapshot to have.
-func IndexOf(to raft.SnapshotSink) (index uint64, known bool) {
-	if ours, ok := to.(*sink); ok {
-		return ours.index, true
-	}
-	return 0, false
 }
 
 // get returns nil for a key that is missing.

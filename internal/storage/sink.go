@@ -24,6 +24,7 @@ type sink struct {
 	store       *snapshots
 	index, term uint64
 	start       []byte // of what was written
+	own         bool   // see TakeOwn
 	over        bool
 	err         error // of Close
 }
@@ -34,6 +35,17 @@ func Bare(to raft.SnapshotSink) raft.SnapshotSink {
 		return ours.SnapshotSink
 	}
 	return to
+}
+
+// TakeOwn is for a Durable that writes its own state to a sink. It returns the last entry that
+// raft takes that state to have.
+func TakeOwn(to raft.SnapshotSink) (index uint64, known bool) {
+	ours, known := to.(*sink)
+	if !known {
+		return 0, false
+	}
+	ours.own = true
+	return ours.index, true
 }
 
 func (s *sink) Write(p []byte) (int, error) {
@@ -65,12 +77,27 @@ func (s *sink) Close() error {
 
 // keep returns nil only if raft may cut its log.
 func (s *sink) keep() error {
+	unproven := s.isOurs() && !s.store.keepsBytes.Load()
+	before := s.store.known()
+	if unproven {
+		if err := s.store.guarded.Note(func(n *Notes) { n.Unproven = Unproven{s.index, before.ID} }); err != nil {
+			return errors.Join(err, s.SnapshotSink.Cancel())
+		}
+	}
+	if !s.own {
+		s.store.mu.Lock()
+		s.store.received = s.ID()
+		s.store.mu.Unlock()
+	}
 	err := s.SnapshotSink.Close()
 	var listed bool
 	if err == nil {
-		listed, err = s.verify()
+		listed, err = s.verify(unproven)
 	}
-	if err != nil && s.isStray() {
+	if errors.Is(err, errNotKept) {
+		err = errors.Join(err, s.store.disown())
+	}
+	if err != nil && s.index != before.Index && s.isStray() {
 		_ = s.store.failStop.write(func() error { return fmt.Errorf("snapshot %q: %w", s.ID(), err) })
 	}
 	if err != nil || !listed { // a store that is its FSM's database lists a snapshot only once that is restored
@@ -86,7 +113,7 @@ func (s *sink) keep() error {
 }
 
 // verify reports whether the store has this snapshot, or a later one. One of ours it must have.
-func (s *sink) verify() (listed bool, _ error) {
+func (s *sink) verify(readBack bool) (listed bool, _ error) {
 	all, err := s.store.List()
 	listed = len(all) > 0 && placeOf(all[0]).Compare(raftapi.Position{Term: s.term, Index: s.index}) >= 0
 	switch {
@@ -94,15 +121,17 @@ func (s *sink) verify() (listed bool, _ error) {
 		return listed, err
 	case !listed:
 		return false, errNotKept
-	case s.store.keepsBytes.Load() || all[0].Index != s.index:
+	case !readBack || all[0].Index != s.index:
 		return true, nil
 	}
-	ours, err := s.store.startsAsOurs(all[0].ID)
-	if err == nil && !ours {
-		err = errNotKept
+	switch ours, err := s.store.startsAsOurs(s.ID()); {
+	case isPassing(err):
+		return true, err
+	case !ours:
+		return true, errors.Join(errNotKept, err)
 	}
-	s.store.keepsBytes.Store(err == nil)
-	return true, err
+	s.store.keepsBytes.Store(true)
+	return true, s.store.guarded.Note(func(n *Notes) { n.Unproven = Unproven{} })
 }
 
 // isStray reports whether a snapshot that has failed may be in the store all the same, and is not

@@ -27,12 +27,13 @@ type snapshots struct {
 	keepsBytes atomic.Bool
 	stubs      atomic.Pointer[stubs]
 
-	mu     sync.Mutex
-	newest raft.SnapshotMeta
-	begun  uint64 // the index of the snapshot that was begun last, unless that has failed
-	sealed bool
-	aside  []string // snapshots that raft has failed to start from
-	unread string   // a snapshot that has replaced the log, and that raft has yet to restore
+	mu       sync.Mutex
+	newest   raft.SnapshotMeta
+	begun    uint64 // the index of the snapshot that was begun last, unless that has failed
+	sealed   bool
+	aside    []string // snapshots that raft is not to see
+	received string   // the last snapshot that no Durable here has written, and which raft opens to restore it
+	unread   string   // a snapshot that has replaced the log, and that raft has yet to restore
 }
 
 // tidy makes up for a crash between a snapshot and its dropStale.
@@ -76,24 +77,6 @@ func (s *snapshots) List() ([]*raft.SnapshotMeta, error) {
 	return all[:1], err
 }
 
-// fallBack sets the newest snapshot aside, if the one before it and the log have all that it has.
-func (s *snapshots) fallBack() bool {
-	all, err := s.usable()
-	if err != nil || len(all) < 2 {
-		return false
-	}
-	var entry raft.Log
-	for index := all[1].Index + 1; index <= all[0].Index; index++ {
-		if s.log.GetLog(index, &entry) != nil {
-			return false
-		}
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.aside, s.newest = append(s.aside, all[0].ID), *all[1]
-	return true
-}
-
 func (s *snapshots) startsAsOurs(id string) (bool, error) {
 	_, content, err := s.SnapshotStore.Open(id)
 	if err != nil {
@@ -106,18 +89,17 @@ func (s *snapshots) startsAsOurs(id string) (bool, error) {
 
 // Open returns the store's own content, which an FSM may expect to be given.
 func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	meta, content, err := s.SnapshotStore.Open(id)
 	s.mu.Lock()
-	vital := s.unread == id
+	vital, received := s.unread == id, s.received == id
 	if vital {
 		s.unread = ""
 	}
 	s.mu.Unlock()
-	stubs := s.stubs.Load()
-	switch {
-	case stubs != nil && !vital:
-		return stubs.replace(meta, content, err)
-	case err == nil:
+	if stubs := s.stubs.Load(); stubs != nil && !received { // the machine may not have that one's state yet
+		return stubs.open(id)
+	}
+	meta, content, err := s.SnapshotStore.Open(id)
+	if err == nil {
 		return meta, content, nil
 	}
 	if vital {

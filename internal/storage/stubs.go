@@ -2,10 +2,14 @@ package storage
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
-	"time"
+	"sync"
 
 	"github.com/hashicorp/raft"
 
@@ -13,80 +17,119 @@ import (
 )
 
 // A state machine whose state is on disk need not copy that for the log to be cut. It writes a
-// stub: a snapshot that has only its head. Whoever opens a stub gets a whole snapshot instead.
+// stub: a snapshot that has only its head. Whoever opens a stub gets the whole state instead.
+//
+// That copy is made without raft, which takes no snapshot before it has applied an entry. A leader
+// that has just started applies none until a follower has its log, and that one may need the copy first.
 
 const (
 	// maxStub is more than any stub's size.
 	maxStub = 1024
-	// handOver is time enough for raft to give its transport a snapshot that it has opened.
-	handOver = 10 * time.Second
+	// outgoing names the copies, which last until they are closed.
+	outgoing = "outgoing-*" + partial
 )
 
+// Export writes a machine's whole state as a snapshot, and returns the last entry in it.
+type Export func(io.Writer) (applied uint64, err error)
+
 type stubs struct {
-	store *snapshots
-	whole func() (raft.SnapshotFuture, error)
-	turn  chan struct{} // holds a token while a whole snapshot is taken
+	ctx    context.Context
+	disk   *Disk
+	export Export
+	turn   chan struct{} // holds a token while a copy is written
 }
 
-// ReplaceStubs names how to take a whole snapshot. Until it is called, a stub opens as it is.
-func (g *Guarded) ReplaceStubs(whole func() (raft.SnapshotFuture, error)) {
-	g.snapshots.stubs.Store(&stubs{store: g.snapshots, whole: whole, turn: make(chan struct{}, 1)})
+// ReplaceStubs has a stub open as a whole snapshot from now on, until ctx ends.
+func (d *Disk) ReplaceStubs(ctx context.Context, export Export) {
+	entries, _ := os.ReadDir(d.Dir) // what a crash has left does no harm, but for its size
+	for _, entry := range entries {
+		if left, _ := filepath.Match(outgoing, entry.Name()); left {
+			_ = os.Remove(filepath.Join(d.Dir, entry.Name()))
+		}
+	}
+	d.snapshots.stubs.Store(&stubs{ctx: ctx, disk: d, export: export, turn: make(chan struct{}, 1)})
 }
 
-// peekStub reports whether content is a stub, and returns it again unread.
-func peekStub(meta *raft.SnapshotMeta, content io.ReadCloser) (_ io.ReadCloser, stub bool, _ error) {
-	if meta.Size > maxStub {
-		return content, false, nil
+// openWhole returns no content if that would be a stub.
+func (s *snapshots) openWhole(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, content, err := s.SnapshotStore.Open(id)
+	if err != nil || meta.Size > maxStub {
+		return meta, content, err
 	}
 	defer func() { _ = content.Close() }()
 	small, err := io.ReadAll(content)
-	return io.NopCloser(bytes.NewReader(small)), wire.IsStub(small), err
-}
-
-// openNewest returns no content if that would be a stub.
-func (s *snapshots) openNewest() (*raft.SnapshotMeta, io.ReadCloser, error) {
-	meta, content, err := s.SnapshotStore.Open(s.known().ID)
-	var stub bool
-	if err == nil {
-		content, stub, err = peekStub(meta, content)
-	}
-	if err != nil || stub {
+	if err != nil || wire.IsStub(small) {
 		return meta, nil, err
 	}
-	return meta, content, nil
+	return meta, io.NopCloser(bytes.NewReader(small)), nil
 }
 
 // OpenNewest opens the snapshot that Newest has described. There is no content if that is a stub.
 func (g *Guarded) OpenNewest() (io.ReadCloser, error) {
-	_, content, err := g.snapshots.openNewest()
+	_, content, err := g.snapshots.openWhole(g.snapshots.known().ID)
 	return content, err
 }
 
-// replace returns a later, whole snapshot in place of a stub, or of one that has not opened: a
-// node that starts from its database never learns that its snapshot has gone bad. Raft goes by
-// the description that Open returns, and not by the one that it has listed.
-func (s *stubs) replace(meta *raft.SnapshotMeta, content io.ReadCloser, err error) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	var stub bool
-	if err == nil {
-		content, stub, err = peekStub(meta, content)
-	}
-	if err == nil && !stub {
-		return meta, content, nil
-	}
-	s.turn <- struct{}{}
-	defer func() { <-s.turn }()
-	// The log may be cut again before the transport knows whom the snapshot is for.
-	needs, from := s.store.guarded.Needs, s.store.known().Index
-	needs.expect(from, 24*time.Hour)
-	defer needs.expect(from, handOver)
-	if meta, content, err := s.store.openNewest(); content != nil { // another caller's
+// open returns a copy of the state in place of a stub, or of a snapshot that does not open: a node
+// that starts from its database never learns that its snapshot has gone bad. The copy may be of a later
+// entry. Raft goes by the description that Open returns, and not by the one that it has listed.
+func (s *stubs) open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	meta, content, err := s.disk.snapshots.openWhole(id)
+	if newest := s.disk.snapshots.known(); err != nil && newest.ID == id {
+		meta = &newest
+	} else if err != nil || content != nil {
 		return meta, content, err
 	}
-	taken, err := s.whole()
-	if err != nil {
-		return nil, nil, fmt.Errorf("cannot take a snapshot with the state in it: %w", err)
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-s.ctx.Done():
+		return nil, nil, raft.ErrRaftShutdown
 	}
-	return taken.Open()
+	whole := *meta
+	if content, err = s.copyState(&whole); err != nil {
+		return nil, nil, fmt.Errorf("cannot copy the state: %w", err)
+	}
+	return &whole, content, nil
+}
+
+// copyState brings meta, which describes a snapshot whose entries the machine has, up to date.
+func (s *stubs) copyState(meta *raft.SnapshotMeta) (io.ReadCloser, error) {
+	file, err := os.CreateTemp(s.disk.Dir, outgoing)
+	if err != nil {
+		return nil, err
+	}
+	// The log may be cut meanwhile, and the transport does not know yet whom the copy is for.
+	settle, release := s.disk.Needs.reserve(meta.Index)
+	discard := sync.OnceValue(func() error {
+		release()
+		return errors.Join(file.Close(), os.Remove(file.Name()))
+	})
+	to := &SyncingWriter{File: file}
+	applied, err := s.export(writerUntil{s.ctx, to})
+	if err == nil {
+		err = advance(meta, s.disk.Log, applied)
+	}
+	if err != nil {
+		return nil, errors.Join(err, discard())
+	}
+	meta.Size = to.Written
+	settle(meta.Index, meta.Size)
+	return closedOnce{io.NewSectionReader(file, 0, meta.Size), discard}, nil
+}
+
+// advance makes meta describe the state at a later entry, by the log between.
+func advance(meta *raft.SnapshotMeta, log raft.LogStore, to uint64) error {
+	for meta.Index < to {
+		var entry raft.Log
+		if err := log.GetLog(meta.Index+1, &entry); err != nil {
+			return fmt.Errorf("entry %d: %w", meta.Index+1, err)
+		}
+		if meta.Index, meta.Term = entry.Index, entry.Term; entry.Type == raft.LogConfiguration {
+			meta.Configuration, meta.ConfigurationIndex = raft.DecodeConfiguration(entry.Data), entry.Index
+		}
+	}
+	return nil
 }
 
 // KeepsState reports whether one of the latest snapshots is much more than a stub.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -30,8 +31,9 @@ type Cluster struct {
 
 // Setup is how a cluster differs from the usual one.
 type Setup struct {
-	Keys  Keys   // for mutual TLS
-	Build string // the path of another build of this program, which then runs the nodes
+	Keys   Keys   // for mutual TLS
+	OnDisk bool   // the service is a counter.Rows
+	Build  string // the path of another build of this program, which then runs the nodes
 }
 
 // With founds a cluster under dir, calls use, and removes the cluster. use
@@ -101,8 +103,23 @@ func (c *Cluster) Restart(ctx context.Context, i int) (err error) {
 	if err != nil {
 		return err
 	}
-	_, err = child.Ask[child.None](ctx, c.Nodes[i], "Node.Start", Seat{i, c.addrs, c.dir, c.setup.Keys})
+	_, err = child.Ask[child.None](ctx, c.Nodes[i], "Node.Start", Seat{i, c.addrs, c.dir, c.setup.Keys, c.setup.OnDisk})
 	return err
+}
+
+// Wipe kills node i, and starts it with an empty directory.
+func (c *Cluster) Wipe(ctx context.Context, i int) error {
+	c.Nodes[i].Kill()
+	// Moved and not deleted, since that would load the disk which the other nodes share.
+	dir := system.NodeConfig(i, c.addrs, c.dir, nil).Dir
+	aside, err := os.MkdirTemp(c.dir, "wiped")
+	if err == nil {
+		err = os.Rename(dir, filepath.Join(aside, "node"))
+	}
+	if err != nil {
+		return err
+	}
+	return c.Restart(ctx, i)
 }
 
 // TimeRestart kills the given nodes of an idle cluster, and times from their

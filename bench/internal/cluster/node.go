@@ -19,6 +19,7 @@ type Node struct {
 	node    *raftonce.Node
 	dir     string
 	service counter.Counter
+	rows    counter.Rows // in place of service, if the seat is on disk
 }
 
 // Seat is a member's place in its cluster.
@@ -27,6 +28,7 @@ type Seat struct {
 	Addrs    []string
 	Dir      string
 	Keys     Keys
+	OnDisk   bool
 }
 
 // Status is a member's view of itself.
@@ -34,6 +36,7 @@ type Status struct {
 	raftonce.Status
 	Counted          uint64 // by the service
 	HeartbeatTimeout time.Duration
+	Ready            bool
 }
 
 // Snapshot describes a snapshot that was just taken.
@@ -47,13 +50,17 @@ func (n *Node) Start(seat Seat, _ *child.None) (err error) {
 	if cfg.Security.TLS, err = seat.Keys.config(); err != nil {
 		return err
 	}
-	n.dir = cfg.Dir
+	if n.dir = cfg.Dir; seat.OnDisk {
+		if cfg.Service, err = n.rows.Open(cfg.Dir); err != nil {
+			return err
+		}
+	}
 	n.node, err = raftonce.Start(cfg)
 	return err
 }
 
 func (n *Node) Status(_ child.None, status *Status) error {
-	*status = Status{n.node.Status(), n.service.Applied(), n.node.Raft().ReloadableConfig().HeartbeatTimeout}
+	*status = Status{n.node.Status(), n.service.Applied() + n.rows.Applied(), n.node.Raft().ReloadableConfig().HeartbeatTimeout, n.node.Ready() == nil}
 	return n.node.Err()
 }
 

@@ -11,6 +11,7 @@ import (
 	wal "github.com/hashicorp/raft-wal"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/bench/internal/counter"
 	"github.com/raftonce/raftonce/bench/internal/load"
 	"github.com/raftonce/raftonce/bench/internal/loopback"
 )
@@ -41,8 +42,9 @@ func Dial(ctx context.Context, addrs []string, n int) ([]*raftonce.Client, error
 }
 
 type raftonceSetup struct {
-	clientEach bool
-	adjust     func(*raftonce.Config) error // or nil
+	clientEach        bool
+	onDisk, scattered bool
+	adjust            func(*raftonce.Config) error // or nil
 }
 
 func (s raftonceSetup) start(ctx context.Context, dir string, inFlight int) (running, error) {
@@ -50,9 +52,12 @@ func (s raftonceSetup) start(ctx context.Context, dir string, inFlight int) (run
 	if err != nil {
 		return running{}, err
 	}
-	services := new(counters)
+	services := make([]counted, Replicas)
 	for i := range services {
-		cfg := NodeConfig(i, addrs, dir, &services[i])
+		cfg := NodeConfig(i, addrs, dir, nil)
+		if cfg.Service, services[i], err = s.service(cfg.Dir); err != nil {
+			return running{}, err
+		}
 		if s.adjust != nil {
 			if err := s.adjust(&cfg); err != nil {
 				return running{}, err
@@ -71,11 +76,21 @@ func (s raftonceSetup) start(ctx context.Context, dir string, inFlight int) (run
 	if err != nil {
 		return running{}, err
 	}
-	system := running{applied: services.applied}
+	system := running{applied: countsOf(services)}
 	for _, client := range clients {
 		system.callers = append(system.callers, load.Callers(client, inFlight/count)...)
 	}
 	return system, nil
+}
+
+func (s raftonceSetup) service(dir string) (raftonce.Service, counted, error) {
+	if !s.onDisk {
+		inMemory := new(counter.Counter)
+		return inMemory, inMemory, nil
+	}
+	rows := &counter.Rows{Scattered: s.scattered}
+	service, err := rows.Open(dir)
+	return service, rows, err
 }
 
 func useWAL(cfg *raftonce.Config) error {

@@ -23,6 +23,8 @@ const (
 	RaftonceClients Name = "raftonce-clients" // a client for each command in flight
 	RaftonceWAL     Name = "raftonce-wal"     // raft-wal in place of our own log
 	RaftonceSlow    Name = "raftonce-slow"    // every sync of the log takes SlowSync
+	RaftonceBolt    Name = "raftonce-bolt"    // a service on disk, which appends a row for each command
+	RaftonceScatter Name = "raftonce-scatter" // likewise, with the rows all over its table
 	Raft            Name = "raft"
 	RaftTuned       Name = "raft-tuned"
 	Dragonboat      Name = "dragonboat"
@@ -31,13 +33,15 @@ const (
 )
 
 // Names lists every system.
-var Names = []Name{Raftonce, Raft, RaftTuned, Dragonboat, NATS, RaftonceClients, Echo, RaftonceSlow, RaftonceWAL}
+var Names = []Name{Raftonce, Raft, RaftTuned, Dragonboat, NATS, RaftonceClients, Echo, RaftonceSlow, RaftonceWAL, RaftonceBolt, RaftonceScatter}
 
 var starters = map[Name]func(ctx context.Context, dir string, inFlight int) (running, error){
 	Raftonce:        raftonceSetup{}.start,
 	RaftonceClients: raftonceSetup{clientEach: true}.start,
 	RaftonceWAL:     raftonceSetup{adjust: useWAL}.start,
 	RaftonceSlow:    raftonceSetup{adjust: slowSyncs}.start,
+	RaftonceBolt:    raftonceSetup{onDisk: true}.start,
+	RaftonceScatter: raftonceSetup{onDisk: true, scattered: true}.start,
 	Echo:            startEcho,
 	Raft:            raftSetup{}.start,
 	RaftTuned:       raftSetup{tuned: true}.start,
@@ -51,12 +55,24 @@ type running struct {
 	applied func() ([]uint64, error) // by each replica
 }
 
+// counted is a replica's state machine.
+type counted interface{ Applied() uint64 }
+
+func countsOf(replicas []counted) func() ([]uint64, error) {
+	return func() (counts []uint64, _ error) {
+		for _, replica := range replicas {
+			counts = append(counts, replica.Applied())
+		}
+		return counts, nil
+	}
+}
+
 type counters [Replicas]counter.Counter
 
 func (c *counters) applied() ([]uint64, error) {
-	counts := make([]uint64, len(c))
+	var replicas []counted
 	for i := range c {
-		counts[i] = c[i].Applied()
+		replicas = append(replicas, &c[i])
 	}
-	return counts, nil
+	return countsOf(replicas)()
 }

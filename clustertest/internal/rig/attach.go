@@ -54,8 +54,9 @@ func (l *life) attach(cfg raftonce.Config) error {
 	cfg.TuneRaft(config)
 	config.LeaderLeaseTimeout = config.HeartbeatTimeout
 
-	if l.fsm = fsm.New(cfg.Service, log); l.sim.Kind.RunsPlainFSM() {
-		l.fsm = fsm.Wrap(wrap.Plain(cfg.Service, l.sim.Kind == WrappedBatching), fsm.WithLogger(log))
+	wrapped := fsm.New(cfg.Service, log)
+	if l.sim.Kind.RunsPlainFSM() {
+		wrapped = fsm.Wrap(wrap.Plain(cfg.Service, l.sim.Kind == WrappedBatching), fsm.WithLogger(log))
 	}
 	trans := l.WrapTransport(raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream: streams{listener, l.host}, Logger: config.Logger, MaxPool: 3, MaxRPCsInFlight: 1, Timeout: 10 * time.Second,
@@ -65,15 +66,15 @@ func (l *life) attach(cfg raftonce.Config) error {
 		SessionTTL: cfg.SessionTTL, Limits: cfg.Limits, Effects: cfg.Effects, Check: cfg.Check, Logger: log,
 	}
 	if stores := l.mount.Stores(false); l.sim.hardware.NewRaft {
-		l.node, err = raftonce.NewRaft(config, l.fsm, stores.WrapLog(stores.Log), stores.Stable, stores.Snapshots, trans, attachConfig)
+		l.node, err = raftonce.NewRaft(config, wrapped, stores.WrapLog(stores.Log), stores.Stable, stores.Snapshots, trans, attachConfig)
 	} else {
-		l.node, err = attachByHand(config, l.fsm, cfg.Dir, stores, trans, attachConfig)
+		l.node, err = attachByHand(config, wrapped, cfg.Dir, stores, trans, attachConfig)
 	}
 	if err != nil {
 		return errors.Join(err, trans.(raft.WithClose).Close())
 	}
 	r := l.node.Raft()
-	machine, _ := replica.Of(l.fsm)
+	machine, _ := replica.Of(wrapped)
 	l.Started(harness.Inside{
 		Machine: machine,
 		Crash: func() error {

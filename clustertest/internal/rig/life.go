@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
@@ -34,7 +32,6 @@ type life struct {
 	mount     *disk.Mount
 	ports     []io.Closer
 	stalls    stalls
-	fsm       raft.FSM      // as raft has it
 	rewinding chan struct{} // holds a token during raft's Restore
 	running   atomic.Bool   // it has started, and so drags apply: a start that hung would hang the schedule
 	crashed   atomic.Bool
@@ -85,9 +82,7 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 	go pprof.Do(context.Background(), Labels(l.label), func(context.Context) {
 		defer close(starting)
 		if s.Kind == Started {
-			if l.node, err = raftonce.Start(cfg); err == nil {
-				l.fsm = l.inside.Machine
-			}
+			l.node, err = raftonce.Start(cfg)
 		} else {
 			err = l.attach(cfg)
 		}
@@ -180,6 +175,7 @@ func (l *life) status() (status, error) {
 }
 
 func (l *life) crash() {
+	l.closing.Store(false)
 	l.sim.Net.Change(func(s *network.State) {
 		s.Down[l.ID] = true
 		l.host.Unplug()
@@ -189,6 +185,7 @@ func (l *life) crash() {
 }
 
 func (l *life) end() error {
+	l.closing.Store(false)
 	for _, port := range l.ports {
 		_ = port.Close() // which unplugs the host
 	}
@@ -198,8 +195,9 @@ func (l *life) end() error {
 
 func (l *life) stop(gently bool) (err error) {
 	if gently {
+		l.closing.Store(!l.unplugged())
 		// Close may give up on a disk or a service that hangs, and reports a write that a trap has failed.
-		if err = l.node.Close(); l.sim.drags.any(l.ID) || l.hasFailed() {
+		if err = l.node.Close(); l.sim.drags.any(l.ID) || l.hasFailed() || l.isHarm(err) {
 			err = nil
 		}
 	}

@@ -47,7 +47,8 @@ type local struct {
 	node     *raftonce.Node
 	inside   harness.Inside
 
-	led atomic.Uint64 // the last term reported
+	closing atomic.Bool   // it is being stopped gently, which unplugs it too
+	led     atomic.Uint64 // the last term reported
 }
 
 var _ harness.Hooks = (*local)(nil)
@@ -90,7 +91,7 @@ func newLocal(cfg Config, p place, socket network.Socket, host *network.Host, to
 		l.spy = &spy{Inner: wrap.Inner{Service: nodeConfig.Service}, id: p.ID, reporter: to, invariant: cfg.Invariant}
 		nodeConfig.Service = l.spy
 		if _, durable := l.spy.Service.(raftonce.Durable); durable {
-			l.fence = newFence(l.spy, l.spy.Service, l.unplugged)
+			l.fence = newFence(l.spy, l.spy.Service, func() bool { return l.unplugged() && !l.closing.Load() })
 			nodeConfig.Service = l.fence
 		}
 	}
@@ -214,6 +215,7 @@ func (*local) sync(network.State) error { return nil }
 
 func (l *local) stop(gently bool) error {
 	if gently {
+		l.closing.Store(true)
 		return errors.Join(l.node.Close(), l.fence.close())
 	}
 	l.host.Unplug()

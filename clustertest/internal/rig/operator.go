@@ -15,7 +15,6 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/disk"
 	"github.com/raftonce/raftonce/clustertest/internal/network"
-	"github.com/raftonce/raftonce/clustertest/internal/wrap"
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
@@ -113,14 +112,8 @@ func (s *Simulation) Dump() ([]byte, error) {
 		return nil, err
 	}
 	s.Log.Printf("copy the state of %s", l.ID)
-	defer l.inside.Machine.WantState()()
-	view, err := l.fsm.Snapshot()
-	if err != nil {
-		return nil, err
-	}
-	defer view.Release()
 	var dump bytes.Buffer
-	err = view.Persist(wrap.Sink{Writer: &dump})
+	_, err := l.inside.Machine.Export(&dump)
 	return dump.Bytes(), errors.Join(err, l.host.Life().Err())
 }
 

@@ -86,15 +86,3 @@ func Close(view io.WriterTo) error {
 	}
 	return nil
 }
-
-// Sink lets an FSM persist a snapshot to any writer.
-type Sink struct{ io.Writer }
-
-// ID is raft.SnapshotSink's.
-func (Sink) ID() string { return "clustertest" }
-
-// Cancel does nothing: Persist returns the error.
-func (Sink) Cancel() error { return nil }
-
-// Close does nothing.
-func (Sink) Close() error { return nil }
