@@ -20,7 +20,9 @@
 //     again on the [PendingError]'s Pending.
 //   - a [*ServiceError]: it ran, and the service returned an error.
 //
-// Packages dedup, session and ack hold this idea, and can be used without the rest.
+// A program that runs its own raft uses [NewRaft] and [Node.Propose] instead. A service whose
+// state is on disk is a [Durable]. Packages dedup, session and ack hold the idea, and can be used
+// without the rest.
 //
 // What a service emits through its [Context] waits in the replicated state too,
 // and so survives failovers and replays. Offers, timers and events arrive once,

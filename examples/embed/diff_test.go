@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"testing"
@@ -13,7 +14,7 @@ func TestAdoptingDiffIsShortAndIsThisProgram(t *testing.T) {
 		return string(content)
 	}
 	program := map[string]bool{}
-	for line := range strings.Lines(read("node.go") + read("api.go")) {
+	for line := range strings.Lines(read("node.go") + read("api.go") + read("main.go")) {
 		program[strings.TrimSpace(line)] = true
 	}
 	_, diff, _ := strings.Cut(read("../../docs/embedding.md"), "```diff\n")
@@ -29,7 +30,7 @@ func TestAdoptingDiffIsShortAndIsThisProgram(t *testing.T) {
 			t.Errorf("the diff and the program disagree on %q", line)
 		}
 	}
-	if added == 0 || added > 15 {
-		t.Errorf("the diff adds %d lines; want 1 to 15", added)
+	if page := read("../../docs/embedding.md"); added > 15 || !strings.Contains(page, fmt.Sprintf("it takes %d,", added)) {
+		t.Errorf("the diff adds %d lines; want at most 15, and the page to say how many", added)
 	}
 }

@@ -73,25 +73,25 @@ func (j *judge) decide(origin Origin, cmd *wire.Command) Decision {
 	case cmd.Refusal != wire.OK:
 		return Decision{Reply: wire.Reply{Status: cmd.Refusal, Body: cmd.Body}.Encode()}
 	case len(cmd.Key) > 0:
-		return j.decideKeyed(origin, cmd)
+		return j.decideKeyed(origin, *cmd)
 	}
 	return j.decideNew(origin, cmd)
 }
 
-// decideKeyed runs cmd unless its key stops it.
-func (j *judge) decideKeyed(origin Origin, cmd *wire.Command) (d Decision) {
+// decideKeyed runs cmd unless its key stops it. It takes a copy, or every command would be put on the heap for its sake.
+func (j *judge) decideKeyed(origin Origin, cmd wire.Command) (d Decision) {
 	s := j.state
 	if s.Settings.MaxKeys == 0 { // a plain snapshot has no settings, and the leader has yet to write them again
 		return refuse(wire.Overtaken, wire.ErrRestored)
 	}
 	key := dedup.Key{
 		Name:        string(cmd.Key),
-		Fingerprint: fingerprint(cmd),
+		Fingerprint: fingerprint(&cmd),
 		Index:       s.Index,
 		Expires:     s.Clock + j.runner.keyLifetime(s.Settings.KeyRetention),
 	}
 	first, verdict := s.keys.Do(key, s.keyBound(), func() (reply []byte, keep bool) {
-		d = j.decideNew(origin, cmd)
+		d = j.decideNew(origin, &cmd)
 		return bytes.Clone(d.Reply), d.Index != 0 // a key outlasts the replies of its batch
 	})
 	switch verdict {
