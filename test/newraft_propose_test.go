@@ -161,7 +161,9 @@ func TestAProposalThatOutlastsItsLeadershipCountsNoTimeTwice(t *testing.T) {
 		first := leader.Propose("k", []byte("pay"), 0)
 		must(t, first.Error())
 		ran := time.Now()
-		<-late
+		if err := <-late; err != nil && !errors.Is(err, raft.ErrNotLeader) {
+			t.Fatalf("the call that outlasted a leadership got %v", err)
+		}
 		for ; time.Since(ran) < retention; elapse(5 * time.Second) {
 			if retry := leader.Propose("k", []byte("pay"), 0); retry.Index() != first.Index() {
 				t.Fatalf("the key ran again %v after its first run; the retention is %v", time.Since(ran), retention)

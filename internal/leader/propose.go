@@ -86,7 +86,8 @@ func (s *Server) awaitRoom(ctx context.Context) (*leadership, error) {
 // inRaftsWords returns the very error that raft has for a cause, since programs compare
 // those with ==. Any other cause gets its class, even if it wraps one of raft's.
 func inRaftsWords(cause error, class func(error) error) error {
-	switch cause { //nolint:errorlint // What a service's error wraps says nothing of this call.
+	//nolint:errorlint // What a service's error wraps says nothing of this call.
+	switch cause {
 	case raft.ErrNotLeader, raft.ErrLeadershipLost, raft.ErrLeadershipTransferInProgress,
 		raft.ErrEnqueueTimeout, raft.ErrAbortedByRestore, raft.ErrRaftShutdown:
 		return cause

@@ -157,7 +157,7 @@ func (s *Server) enter() (entered bool) {
 // can, or is nil.
 func (s *Server) Ready() error {
 	if s.cfg.Cluster.Leads() {
-		if l, _ := s.leadership(); l == nil || !(l.isServing() || l.dormant.Load()) {
+		if l, _ := s.leadership(); l == nil || !l.isServing() && !l.dormant.Load() {
 			return errors.New("it leads, but has not appended an entry yet")
 		}
 	} else if !followsLeader(s.cfg.Cluster) {
