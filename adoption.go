@@ -112,6 +112,7 @@ func (a *adoption) start(trans raft.Transport) (*adoptedCluster, error) {
 		network.cut()
 		return nil, errors.Join(err, a.machine.Close())
 	}
+	a.machine.RunsOn(a.stores.Guarded)
 	a.stores.Needs.Watch(r, storage.DefaultSnapshotBytes)
 	a.warnOfLostTables()
 	return newAdoptedCluster(r, a.machine, a.stores, network), nil

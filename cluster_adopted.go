@@ -3,12 +3,16 @@ package raftonce
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
 )
+
+// trialEndTimeout bounds how long a close waits for a trial of the stores to clean up.
+const trialEndTimeout = 10 * time.Second
 
 // adoptedCluster is the cluster of a node from NewRaft: the members are the program's, and
 // raft and its use of the stores are ours.
@@ -19,8 +23,8 @@ type adoptedCluster struct {
 	failed  chan error
 	trying  chan struct{} // holds a token while the stores are tried, and once the node is closed
 
-	open context.Context
-	shut context.CancelFunc
+	open, raftRuns context.Context
+	shut, endRaft  context.CancelFunc
 }
 
 func newAdoptedCluster(r *raft.Raft, machine *replica.Machine, stores *storage.Adopted, network *adoptedTransport) *adoptedCluster {
@@ -29,6 +33,7 @@ func newAdoptedCluster(r *raft.Raft, machine *replica.Machine, stores *storage.A
 		stores:         stores, network: network, failed: make(chan error, 1), trying: make(chan struct{}, 1),
 	}
 	c.open, c.shut = context.WithCancel(context.Background())
+	c.raftRuns, c.endRaft = context.WithCancel(context.Background())
 	c.running.Go(func() {
 		select {
 		case <-stores.Failed():
@@ -57,7 +62,7 @@ func (c *adoptedCluster) tryStores(ctx context.Context) error {
 		defer func() { <-c.trying }()
 		err := c.stores.TryLog(c.open, c.raft)
 		if err == nil && !c.machine.IsDurable() { // whose snapshots have nothing in front
-			err = c.stores.TrySnapshots(c.open, c.raft, c.network.given, replica.EmptyTables())
+			err = c.stores.TrySnapshots(c.open, c.raftRuns, c.raft, c.network.given, replica.EmptyTables())
 		}
 		result <- err
 	}()
@@ -72,6 +77,12 @@ func (c *adoptedCluster) tryStores(ctx context.Context) error {
 func (c *adoptedCluster) close(closePort func()) error {
 	c.shut()
 	c.unwatch(closePort)
+	select {
+	case c.trying <- struct{}{}:
+		<-c.trying
+	case <-time.After(trialEndTimeout):
+	}
+	c.endRaft()
 	c.stores.AwaitRestore(c.raft)
 	err := c.raft.Shutdown().Error()
 	c.trying <- struct{}{}

@@ -49,6 +49,7 @@ func newNode(p parts) *Node {
 		Machine:   p.machine,
 		Settings:  p.settings,
 		Recovered: p.recovered,
+		Reached:   func() uint64 { return p.cluster.health().Reached() },
 		Effects:   p.effects.inner(),
 		Check:     p.check,
 		Authorize: p.security.authorizer(RoleClient, p.log),

@@ -290,3 +290,48 @@ func TestStartThatFailsLeavesTheDatabaseAlone(t *testing.T) {
 		t.Fatalf("the database was committed %d times after Start had failed", late)
 	}
 }
+
+// slowViews is a database whose view reads slowly.
+type slowViews struct {
+	*boltstate.State
+	begun chan struct{}
+	open  atomic.Int64
+}
+
+type slowView struct {
+	io.WriterTo
+	of *slowViews
+}
+
+func (s *slowViews) Snapshot() (io.WriterTo, error) {
+	view, err := s.State.Snapshot()
+	s.open.Add(1)
+	return slowView{view, s}, err
+}
+
+func (v slowView) WriteTo(w io.Writer) (int64, error) {
+	close(v.of.begun)
+	elapse(2 * time.Second)
+	return v.WriterTo.WriteTo(w)
+}
+
+func (v slowView) Close() error {
+	defer v.of.open.Add(-1)
+	return v.WriterTo.(io.Closer).Close()
+}
+
+func TestCloseWaitsForTheViewOfABackup(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	state := &slowViews{State: openDiskList(t, filepath.Join(dir, "state.db")), begun: make(chan struct{})}
+	node := startAlone(t, raftonce.Config{Dir: dir, Service: state})
+	applyKeyed(t, node, "a", "a")
+	backup := make(chan error, 1)
+	go func() { backup <- node.Backup(bounded(t), io.Discard) }()
+	harness.Receive(t, "the copy to begin", state.begun)
+	must(t, node.Close())
+	if left, _ := filepath.Glob(filepath.Join(dir, "outgoing-*")); state.open.Load() > 0 {
+		t.Errorf("Close has returned, and the node still reads the database and writes %q", left)
+	}
+	<-backup
+}

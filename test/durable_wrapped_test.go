@@ -6,11 +6,13 @@ import (
 	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/harness"
 )
 
 // shelfFSM is a program's FSM on disk. It works only with its own snapshot store.
@@ -130,4 +132,56 @@ func TestDurableThatIsNotGivenToNewRaftAppliesNothing(t *testing.T) {
 	if wantNamed(t, err, "raftonce.NewRaft"); opened.applies.Load() != 0 {
 		t.Error("it has applied the entry")
 	}
+}
+
+func TestNodeInMemoryThatLeadsAfterASnapshotFromDiskStopsNoSoundNode(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		a, b, c := newAdopter("a"), newAdopter("b"), newAdopter("c")
+		connectAll(a.trans.(*raft.InmemTransport), b.trans.(*raft.InmemTransport), c.trans.(*raft.InmemTransport))
+		a.tune = noTrailing
+		disks := []*tome{new(tome), new(tome)}
+		first := a.lead(t, openDiskFSM(disks[0]))
+		must(t, first.Enable(bounded(t)))
+		applyKeyed(t, first, "pay", "k1")
+		must(t, first.Raft().Snapshot().Error())
+		second, inMemory := b.start(t, openDiskFSM(disks[1])), c.start(t, new(memoryFSM))
+		must(t, first.Raft().AddVoter("b", "b", 0, 0).Error())
+		must(t, first.Raft().AddVoter("c", "c", 0, 0).Error())
+		harness.WaitFor(t, "c to catch up or stop", func() bool {
+			return inMemory.Err() != nil || inMemory.Raft().AppliedIndex() == first.Raft().LastIndex()
+		})
+		must(t, inMemory.Err()) // no entry has told it yet
+		must(t, first.Raft().LeadershipTransferToServer("c", "c").Error())
+		leaderAmong(t, inMemory)
+		must(t, inMemory.Enable(bounded(t))) // as a program may at each election
+		applyKeyed(t, inMemory, "other", "k2")
+		elapse(5 * time.Second)
+		if err := errors.Join(first.Err(), second.Err()); err != nil {
+			t.Errorf("the node without keys says %v, and the sound ones have stopped:\n%v", inMemory.Err(), err)
+		}
+		if first.Status().DivergedAt == 0 {
+			t.Error("no difference is reported")
+		}
+	})
+}
+
+func TestDatabaseOfAnEarlierDirectoryIsRefusedBeforeEnableToo(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		onDisk := func(c *raft.Config) { c.NoSnapshotRestoreOnStart = true }
+		a, b, disk := newAdopter("a"), newAdopter("b"), new(tome)
+		a.tune, b.tune = onDisk, onDisk
+		connectAll(a.trans.(*raft.InmemTransport), b.trans.(*raft.InmemTransport))
+		leader, inner := a.lead(t, openDiskFSM(new(tome))), openDiskFSM(disk)
+		follower := b.start(t, inner)
+		must(t, leader.Raft().AddNonvoter("b", "b", 0, 0).Error())
+		must(t, leader.Propose("", []byte("pay"), 0).Error())
+		harness.WaitFor(t, "the follower", func() bool { return len(inner.items()) == 1 })
+		must(t, errors.Join(follower.Close(), leader.Raft().RemoveServer("b", 0, 0).Error()))
+
+		c := newAdopter("c") // empty stores and a new ID, and the database has stayed
+		c.tune, inner = onDisk, openDiskFSM(disk)
+		connectAll(a.trans.(*raft.InmemTransport), c.trans.(*raft.InmemTransport))
+		_, err := raftonce.NewRaft(c.config(), inner, c.logs, c.stable, c.snaps, c.trans, c.cfg)
+		wantNamed(t, err, "an earlier data directory")
+	})
 }

@@ -1,6 +1,7 @@
 package test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -170,4 +171,47 @@ func TestAProposalThatOutlastsItsLeadershipCountsNoTimeTwice(t *testing.T) {
 			}
 		}
 	})
+}
+
+// copyingLog keeps bytes of its own, as every store on disk does.
+type copyingLog struct{ raft.LogStore }
+
+func (l copyingLog) StoreLogs(entries []*raft.Log) error {
+	var copies []*raft.Log
+	for _, entry := range entries {
+		own := *entry
+		own.Data, own.Extensions = bytes.Clone(entry.Data), bytes.Clone(entry.Extensions)
+		copies = append(copies, &own)
+	}
+	return l.LogStore.StoreLogs(copies)
+}
+
+func TestCallerThatReusesItsBufferAfterTheAckChangesNoFollower(t *testing.T) {
+	for _, how := range []string{"bare raft", "NewRaft"} {
+		t.Run(how, func(t *testing.T) {
+			onFakeClock(t, func(t *testing.T) {
+				a, b := newAdopter("a"), newAdopter("b")
+				a.logs = copyingLog{a.logs}
+				connectAll(a.trans.(*raft.InmemTransport), b.trans.(*raft.InmemTransport))
+				var r *raft.Raft
+				apply := func(cmd []byte) error { return r.Apply(cmd, 0).Error() }
+				if how == "NewRaft" {
+					node := a.start(t, new(ownFSM))
+					r, apply = node.Raft(), func(cmd []byte) error { return node.Propose("", cmd, 0).Error() }
+				} else {
+					r = a.startBare(t, new(ownFSM))
+				}
+				leadAlone(t, r, "a")
+				buffer, want := make([]byte, 0, 64), numbered("pay", 3)
+				for _, cmd := range want {
+					must(t, apply(append(buffer[:0], cmd...)))
+				}
+				late := new(ownFSM)
+				b.startBare(t, late)
+				must(t, r.AddNonvoter("b", "b", 0, 0).Error())
+				harness.WaitFor(t, "the follower", func() bool { return len(late.all()) == len(want) })
+				wantItems(t, &late.list, want...)
+			})
+		})
+	}
 }

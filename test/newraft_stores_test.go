@@ -6,6 +6,7 @@ import (
 	"io"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -205,5 +206,24 @@ func TestFailedWriteToAProgramsStoreStopsItsNodeAndItsRaft(t *testing.T) {
 	harness.Receive(t, "the node to stop", m.node.Done())
 	if err := m.node.Err(); !errors.Is(err, syscall.ENOSPC) || !mentions(err, "free some space") || m.raft.State() != raft.Shutdown {
 		t.Errorf("the node says %v, and raft is in the state %v", err, m.raft.State())
+	}
+}
+
+// The race detector is what can fail this.
+func TestLogIsCutBesideAppendsOnAStoreThatListsNoSnapshot(t *testing.T) {
+	a := newAdopter("n1")
+	a.snaps, a.tune = raft.NewDiscardSnapshotStore(), func(c *raft.Config) { c.TrailingLogs = 50 }
+	node := a.lead(t, new(ownFSM))
+	var proposing sync.WaitGroup
+	defer proposing.Wait()
+	proposing.Go(func() {
+		for range 2000 {
+			if err := node.Propose("", []byte("a"), 0).Error(); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	for first := uint64(0); first < 1000; first, _ = a.logs.FirstIndex() {
+		_ = node.Raft().Snapshot().Error() // there may be nothing new
 	}
 }

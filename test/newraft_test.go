@@ -1,6 +1,9 @@
 package test
 
 import (
+	"bytes"
+	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -208,4 +211,80 @@ func TestRaftsOwnRecoveryWithTheBareFSMIsLoud(t *testing.T) {
 	})
 	logged.await(t, "keys and sessions are lost")
 	wantOutcome(t, m.node.Propose("key", []byte("pay"), patience).Error(), raftonce.ErrNotApplied, raftonce.ErrNotEnabled)
+}
+
+// slowFSM takes a while for each command.
+type slowFSM struct{ *ownFSM }
+
+func (f slowFSM) Apply(l *raft.Log) any {
+	elapse(100 * time.Millisecond)
+	return f.ownFSM.Apply(l)
+}
+
+func TestLeaderIsNotReadyBeforeItHasReplayedItsLog(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		a, want := newAdopter("n1"), numbered("cmd", 50)
+		node := a.lead(t, new(ownFSM))
+		for _, cmd := range want {
+			must(t, node.Propose("", []byte(cmd), 0).Error())
+		}
+		must(t, node.Close())
+		again := new(ownFSM)
+		leaderAmong(t, a.start(t, slowFSM{again}))
+		if got := again.all(); !slices.Equal(got, want) {
+			t.Fatalf("it leads and is ready, with %d of %d acked commands", len(got), len(want))
+		}
+	})
+}
+
+// lateReader takes a while before its first byte.
+type lateReader struct{ io.Reader }
+
+func (r lateReader) Read(p []byte) (int, error) {
+	elapse(20 * time.Millisecond)
+	return r.Reader.Read(p)
+}
+
+type slowRestore struct{ *ownFSM }
+
+func (f slowRestore) Restore(r io.ReadCloser) error {
+	elapse(20 * time.Millisecond)
+	return f.ownFSM.Restore(r)
+}
+
+func TestTwoRestoresInARowOfAnOlderClustersSnapshotsStopNoNode(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		other := newAdopter("other").lead(t, new(ownFSM))
+		must(t, other.Propose("", []byte("a"), 0).Error())
+		_, plain := snapshotOf(t, other.Raft())
+		must(t, other.Enable(bounded(t)))
+		for range 3000 {
+			must(t, other.Raft().Barrier(0).Error())
+		}
+		applyKeyed(t, other, "b", "key")
+		_, withTables := snapshotOf(t, other.Raft())
+
+		node := newAdopter("n1").lead(t, slowRestore{new(ownFSM)})
+		must(t, node.Enable(bounded(t)))
+		for round := range 200 { // the leader's own entry races with the second
+			for _, snapshot := range [][]byte{withTables, plain} {
+				meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Size: int64(len(snapshot))} // as from a file
+				_ = node.Raft().Restore(meta, lateReader{bytes.NewReader(snapshot)}, 0)
+			}
+			if elapse(time.Second); node.Err() != nil {
+				t.Fatalf("in round %d: %v", round, node.Err())
+			}
+		}
+	})
+}
+
+func TestRestoreThatTheFSMRefusesStopsTheNodeAndNotTheProcess(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		node, bad := newAdopter("n1").lead(t, new(ownFSM)), []byte("no JSON")
+		go func() {
+			_ = node.Raft().Restore(&raft.SnapshotMeta{Version: 1, Size: int64(len(bad))}, bytes.NewReader(bad), 0)
+		}()
+		harness.Receive(t, "the node to stop", node.Done())
+		wantNamed(t, node.Err(), "cannot restore a snapshot")
+	})
 }

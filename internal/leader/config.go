@@ -22,6 +22,8 @@ type Config struct {
 	Settings wire.Settings
 	// Recovered, if not 0, is the last entry that was kept when the cluster was recovered.
 	Recovered uint64
+	// Reached returns the last entry, of any kind, that the machine is done with.
+	Reached func() uint64
 	// Effects and Check are the user's, and may be nil.
 	Effects func(context.Context, wire.EffectItem) error
 	Check   func(cmd []byte) error
@@ -39,6 +41,7 @@ type Raft interface {
 	Barrier(timeout time.Duration) raft.Future
 	State() raft.RaftState
 	CurrentTerm() uint64
+	LastIndex() uint64
 	ReloadableConfig() raft.ReloadableConfig
 }
 

@@ -22,13 +22,14 @@ var (
 // leader knows lives here, and is dropped with it. Its connections are then closed, and
 // clients send again whatever has no ack: the one way to recover.
 type leadership struct {
-	server   *Server
-	ctx      context.Context
-	end      context.CancelCauseFunc
-	ready    chan struct{} // closed when the machine has caught up with the log
-	wanted   queue.Bell    // rings when someone waits for that
-	dormant  atomic.Bool   // nobody has, and it has no need to know
-	appended atomic.Bool   // an append has worked
+	server    *Server
+	ctx       context.Context
+	end       context.CancelCauseFunc
+	ready     chan struct{} // closed when the machine has caught up with the log
+	wanted    queue.Bell    // rings when someone waits for that
+	dormant   atomic.Bool   // nobody has, and it has no need to know
+	inherited uint64        // the last entry of the log that it began with
+	appended  atomic.Bool   // an append has worked
 
 	inbox   *inbox
 	drafts  *drafts
@@ -38,12 +39,13 @@ type leadership struct {
 
 func startLeadership(s *Server, term *ledTerm) *leadership {
 	l := &leadership{
-		server:  s,
-		ready:   make(chan struct{}),
-		wanted:  queue.NewBell(),
-		inbox:   newInbox(),
-		clients: newClients(s.cfg.Cluster),
-		outbox:  outbox.New(s.cfg.Machine, s.handler, s.cfg.Log),
+		server:    s,
+		inherited: s.cfg.Raft.LastIndex(),
+		ready:     make(chan struct{}),
+		wanted:    queue.NewBell(),
+		inbox:     newInbox(),
+		clients:   newClients(s.cfg.Cluster),
+		outbox:    outbox.New(s.cfg.Machine, s.handler, s.cfg.Log),
 	}
 	l.ctx, l.end = context.WithCancelCause(context.Background())
 	l.drafts = newDrafts(l.ctx, s)

@@ -157,8 +157,11 @@ func (s *Server) enter() (entered bool) {
 // can, or is nil.
 func (s *Server) Ready() error {
 	if s.cfg.Cluster.Leads() {
-		if l, _ := s.leadership(); l == nil || !l.isServing() && !l.dormant.Load() {
+		switch l, _ := s.leadership(); {
+		case l == nil || !l.isServing() && !l.dormant.Load():
 			return errors.New("it leads, but has not appended an entry yet")
+		case !l.isServing() && s.cfg.Reached() < l.inherited:
+			return errors.New("it leads, but has not applied its log yet")
 		}
 	} else if !followsLeader(s.cfg.Cluster) {
 		return errors.New("it knows of no leader")

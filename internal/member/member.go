@@ -86,6 +86,7 @@ func (m *Member) startRaft() (err error) {
 		_ = m.guard.Close()
 		return err
 	}
+	m.Machine.RunsOn(m.Disk.Guarded)
 	m.guard.Watch(m.Raft)
 	m.Roster.raft, m.Roster.latest = m.Raft, &m.network.latest
 	m.compactor = storage.NewCompactor(m.Raft, m.Machine, m.SnapshotBytes, m.Log)
@@ -101,6 +102,9 @@ func (m *Member) newRaft() (r *raft.Raft, err error) {
 		}
 		if failure := m.Machine.Err(); failure != nil {
 			err = failure
+		}
+		if err != nil && r != nil { // with a log that tracks commits, it applies entries as it starts
+			_ = r.Shutdown().Error() // which has none
 		}
 		if err != nil {
 			err = m.Disk.Unusable(err)
@@ -195,5 +199,6 @@ func (m *Member) Close(closePort func()) error {
 	err := stopped.Error()
 	_ = m.guard.Close()
 	m.running.Wait()
+	m.Disk.AwaitCopy()
 	return errors.Join(err, m.Machine.Close())
 }

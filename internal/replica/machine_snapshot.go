@@ -69,8 +69,8 @@ func (m *Machine) Restore(source io.ReadCloser) error {
 	})
 	// Raft panics if an operator's Restore fails, and a full disk is enough for that here. It need
 	// not hear of the failure once it can neither speak nor store anything.
-	if err != nil && m.claimed.Load() && m.db.isOpen() && m.db.stores != nil {
-		m.db.stores.Halt(err)
+	if stores := m.halt.Load(); err != nil && stores != nil {
+		stores.Halt(err)
 		return nil
 	}
 	return err

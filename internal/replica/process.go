@@ -5,6 +5,7 @@ import (
 
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/queue"
+	"github.com/raftonce/raftonce/internal/storage"
 )
 
 // Process is what a machine knows of its own process. None of it is replicated, and
@@ -21,6 +22,7 @@ type Process struct {
 	logBytes          atomic.Int64
 	snapshotSize      atomic.Int64
 	stubs             atomic.Bool
+	halt              atomic.Pointer[storage.Guarded]
 	newestIsPlain     func() bool // may be nil
 }
 
@@ -30,6 +32,9 @@ func (p *Process) Claim() bool { return p.claimed.CompareAndSwap(false, true) }
 
 // SeeSnapshots says how to tell that the newest snapshot has no tables of ours. Call it before raft starts.
 func (p *Process) SeeSnapshots(newestIsPlain func() bool) { p.newestIsPlain = newestIsPlain }
+
+// RunsOn names the stores of a raft that has started, which a Restore that fails must halt.
+func (p *Process) RunsOn(stores *storage.Guarded) { p.halt.Store(stores) }
 
 // Release undoes Claim.
 func (p *Process) Release() { p.claimed.Store(false) }

@@ -115,7 +115,7 @@ func (r *resumption) choose() (*state, error) {
 			r.noteRestore() // the state is as good as that snapshot's
 		}
 		return db.load()
-	case r.occasion == Adopting && !r.notes.Claimed && !r.hasTables():
+	case r.occasion == Adopting && !r.notes.Claimed && !r.hasTables() && (!r.found || r.own || r.snapshot.Index > 0):
 		s := db.take(newState(wire.Head{}))
 		db.place.Applied = r.snapshot.Index
 		return s, nil
@@ -181,11 +181,11 @@ func (r *resumption) restore() (*state, error) {
 func (r *resumption) unfit() string {
 	switch {
 	case !r.found:
-		return fmt.Sprintf("it is missing or empty, and the log has been cut at entry %d", r.snapshot.Index)
+		return fmt.Sprintf("it is missing or empty, and the log goes on from a snapshot of entry %d", r.snapshot.Index)
 	case !r.own:
 		return "it belongs to another node or cluster, or to an earlier data directory of this node"
 	}
-	return fmt.Sprintf("it is older than the log: it has entry %d, and the log has been cut at %d", r.db.place.Applied, r.snapshot.Index)
+	return fmt.Sprintf("it is older than the log: it has entry %d, and the log goes on from a snapshot of entry %d", r.db.place.Applied, r.snapshot.Index)
 }
 
 func (r *resumption) warnOfRebuilding(from string) {

@@ -90,7 +90,7 @@ func (w *wrapper) applyMarked(j *judge, e *innerEntry) (*Result, error) {
 		return nil, err
 	}
 	w.afterSnapshot = cmp.Or(w.afterSnapshot, e.log.Index)
-	if !w.expects(entry, j.state) {
+	if !w.expects(entry, e.log.Index, j.state) {
 		if w.process.Restores() > 0 {
 			return nil, errNoTables
 		}
@@ -107,11 +107,17 @@ func (w *wrapper) applyMarked(j *judge, e *innerEntry) (*Result, error) {
 	return result, nil
 }
 
-// expects reports whether the leader wrote entry for the tables that we have. A difference
-// does no harm if an operator reset every node while the entry was on its way. The leader had
-// then applied nothing that follows the snapshot.
-func (w *wrapper) expects(entry *wire.Entry, s *state) bool {
-	return entry.Table == 0 || entry.Table == s.Table || (w.process.Restores() > 0 && entry.Mark.Index < w.afterSnapshot)
+// expects reports whether this node has the tables that it should have at an entry.
+func (w *wrapper) expects(entry *wire.Entry, index uint64, s *state) bool {
+	switch {
+	case entry.Table == 0 || entry.Table == s.Table:
+		return true
+	case s.Table != 0 && entry.Table > s.Table:
+		return true // it is the leader that has lost them, and started anew; the hashes will show that
+	}
+	// A difference does no harm if an operator reset every node while the entry was on its way. The
+	// leader had then applied nothing that follows the snapshot, and its mark may be of another log.
+	return w.process.Restores() > 0 && (entry.Mark.Index < w.afterSnapshot || entry.Mark.Index >= index)
 }
 
 func (*wrapper) query(*Invocation, []byte) ([]byte, error) { return nil, wire.ErrNoQuerier }

@@ -167,7 +167,7 @@ func (b batching) sureToRun(logs []*raft.Log) (run []*raft.Log) {
 // loneKey returns the key of l's command if only that could stop it, and l has nothing else.
 func (b batching) loneKey(l *raft.Log) string {
 	entry, err := wire.DecodeEntry(l.Extensions)
-	if err != nil || !b.wrapper.expects(entry, b.judge.state) || len(entry.Records) != 1 {
+	if err != nil || !b.wrapper.expects(entry, l.Index, b.judge.state) || len(entry.Records) != 1 {
 		return ""
 	}
 	direct, ok := entry.Records[0].(*wire.Direct)

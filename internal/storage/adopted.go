@@ -25,9 +25,7 @@ type Adopted struct {
 func Adopt(given Stores) (*Adopted, error) {
 	a := &Adopted{Guarded: newGuarded(given)}
 	a.extensions = &extensionsLog{LogStore: given.Log, guarded: a.Guarded}
-	if err := a.guard(Stores{Log: &recentLog{LogStore: a.extensions}, Stable: given.Stable, Snapshots: given.Snapshots}); err != nil {
-		return nil, err
-	}
+	a.guard(Stores{Log: a.extensions, Stable: given.Stable, Snapshots: given.Snapshots}, newRecentLog)
 	switch given.Snapshots.(type) {
 	case *raft.FileSnapshotStore, *raft.InmemSnapshotStore:
 		a.snapshots.keepsBytes.Store(true)
@@ -72,8 +70,9 @@ func (a *Adopted) TryLog(ctx context.Context, r *raft.Raft) error {
 // copies the newest one, behind tables that are empty. The FSM takes no part in that, since one
 // that writes only what has changed would believe that its changes were kept.
 //
-// Like TryLog, it may wait for raft beyond the end of ctx.
-func (a *Adopted) TrySnapshots(ctx context.Context, r *raft.Raft, trans raft.Transport, tables []byte) error {
+// Once a copy is in the store, it takes a snapshot in its place, and only the end of running stops
+// that. Like TryLog, it may wait for raft beyond the end of either.
+func (a *Adopted) TrySnapshots(ctx, running context.Context, r *raft.Raft, trans raft.Transport, tables []byte) error {
 	if a.snapshots.keepsBytes.Load() {
 		return nil
 	}
@@ -89,41 +88,46 @@ func (a *Adopted) TrySnapshots(ctx context.Context, r *raft.Raft, trans raft.Tra
 	if ours, err := a.snapshots.startsAsOurs(newest.ID); err != nil || ours {
 		return err
 	}
-	err = a.copyBehind(ctx, tables, newest.ID, trans)
+	stored, err := a.copyBehind(ctx, tables, newest.ID, trans)
+	if err == nil && !a.snapshots.keepsBytes.Load() {
+		err = errors.New("another snapshot has overtaken the trial of the snapshot store; call Enable again")
+	}
 	// Until keys are enabled, the program may still go back to a release that cannot read the copy.
-	if all, _ := a.snapshots.SnapshotStore.List(); len(all) == 0 || all[0].ID != newest.ID {
-		if failure := cmp.Or(raftapi.Await(ctx, r.Barrier(0)), raftapi.Await(ctx, r.Snapshot())); failure != nil && err != nil {
+	if stored {
+		if failure := cmp.Or(raftapi.Await(running, r.Barrier(0)), raftapi.Await(running, r.Snapshot())); failure != nil && err != nil {
 			err = fmt.Errorf("%w; and no snapshot could be taken in place of the one that was tried: %w", err, failure)
 		}
 	}
 	return err
 }
 
-// copyBehind goes through a file, since a store may take no snapshot while one is being read.
-func (a *Adopted) copyBehind(ctx context.Context, tables []byte, id string, trans raft.Transport) error {
+// copyBehind goes through a file, since a store may take no snapshot while one is being read. It reports
+// whether the store may have the copy.
+func (a *Adopted) copyBehind(ctx context.Context, tables []byte, id string, trans raft.Transport) (stored bool, _ error) {
 	spool, err := os.CreateTemp("", "raftonce-snapshot")
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer func() { _, _ = spool.Close(), os.Remove(spool.Name()) }()
 	meta, content, err := a.Snapshots.Open(id)
 	if err != nil {
-		return err
+		return false, err
 	}
 	size, err := io.Copy(spool, io.MultiReader(bytes.NewReader(tables), Until(ctx, content)))
 	if err = cmp.Or(err, content.Close()); err != nil {
-		return err
+		return false, err
 	}
 	time.Sleep(time.Millisecond) // stores name a snapshot by its index and the millisecond
 	to, err := a.Snapshots.Create(meta.Version, meta.Index, meta.Term, meta.Configuration, meta.ConfigurationIndex, trans)
 	if err != nil {
-		return fmt.Errorf("cannot try the snapshot store; call Enable again when it takes a snapshot: %w", err)
+		return false, fmt.Errorf("cannot try the snapshot store; call Enable again when it takes a snapshot: %w", err)
 	}
 	if _, err := io.Copy(to, Until(ctx, io.NewSectionReader(spool, 0, size))); err != nil {
-		return errors.Join(err, to.Cancel())
+		return false, errors.Join(err, to.Cancel())
 	}
+	a.snapshots.doubtful.Store(true)
 	if err = to.Close(); err != nil && !errors.Is(err, errNotKept) && !isPassing(err) {
 		err = fmt.Errorf("%w: %w", errNotKept, err)
 	}
-	return err
+	return true, err
 }

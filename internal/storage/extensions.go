@@ -23,8 +23,7 @@ type extensionsLog struct {
 	raft.LogStore
 	guarded *Guarded
 
-	// Raft stores entries on one goroutine, to which proven belongs.
-	proven  bool
+	proven  atomic.Bool // an entry of ours has been read back
 	probing atomic.Bool // has the next barrier, which no FSM sees, carry extensions
 	drops   atomic.Bool // one has lost them
 }
@@ -32,7 +31,7 @@ type extensionsLog struct {
 func (l *extensionsLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
 func (l *extensionsLog) StoreLogs(entries []*raft.Log) error {
-	if l.proven {
+	if l.proven.Load() {
 		return l.LogStore.StoreLogs(entries)
 	}
 	if i := slices.IndexFunc(entries, func(e *raft.Log) bool { return wire.IsEntry(e.Extensions) }); i >= 0 {
@@ -57,14 +56,14 @@ func (l *extensionsLog) storeOurs(entries []*raft.Log, ours *raft.Log) error {
 	case !kept:
 		return explainedError{errors.Join(errDropsExtensions, l.LogStore.DeleteRange(ours.Index, entries[len(entries)-1].Index))}
 	}
-	l.proven = true
+	l.proven.Store(true)
 	return l.guarded.Note(func(n *Notes) { n.Enabled = cmp.Or(n.Enabled, raftapi.Position{Term: ours.Term, Index: ours.Index}) })
 }
 
 // DeleteRange forgets the first entry of ours if a new leader's log lacks it.
 func (l *extensionsLog) DeleteRange(first, last uint64) error {
 	if last > l.guarded.SnapshotPlace().Index {
-		l.proven = false
+		l.proven.Store(false)
 		err := l.guarded.Note(func(n *Notes) {
 			if n.Enabled.Index >= first {
 				n.Enabled = raftapi.Position{}

@@ -24,15 +24,11 @@ func newGuarded(given Stores) *Guarded {
 	return &Guarded{Stores: given, Needs: new(Needs), failStop: newFailStop(), noting: make(chan struct{}, 1)}
 }
 
-func (g *Guarded) guard(bare Stores) error {
-	// failStop goes beneath the cache, which keeps only the text of an error.
-	cached, err := raft.NewLogCache(cachedEntries, failStopLog{bare.Log, g.failStop})
-	if err != nil {
-		return err
-	}
+// guard puts cache above failStop, since a cache may keep only the text of an error.
+func (g *Guarded) guard(bare Stores, cache func(raft.LogStore) raft.LogStore) {
+	cached := cache(failStopLog{bare.Log, g.failStop})
 	g.snapshots = &snapshots{SnapshotStore: bare.Snapshots, log: cached, guarded: g, failStop: g.failStop}
 	g.Stores = Stores{Log: heldLog{cached, g}, Stable: failStopStable{bare.Stable, g.failStop}, Snapshots: g.snapshots}
-	return nil
 }
 
 // Newest describes the newest snapshot, and is the zero value if there is none.

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"bytes"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -13,13 +14,16 @@ const (
 	recentBytes   = 8 << 10 // the most that one of them has
 )
 
-// recentLog keeps the latest small entries in memory. It is safe for concurrent use.
+// recentLog keeps the latest small entries in memory. They are copies: a program may use its buffer
+// again once it has its ack, and a follower may need the entry long after. It is safe for concurrent use.
 type recentLog struct {
 	raft.LogStore
 
 	mu      sync.RWMutex
 	entries [recentEntries]*raft.Log
 }
+
+func newRecentLog(store raft.LogStore) raft.LogStore { return &recentLog{LogStore: store} }
 
 func (l *recentLog) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
 
@@ -31,8 +35,10 @@ func (l *recentLog) StoreLogs(entries []*raft.Log) error {
 	defer l.mu.Unlock()
 	for _, entry := range entries {
 		slot := &l.entries[entry.Index%recentEntries]
-		if *slot = nil; cap(entry.Data)+cap(entry.Extensions) <= recentBytes {
-			*slot = entry
+		if *slot = nil; len(entry.Data)+len(entry.Extensions) <= recentBytes {
+			own := *entry
+			own.Data, own.Extensions = bytes.Clone(entry.Data), bytes.Clone(entry.Extensions)
+			*slot = &own
 		}
 	}
 	return nil

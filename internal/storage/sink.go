@@ -49,9 +49,15 @@ func TakeOwn(to raft.SnapshotSink) (index uint64, known bool) {
 }
 
 func (s *sink) Write(p []byte) (int, error) {
+	wasOurs := s.isOurs()
 	s.start = append(s.start, p[:min(len(p), len(wire.SnapshotMagic)-len(s.start))]...)
+	if !wasOurs && s.isUnproven() { // and not in Close, since an FSM may close the store's own sink
+		if err := s.store.guarded.Note(func(n *Notes) { n.Unproven = Unproven{s.index, s.store.known().ID} }); err != nil {
+			return 0, err
+		}
+	}
 	n, err := s.SnapshotSink.Write(p)
-	if err != nil && s.isOurs() && !s.store.keepsBytes.Load() && !errors.As(err, new(syscall.Errno)) {
+	if err != nil && s.isUnproven() && !errors.As(err, new(syscall.Errno)) {
 		err = fmt.Errorf("%w: %w", errNotKept, err)
 	}
 	return n, err
@@ -59,6 +65,8 @@ func (s *sink) Write(p []byte) (int, error) {
 
 // isOurs reports whether the snapshot is in our format, and so not in one that its store could know.
 func (s *sink) isOurs() bool { return string(s.start) == wire.SnapshotMagic }
+
+func (s *sink) isUnproven() bool { return s.isOurs() && !s.store.keepsBytes.Load() }
 
 func (s *sink) Cancel() error {
 	if s.over {
@@ -77,13 +85,7 @@ func (s *sink) Close() error {
 
 // keep returns nil only if raft may cut its log.
 func (s *sink) keep() error {
-	unproven := s.isOurs() && !s.store.keepsBytes.Load()
-	before := s.store.known()
-	if unproven {
-		if err := s.store.guarded.Note(func(n *Notes) { n.Unproven = Unproven{s.index, before.ID} }); err != nil {
-			return errors.Join(err, s.SnapshotSink.Cancel())
-		}
-	}
+	unproven, before := s.isUnproven(), s.store.known()
 	if !s.own {
 		s.store.mu.Lock()
 		s.store.received = s.ID()
@@ -103,6 +105,9 @@ func (s *sink) keep() error {
 	if err != nil || !listed { // a store that is its FSM's database lists a snapshot only once that is restored
 		return err
 	}
+	if err := s.endDoubt(); err != nil {
+		return err
+	}
 	dropped, err := dropStale(s.store.log, s.index, s.term)
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
@@ -110,6 +115,18 @@ func (s *sink) keep() error {
 		s.store.unread = s.ID()
 	}
 	return err
+}
+
+// endDoubt is for a snapshot that the store has kept, and which must not be taken for an earlier one that it has not.
+func (s *sink) endDoubt() error {
+	if s.store.doubtful.Store(false); s.store.keepsBytes.Load() {
+		return nil
+	}
+	return s.store.guarded.Note(func(n *Notes) {
+		if n.Unproven.Index <= s.index {
+			n.Unproven = Unproven{}
+		}
+	})
 }
 
 // verify reports whether the store has this snapshot, or a later one. One of ours it must have.

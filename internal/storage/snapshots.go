@@ -25,7 +25,9 @@ type snapshots struct {
 	failStop *failStop
 	// keepsBytes is set once it is known that the store gives back what it was given.
 	keepsBytes atomic.Bool
-	stubs      atomic.Pointer[stubs]
+	// doubtful is set from when the store may have mangled a trial's copy until it has kept a snapshot.
+	doubtful atomic.Bool
+	stubs    atomic.Pointer[stubs]
 
 	mu       sync.Mutex
 	newest   raft.SnapshotMeta
@@ -89,6 +91,9 @@ func (s *snapshots) startsAsOurs(id string) (bool, error) {
 
 // Open returns the store's own content, which an FSM may expect to be given.
 func (s *snapshots) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	if s.doubtful.Load() {
+		return nil, nil, errors.New("the snapshot store is being tried, and its newest snapshot may not be what was written")
+	}
 	s.mu.Lock()
 	vital, received := s.unread == id, s.received == id
 	if vital {

@@ -94,9 +94,10 @@ func (d *Disk) open(log hclog.Logger) error {
 		whole = d.WrapLog(whole)
 	}
 	tracker, tracks := d.Log.(commitTracker)
-	if err := d.guard(Stores{Log: whole, Stable: syncedFirst{d.Stable, d.log}, Snapshots: closingOnce{d.Snapshots}}); err != nil {
-		return err
-	}
+	d.guard(Stores{Log: whole, Stable: syncedFirst{d.Stable, d.log}, Snapshots: closingOnce{d.Snapshots}}, func(store raft.LogStore) raft.LogStore {
+		cached, _ := raft.NewLogCache(cachedEntries, store) // which fails only for a size of 0
+		return cached
+	})
 	if tracks && d.segments == nil {
 		d.Log = trackingLog{d.Log, tracker, d.failStop}
 	}

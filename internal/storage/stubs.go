@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -27,6 +28,8 @@ const (
 	maxStub = 1024
 	// outgoing names the copies, which last until they are closed.
 	outgoing = "outgoing-*" + partial
+	// copyPause follows a copy that has failed. Raft would ask again at once, and a disk with no room for it would always be full.
+	copyPause = 5 * time.Second
 )
 
 // Export writes a machine's whole state as a snapshot, and returns the last entry in it.
@@ -36,7 +39,8 @@ type stubs struct {
 	ctx    context.Context
 	disk   *Disk
 	export Export
-	turn   chan struct{} // holds a token while a copy is written
+	turn   chan struct{} // holds a token while a copy is written, and once the node is closed
+	failed time.Time     // when the last copy did; the token guards it
 }
 
 // ReplaceStubs has a stub open as a whole snapshot from now on, until ctx ends.
@@ -48,6 +52,13 @@ func (d *Disk) ReplaceStubs(ctx context.Context, export Export) {
 		}
 	}
 	d.snapshots.stubs.Store(&stubs{ctx: ctx, disk: d, export: export, turn: make(chan struct{}, 1)})
+}
+
+// AwaitCopy waits until no copy reads the state, nor ever will. Call it once, when the ctx of ReplaceStubs has ended.
+func (d *Disk) AwaitCopy() {
+	if s := d.snapshots.stubs.Load(); s != nil {
+		s.turn <- struct{}{}
+	}
 }
 
 // openWhole returns no content if that would be a stub.
@@ -86,8 +97,16 @@ func (s *stubs) open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	case <-s.ctx.Done():
 		return nil, nil, raft.ErrRaftShutdown
 	}
+	if pause := copyPause - time.Since(s.failed); pause > 0 {
+		select {
+		case <-time.After(pause):
+		case <-s.ctx.Done():
+			return nil, nil, raft.ErrRaftShutdown
+		}
+	}
 	whole := *meta
 	if content, err = s.copyState(&whole); err != nil {
+		s.failed = time.Now()
 		return nil, nil, fmt.Errorf("cannot copy the state: %w", err)
 	}
 	return &whole, content, nil

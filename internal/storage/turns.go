@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"context"
 	"errors"
 	"sync"
 	"time"
@@ -23,28 +24,33 @@ const maxTurn = 10 * time.Second
 type Turns struct {
 	mu       sync.Mutex
 	restores uint64
-	released chan struct{}      // of the last snapshot that has succeeded, or nil
+	finished map[*Turn]struct{} // that have succeeded, and are not released yet
 	unbegun  map[*Turn]struct{} // whose Persist has not been called
 }
 
 // BeginRestore fails the snapshots that are being written. If wait is set, it also
-// waits for raft to take note of one that has succeeded.
+// waits for raft to take note of those that have succeeded.
 //
 // It releases those that are not being written yet. Raft gets to them only after the restore,
 // and a database may not be replaced while a view of it is open.
 func (t *Turns) BeginRestore(wait bool) {
 	t.mu.Lock()
 	t.restores++
-	released, unbegun := t.released, t.unbegun
-	t.released, t.unbegun = nil, nil
+	finished, unbegun := t.finished, t.unbegun
+	t.finished, t.unbegun = nil, nil
 	t.mu.Unlock()
 	for turn := range unbegun {
 		turn.Release()
 	}
-	if wait && released != nil {
+	if !wait {
+		return
+	}
+	patience, cancel := context.WithTimeout(context.Background(), maxTurn)
+	defer cancel()
+	for turn := range finished {
 		select {
-		case <-released:
-		case <-time.After(maxTurn):
+		case <-turn.released:
+		case <-patience.Done():
 		}
 	}
 }
@@ -67,7 +73,7 @@ func (t *Turns) Take(closeView func()) *Turn {
 		closeView()
 	})
 	if t.unbegun == nil {
-		t.unbegun = map[*Turn]struct{}{}
+		t.unbegun, t.finished = map[*Turn]struct{}{}, map[*Turn]struct{}{}
 	}
 	t.unbegun[turn] = struct{}{}
 	return turn
@@ -91,12 +97,15 @@ func (t *Turn) Finish() error {
 	if t.turns.restores != t.restores {
 		return errOvertaken
 	}
-	t.turns.released = t.released
+	t.turns.finished[t] = struct{}{}
 	return nil
 }
 
 // Release is for the snapshot's Release.
 func (t *Turn) Release() {
-	_ = t.Begin() // only so that it is forgotten
+	t.turns.mu.Lock()
+	delete(t.turns.unbegun, t)
+	delete(t.turns.finished, t)
+	t.turns.mu.Unlock()
 	t.release()
 }
