@@ -24,12 +24,15 @@ type AttachConfig struct {
 	ClientAddr func(raft.ServerID) string
 
 	// These are as in [Config].
-	SessionTTL time.Duration
-	Limits     Limits
-	Security   Security
-	Effects    EffectHandler
-	Check      func(cmd []byte) error
-	Logger     *slog.Logger
+	SessionTTL    time.Duration
+	Limits        Limits
+	Security      Security
+	Effects       EffectHandler
+	EffectWorkers int
+	EffectTimeout time.Duration
+	Links         map[string]ClientConfig
+	Check         func(cmd []byte) error
+	Logger        *slog.Logger
 }
 
 // Attach adds a Node to a raft of your own, whose FSM is wrapped: the result of
@@ -61,8 +64,12 @@ func (cfg *AttachConfig) closeListenerIf(err *error) {
 
 // parts returns those that cfg provides.
 func (cfg *AttachConfig) parts(durable bool) (p parts, err error) {
-	p = parts{log: orDefault(cfg.Logger), effects: cfg.Effects, check: cfg.Check, security: cfg.Security, listener: cfg.Listener}
-	if p.settings, err = cfg.Limits.resolve("AttachConfig", cfg.SessionTTL, durable); err != nil || cfg.Listener == nil {
+	p = parts{log: orDefault(cfg.Logger), check: cfg.Check, security: cfg.Security, listener: cfg.Listener}
+	if p.settings, err = cfg.Limits.resolve("AttachConfig", cfg.SessionTTL, durable); err != nil {
+		return p, err
+	}
+	effects := outboxConfig{cfg.Effects, cfg.EffectWorkers, cfg.EffectTimeout, cfg.Links, cfg.Limits}
+	if p.outbox, p.lanes, err = effects.resolve("AttachConfig", p.log); err != nil || cfg.Listener == nil {
 		return p, err
 	}
 	if p.tls, err = cfg.Security.check(cfg.Listener); err != nil {

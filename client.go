@@ -53,31 +53,39 @@ type Client struct {
 // Dial opens a session. It waits for a leader until ctx ends; ctx has no hold
 // on the client after that.
 func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
+	resolved, err := cfg.resolve()
+	if err != nil {
+		return nil, fmt.Errorf("raftonce: %w", err)
+	}
+	c, err := client.Dial(ctx, resolved)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{c}, nil
+}
+
+func (cfg ClientConfig) resolve() (none client.Config, _ error) {
 	addrs, err := tcp.DialAddresses(cfg.Addrs)
 	if err == nil && len(addrs) == 0 {
 		err = errors.New("it is empty; give the host:port of at least one member")
 	}
 	if err != nil {
-		return nil, fmt.Errorf("raftonce: ClientConfig.Addrs: %w", err)
+		return none, fmt.Errorf("ClientConfig.Addrs: %w", err)
 	}
 	if len(cfg.Name) > wire.MaxLabel {
-		return nil, fmt.Errorf("raftonce: ClientConfig.Name: %w", wire.TooLarge("a name", len(cfg.Name), wire.MaxLabel))
+		return none, fmt.Errorf("ClientConfig.Name: %w", wire.TooLarge("a name", len(cfg.Name), wire.MaxLabel))
 	}
 	if cfg.Name != "" && cfg.Reopen {
-		return nil, errors.New("raftonce: ClientConfig.Reopen cannot be used with Name: the cursor would pass " +
+		return none, errors.New("ClientConfig.Reopen cannot be used with Name: the cursor would pass " +
 			"commands that were lost; Dial again instead, and go on from Cursor")
 	}
-	c, err := client.Dial(ctx, client.Config{
+	return client.Config{
 		Name:   cfg.Name,
 		Reopen: cfg.Reopen,
 		Addrs:  addrs,
 		Dialer: tcp.Dialer{Connect: cfg.Dial, TLS: cfg.TLS},
 		Log:    orDefault(cfg.Logger),
-	})
-	if err != nil {
-		return nil, err
-	}
-	return &Client{c}, nil
+	}, nil
 }
 
 // Submit runs cmd once, and returns the service's reply. An error is exactly

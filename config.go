@@ -45,9 +45,19 @@ type Config struct {
 	// Limits bounds what the cluster holds.
 	Limits Limits
 
-	// Effects carries out what the service emits with Context.Effect. Without it,
-	// effects wait for a leader that has one.
+	// Effects carries out what the service emits with Context.EffectOn and Context.Effect. Without
+	// it, effects wait for a leader that has one.
 	Effects EffectHandler
+	// EffectWorkers bounds the lanes that are in Effects at once. The default is 1,024.
+	EffectWorkers int
+	// EffectTimeout ends the context of each attempt. The default is a minute, and none for
+	// an effect that has no lane.
+	EffectTimeout time.Duration
+	// Links sends lanes to other clusters, in place of Effects: the body of each effect applies there as a
+	// command, once and in order. Each needs a Name that no other sender uses at its receiver. Give every node the
+	// same, before the service emits on those lanes.
+	Links map[string]ClientConfig
+
 	// Check, if set, sees each command on the leader, before the log does. An
 	// error refuses the command with [ErrRejected], unless a copy that its client
 	// sent earlier has applied. It is called concurrently, so it must not look at

@@ -62,6 +62,9 @@ var (
 	ErrNotEnabled = wire.ErrNotEnabled
 	// ErrTooLarge means that something was over its size limit.
 	ErrTooLarge = wire.ErrTooLarge
+	// ErrLaneFull is what Context.EffectOn returns when its lane is at [Limits].MaxLaneBytes, or
+	// all lanes together have no room for it.
+	ErrLaneFull = wire.ErrLaneFull
 	// ErrClosed means that the client or the node was closed.
 	ErrClosed = wire.ErrClosed
 )

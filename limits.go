@@ -47,10 +47,20 @@ type Limits struct {
 	// with [ErrFellBehind]. The default is 8 MiB.
 	MaxEventBytes int
 
-	// MaxBacklogBytes is how much in offers and effects may wait for
+	// MaxBacklogBytes is how much in offers, and effects that have no lane, may wait for
 	// delivery before new commands wait too. Each item counts for 64 bytes more
 	// than its size. The default is 4 MiB.
 	MaxBacklogBytes int
+
+	// MaxLaneBytes bounds what waits in one lane, and MaxTotalLaneBytes in all. Past them,
+	// Context.EffectOn returns [ErrLaneFull]. An effect counts for 128 bytes more than its size, and
+	// in the total, a lane for 256 more than its name. The last quarter of the total is for lanes that
+	// hold at most 1/256 of their limit, so those that are stuck leave room for those that move.
+	//
+	// The default for one is 4 MiB, or twice MaxMessageBytes if that is more. For
+	// all it is 256 MiB, or four times that for one.
+	MaxLaneBytes      int
+	MaxTotalLaneBytes int
 }
 
 const (
@@ -81,6 +91,9 @@ func (l *Limits) resolve(config string, ttl time.Duration, durable bool) (wire.S
 		{"MaxTimers", &l.MaxTimers, 1 << 22, math.MaxInt},
 		{"MaxEventBytes", &l.MaxEventBytes, 8 << 20, gib},
 		{"MaxBacklogBytes", &l.MaxBacklogBytes, 4 << 20, gib},
+		// The state has the defaults of these, so that a log with no lanes needs no word of them.
+		{"MaxLaneBytes", &l.MaxLaneBytes, 0, math.MaxInt / 16},
+		{"MaxTotalLaneBytes", &l.MaxTotalLaneBytes, 0, math.MaxInt / 2},
 	} {
 		if *f.value < 0 || *f.value > f.most {
 			return wire.Settings{}, fmt.Errorf("raftonce: %s.Limits.%s is %d; it must be from 1 to %d, or 0 for the default",

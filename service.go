@@ -36,6 +36,7 @@ const (
 	FromService = fsm.FromService
 	FromTimer   = fsm.FromTimer
 	FromNode    = fsm.FromNode
+	FromEffect  = fsm.FromEffect
 )
 
 // The values of [EndReason].

@@ -40,6 +40,10 @@ func Start(cfg Config) (_ *Node, err error) {
 		return nil, err
 	}
 	log := orDefault(cfg.Logger).With("node", cfg.ID)
+	effects, lanes, err := outboxConfig{cfg.Effects, cfg.EffectWorkers, cfg.EffectTimeout, cfg.Links, cfg.Limits}.resolve("Config", log)
+	if err != nil {
+		return nil, err
+	}
 	m, serverTLS, err := cfg.startMember(log)
 	if err != nil {
 		return nil, err
@@ -47,7 +51,7 @@ func Start(cfg Config) (_ *Node, err error) {
 	cluster := &ownCluster{Roster: m.Roster, member: m, security: cfg.Security}
 	n := newNode(parts{
 		id: cfg.ID, raft: m.Raft, machine: m.Machine, cluster: cluster, log: log,
-		settings: settings, effects: cfg.Effects, check: cfg.Check, security: cfg.Security, listener: cfg.Listener, tls: serverTLS,
+		settings: settings, lanes: lanes, outbox: effects, check: cfg.Check, security: cfg.Security, listener: cfg.Listener, tls: serverTLS,
 	})
 	n.addr = m.Self.Addr()
 	cluster.admin = admin.NewServer(m, n.server, n.Ready, log)

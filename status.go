@@ -27,7 +27,8 @@ type Status struct {
 	Keys           int
 	Timers         int
 	Events         int    // not yet collected by their subscribers
-	Effects        int    // not yet known to be done
+	Effects        int    // not yet known to be done, in lanes too
+	Lanes          int    // in which effects wait
 	Offers         int    // waiting to be delivered
 	Commands       uint64 // run since the cluster was founded
 	Duplicates     uint64 // copies of commands that were dropped
@@ -53,6 +54,7 @@ func (n *Node) Status() Status {
 		Timers:         p.Timers,
 		Events:         p.Events,
 		Effects:        p.Effects,
+		Lanes:          p.Lanes,
 		Keys:           p.Keys,
 		Offers:         p.Offers,
 		Commands:       p.Commands,

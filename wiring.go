@@ -15,6 +15,7 @@ import (
 	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/outbox"
 	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/tcp"
@@ -30,7 +31,8 @@ type parts struct {
 	log       *slog.Logger
 	settings  wire.Settings
 	recovered uint64 // as in leader.Config
-	effects   EffectHandler
+	lanes     wire.Lanes
+	outbox    outbox.Config
 	check     func(cmd []byte) error
 	security  Security
 	listener  net.Listener // may be nil
@@ -50,7 +52,8 @@ func newNode(p parts) *Node {
 		Settings:  p.settings,
 		Recovered: p.recovered,
 		Reached:   func() uint64 { return p.cluster.health().Reached() },
-		Effects:   p.effects.inner(),
+		Lanes:     p.lanes,
+		Outbox:    p.outbox,
 		Check:     p.check,
 		Authorize: p.security.authorizer(RoleClient, p.log),
 		Committed: func(appended time.Time) { admin.Committed(p.id, appended) },
@@ -68,7 +71,7 @@ func (n *Node) open() {
 	}
 	go func() {
 		defer close(n.done)
-		reporter := admin.NewReporter(n.id, n.machine)
+		reporter := admin.NewReporter(n.id, n.machine, n.server)
 		n.err = n.awaitEnd(reporter)
 		if !errors.Is(n.err, ErrClosed) && n.machine.Err() == nil {
 			n.log.Error("this node has stopped", "error", n.err)

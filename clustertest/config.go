@@ -46,6 +46,11 @@ type Config struct {
 	// service that may have changed its state, and must not change that itself.
 	Invariant func(raftonce.Service) error
 
+	// Links names lanes of the service. With any, [Simulate] runs clusters in pairs, and links
+	// each of these lanes both ways, under its own name. Where a link stops after a restore,
+	// the kit resets it. Elsewhere, set raftonce.Config.Links in Configure.
+	Links []string
+
 	// Queries are what [CheckService] asks after each command. A [Run] takes its
 	// own from [Schedule].Query.
 	Queries [][]byte

@@ -1,12 +1,13 @@
 package clustertest
 
 import (
-	"bytes"
 	"fmt"
 	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/solo"
+	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/outbox"
 )
 
 // maxRounds bounds the entries that Advance runs.
@@ -71,12 +72,22 @@ func (d *Driver) Query(query []byte) ([]byte, error) { return d.machine.Ask(quer
 // Events returns the events sent to the driver's session since the last call.
 func (d *Driver) Events() [][]byte { return d.machine.CollectEvents() }
 
-// Effects returns the effects emitted since the last call.
+// Effects returns the effects emitted since the last call: those with no lane, and then those of
+// lanes, each in the order emitted. They count as handled, and leave their lanes, at the next Submit
+// or Advance. That delivers what [raftonce.Effect.Report] has been given by then; Advance fails after a
+// report that came later.
 func (d *Driver) Effects() (effects []raftonce.Effect) {
-	for _, e := range d.machine.CollectEffects() {
-		effects = append(effects, raftonce.Effect{ID: e.ID(), Emitted: time.Unix(0, e.Emitted).UTC(), Service: e.Service, Body: bytes.Clone(e.Body)})
+	effectOf := harness.EffectOf.(func(*outbox.Attempt) raftonce.Effect)
+	for _, attempt := range d.machine.CollectEffects() {
+		effects = append(effects, effectOf(attempt))
 	}
 	return effects
+}
+
+// Receive is Submit for a command that comes by the link with that Name, such as the Body of
+// another driver's effect. A real link drops the result.
+func (d *Driver) Receive(link string, cmd []byte) ([]byte, error) {
+	return d.machine.Receive(link, cmd)
 }
 
 // As makes the driver speak as the session with that name, and opens it on first

@@ -83,7 +83,7 @@ func inflict(ctx context.Context, cfg schedule.Config, report *Report, progress 
 		}
 		report.Checked = map[string]int{
 			"queries": t.Queries, "cursors": p.Items, "passed deadlines": p.Late, "timers": p.Timers,
-			"events": p.Events, "effects": p.Effects, "sessions": p.Sessions,
+			"events": p.Events, "effects": p.Effects, "reports": p.Reports, "sessions": p.Sessions,
 		}
 		report.Elapsed, report.LeaderChanges = time.Since(began), cfg.Rig.Journal.LeaderChanges()
 		report.Commands, report.Offers, report.Replays, report.NotApplied, report.Unknown = t.Commands, t.Offers, t.Replays, t.NotApplied, t.Unknown

@@ -36,6 +36,8 @@ type settings struct {
 	requestEntries int
 	commitTimeout  time.Duration
 	noPreVote      bool
+	effectWorkers  int
+	linked         bool // to a second cluster with these settings, and faults of its own
 }
 
 // userService is what the settings depend on of the user's service.
@@ -107,6 +109,11 @@ func draw(seed uint64, cfg Config, s Schedule, user userService) settings {
 	}
 	d.hardware.Database = r.IntN(5) < 2 && !cfg.hasService()
 	d.hardware.NewRaft = (r.IntN(2) == 0 || d.hardware.Database || user.durable) && d.kind != rig.Started
+	d.limits.MaxLaneBytes, d.limits.MaxTotalLaneBytes, d.effectWorkers = tempo.Pick(r, 0, 0, 2000), tempo.Pick(r, 0, 0, 0, 32<<10), tempo.Pick(r, 0, 1, 2)
+	canLink := d.kind == rig.Started || (d.kind == rig.Attached && d.hardware.NewRaft) // the others stay at format 1, or cannot emit
+	if d.linked = canLink && (len(cfg.Links) > 0 || (r.IntN(3) == 0 && !cfg.hasService())); d.linked {
+		d.plan.Duration = d.plan.Round
+	}
 	return d
 }
 
@@ -114,6 +121,7 @@ func draw(seed uint64, cfg Config, s Schedule, user userService) settings {
 func (d settings) preset(c *raftonce.Config) {
 	const entryBytes = 200
 	c.SessionTTL, c.Limits, c.SnapshotBytes = d.sessionTTL, d.limits, d.snapshotAfter*(entryBytes+d.commandBytes/4)
+	c.EffectWorkers = d.effectWorkers
 	c.TuneRaft = func(c *raft.Config) {
 		c.MaxAppendEntries, c.CommitTimeout, c.PreVoteDisabled = d.requestEntries, d.commitTimeout, d.noPreVote
 		if d.plan.ClocksDiffer() { // there is only one clock, so its rate shows in the timeouts alone
@@ -129,10 +137,10 @@ func (d settings) preset(c *raftonce.Config) {
 
 func (d settings) String() string {
 	round := func(t time.Duration) time.Duration { return t.Round(10 * time.Microsecond) }
-	return fmt.Sprintf("nodes: %d, %s; latency %v, writes %v, monotonic log %t, segments %t, database %t, NewRaft %t\n"+
+	return fmt.Sprintf("nodes: %d, %s; latency %v, writes %v, monotonic log %t, segments %t, database %t, NewRaft %t, linked %t\n"+
 		"raft: heartbeat timeout %v, commit timeout %v, %d entries to a request, pre-vote %t, a snapshot after about %d entries, %d trailing\n"+
 		"load: %d commands a second, large ones of %d bytes, session TTL %v, limits %+v\nfaults: %v",
-		d.nodes, d.kind, round(d.hardware.Latency), round(d.hardware.WriteTime), d.hardware.Monotonic, d.hardware.Segments, d.hardware.Database, d.hardware.NewRaft,
+		d.nodes, d.kind, round(d.hardware.Latency), round(d.hardware.WriteTime), d.hardware.Monotonic, d.hardware.Segments, d.hardware.Database, d.hardware.NewRaft, d.linked,
 		d.tempo.Heartbeat, d.commitTimeout, d.requestEntries, !d.noPreVote, d.snapshotAfter, d.trailing,
 		d.rate, d.commandBytes, d.sessionTTL, d.limits, d.plan)
 }

@@ -2,12 +2,10 @@ package clustertest
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"strconv"
@@ -16,12 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/bubble"
-	"github.com/raftonce/raftonce/clustertest/internal/load"
-	"github.com/raftonce/raftonce/clustertest/internal/probe"
-	"github.com/raftonce/raftonce/clustertest/internal/rig"
-	"github.com/raftonce/raftonce/clustertest/internal/schedule"
 )
 
 // seedVariable stands in for a Schedule.Seed of 0, so that a failure can be run again with no edit.
@@ -105,16 +98,19 @@ func (m *simulation) oneAtATime(f func(*rand.Rand) []byte) func(*rand.Rand) []by
 	}
 }
 
-// note takes in the result of one cluster, and reports whether there is time for another.
-func (m *simulation) note(one Report, dir string, failure error) bool {
+// note takes in the result of one cluster or pair, and reports whether there is time for another.
+func (m *simulation) note(reports []Report, dir string, failure error) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.report.add(one)
+	for _, one := range reports {
+		m.report.add(one)
+	}
+	seed := reports[0].Seed
 	m.report.Elapsed = time.Since(m.began)
 	if failure != nil && m.failure == nil {
-		m.report.Seed = one.Seed
+		m.report.Seed = seed
 		m.failure = fmt.Errorf("seed %d: %w\nthe log is in %s\nto try this seed again and again: %s=%d go test -run '%s'",
-			one.Seed, failure, dir, seedVariable, one.Seed, pattern(m.t.Name()))
+			seed, failure, dir, seedVariable, seed, pattern(m.t.Name()))
 	} else {
 		m.failure = cmp.Or(m.failure, os.RemoveAll(dir))
 	}
@@ -129,53 +125,20 @@ func pattern(name string) string {
 	return "^" + strings.NewReplacer("/", "$/^", "'", ".").Replace(regexp.QuoteMeta(name)) + "$"
 }
 
-// runOne runs one cluster from its founding to its end.
-func (m *simulation) runOne(seed uint64) (_ Report, dir string, err error) {
-	report := &Report{Seed: seed, Faults: map[string]int{}}
+// runOne runs one cluster, or a pair, from its founding to its end.
+func (m *simulation) runOne(seed uint64) (_ []Report, dir string, err error) {
+	failed := []Report{{Seed: seed, Violations: 1}}
 	if dir, err = os.MkdirTemp("", "clustertest-"); err != nil {
-		return *report, dir, err
+		return failed, dir, err
 	}
-	d := draw(seed, m.cfg, m.s, m.user)
-	ended, err := bubble.Run(m.t, func() error { return m.runCluster(d, dir, report) })
-	if !ended {
-		report = &Report{Seed: seed} // the other is still in use
+	w := &world{cfg: m.cfg, s: m.s, settings: draw(seed, m.cfg, m.s, m.user)}
+	ended, err := bubble.Run(m.t, func() error { return w.run(seed, dir) })
+	if err == nil {
+		return w.reports(), dir, nil
 	}
-	if err != nil {
-		report.Violations = max(report.Violations, 1)
-		err = fmt.Errorf("%w\n%v", err, d)
+	if ended && len(w.clusters) > 0 { // or else they are still in use
+		failed = w.reports()
+		failed[0].Violations = max(failed[0].Violations, 1)
 	}
-	return *report, dir, err
-}
-
-func (m *simulation) runCluster(d settings, dir string, report *Report) (err error) {
-	rigConfig := m.cfg.witnessed(dir, d.preset)
-	rigConfig.Nodes, rigConfig.Tempo = d.nodes, d.tempo
-	configure := rigConfig.Configure
-	rigConfig.Configure = func(c *raftonce.Config) {
-		configure(c)
-		c.StallTimeout = 0 // the user's need not suit the timeouts that were drawn, nor the checks' bounds
-	}
-	sim, err := rig.NewSimulation(rigConfig, d.kind, d.hardware)
-	if err != nil {
-		return err
-	}
-	defer func() {
-		if closeErr := sim.Close(); err == nil {
-			err = cmp.Or(closeErr, sim.Journal.Failure())
-		}
-		if err != nil {
-			err = withEvidence(err, sim.Log, dir)
-		}
-	}()
-	cfg := schedule.Config{
-		Rig: sim.Rig, Sim: sim, Seed: report.Seed, Plan: d.plan, Picture: filepath.Join(dir, pictureFile),
-		Load: &load.Load{
-			History: load.NewHistory(), Config: sim.ClientConfig, Command: m.s.withCommand(m.cfg).Command, Query: m.s.Query,
-			Rate: d.rate, Bulk: d.commandBytes, Tempo: d.tempo, Apply: sim.Apply, Plain: d.kind.RunsPlainFSM(),
-		},
-	}
-	if !d.kind.RunsPlainFSM() {
-		cfg.Probe = probe.NewLoad(sim.ClientConfig, d.tempo, dir)
-	}
-	return inflict(context.Background(), cfg, report, func(Report) {})
+	return failed, dir, fmt.Errorf("%w\n%v", err, w.settings)
 }

@@ -73,6 +73,16 @@ func (c Command[C, R]) Schedule(ctx *raftonce.Context, key string, at time.Time,
 	return c.emit(&cmd, func(b []byte) { ctx.Schedule(key, at, b) })
 }
 
+// EffectOn is [fsm.Context.EffectOn] for the lane of a link, whose receiver then gets the command.
+func (c Command[C, R]) EffectOn(ctx *raftonce.Context, lane string, cmd C) error {
+	return c.emitOn(ctx, lane, &cmd)
+}
+
+// Report is [raftonce.Effect.Report] with types. Handle the command with [OnOwn].
+func (c Command[C, R]) Report(effect raftonce.Effect, cmd C) error {
+	return c.emit(&cmd, effect.Report)
+}
+
 // Codec returns the [fsm.Codec] for a wrapped FSM whose responses are of type T,
 // besides nil, []byte and error.
 func Codec[T any]() fsm.Codec {

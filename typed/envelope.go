@@ -43,6 +43,14 @@ func (e envelope[T]) emit(v *T, send func([]byte)) error {
 	return err
 }
 
+func (e envelope[T]) emitOn(c *raftonce.Context, lane string, v *T) error {
+	sealed, err := e.seal(v)
+	if err != nil {
+		return err
+	}
+	return c.EffectOn(lane, sealed)
+}
+
 func (e envelope[T]) decode(value []byte) (T, error) {
 	v, err := pack.Decode[T](value)
 	if err != nil {

@@ -35,11 +35,11 @@ func On[S, C, R any](cmd Command[C, R], handle func(state *S, c *raftonce.Contex
 	return Handler[S]{func(s *Handlers[S]) { register(s.commands, cmd.name, serve(cmd.envelope, handle)) }}
 }
 
-// OnOwn is [On] for a command that only services may send, as an offer or a
-// timer. From a client it is answered with a ServiceError.
+// OnOwn is [On] for a command that only services may send, as an offer, a
+// timer or the report of an effect. From a client or a link it is answered with a ServiceError.
 func OnOwn[S, C, R any](cmd Command[C, R], handle func(state *S, c *raftonce.Context, cmd C) (R, error)) Handler[S] {
 	return On(cmd, func(state *S, c *raftonce.Context, v C) (none R, _ error) {
-		if from := c.Origin().Kind; from != raftonce.FromService && from != raftonce.FromTimer {
+		if from := c.Origin().Kind; from != raftonce.FromService && from != raftonce.FromTimer && from != raftonce.FromEffect {
 			return none, fmt.Errorf("only a service may send %q", cmd.name)
 		}
 		return handle(state, c, v)

@@ -24,6 +24,11 @@ func (m Message[T]) Send(c *raftonce.Context, to raftonce.SessionID, event T) (s
 // Effect is [fsm.Context.Effect] with types.
 func (m Message[T]) Effect(c *raftonce.Context, effect T) error { return m.emit(&effect, c.Effect) }
 
+// EffectOn is [fsm.Context.EffectOn] with types.
+func (m Message[T]) EffectOn(c *raftonce.Context, lane string, effect T) error {
+	return m.emitOn(c, lane, &effect)
+}
+
 // Encode returns the bytes of a message, as for a test of an effect handler.
 func (m Message[T]) Encode(message T) ([]byte, error) { return m.seal(&message) }
 

@@ -29,6 +29,7 @@ type cluster struct {
 	root    string
 	peers   map[string]string
 	version uint64
+	linkTo  string
 	nodes   map[string]*process
 }
 
@@ -60,7 +61,12 @@ func freeAddr(t *testing.T) (addr string) {
 
 func startCluster(t *testing.T, ids ...string) *cluster {
 	t.Parallel()
-	c := &cluster{t: t, root: t.TempDir(), peers: map[string]string{}, nodes: map[string]*process{}}
+	return startAnother(t, "", ids...)
+}
+
+// startAnother is for a test that has a cluster already. linkTo is as in nodeSpec.
+func startAnother(t *testing.T, linkTo string, ids ...string) *cluster {
+	c := &cluster{t: t, linkTo: linkTo, root: t.TempDir(), peers: map[string]string{}, nodes: map[string]*process{}}
 	for _, id := range ids {
 		c.peers[id] = freeAddr(t)
 	}
@@ -75,7 +81,7 @@ func (c *cluster) addrs() string { return strings.Join(slices.Collect(maps.Value
 
 func (c *cluster) start(ids ...string) {
 	for _, id := range ids {
-		spec, err := json.Marshal(nodeSpec{ID: id, Dir: c.dir(id), Peers: c.peers, Version: c.version})
+		spec, err := json.Marshal(nodeSpec{ID: id, Dir: c.dir(id), Peers: c.peers, Version: c.version, LinkTo: c.linkTo})
 		must(c.t, err)
 		self, err := os.Executable()
 		must(c.t, err)

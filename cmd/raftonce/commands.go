@@ -40,8 +40,12 @@ var commands = []*command{
 	{"sessions end", "ID", quick, "yes", "end a session",
 		"Its client is told, and does not learn the outcome of commands in flight. Its name and cursor stay.", endSession},
 	{"sessions delete-name", "NAME", quick, "yes", "delete a name and its cursor", "The session that holds it ends.", deleteName},
-	{"effects list", "", quick, "limit", "list the effects that wait, oldest first", "", listEffects},
-	{"effects skip", "ID", quick, "yes", "give up on the oldest effect", "Only the oldest can be skipped.", skipEffect},
+	{"effects list", "", quick, "limit lane", "list the effects that wait, oldest first",
+		"It shows those that have no lane, and then the first of each lane. With -lane, it shows all of that one.", listEffects},
+	{"effects skip", "[ID]", quick, "yes lane", "give up on the oldest effect of a lane",
+		"Only the oldest of a lane can be skipped. With -lane and no ID, all that wait in that lane are.", skipEffect},
+	{"links reset", "LANE", quick, "yes", "end a link's problem, once both sides are reconciled",
+		"A link that has stopped goes on from what its receiver has now. One whose receiver was ahead\nno longer says so. One that is unconfigured and empty is forgotten.", resetLink},
 	{"snapshot", "", slow, "", "have a node take a snapshot", "The node is the first of -addr that answers.", takeSnapshot},
 	{"backup", "FILE", slow, "yes", "back up the cluster",
 		"FILE appears only when it is complete and has passed its check. - is standard output.", takeBackup},
@@ -64,7 +68,7 @@ func (c *command) takes(flagName string) bool {
 
 // shownBy names the command that shows whether c, an order, was carried out.
 func (c *command) shownBy() string {
-	if group, _, grouped := strings.Cut(c.name, " "); grouped {
+	if group, _, grouped := strings.Cut(c.name, " "); grouped && group != "links" {
 		return group + " list"
 	}
 	return "status"

@@ -28,6 +28,7 @@ type tool struct {
 	timeout                 time.Duration
 	json, yes               bool
 	limit                   int
+	lane                    string
 	dir, id, advertise      string
 	from, to                uint64
 }
@@ -44,6 +45,7 @@ func (t *tool) defineFlags() {
 	f.BoolVar(&t.json, "json", false, "print JSON")
 	f.BoolVar(&t.yes, "yes", false, "do not ask before losing data")
 	f.IntVar(&t.limit, "limit", 1000, "list at most `n` (default 1000)")
+	f.StringVar(&t.lane, "lane", "", "the lane's `name`")
 	f.StringVar(&t.dir, "dir", "", "the node's data `directory` (required)")
 	f.StringVar(&t.id, "id", "", "the node's `ID` (required)")
 	f.StringVar(&t.advertise, "advertise", "", "the `host:port` at which others reach the node")

@@ -27,6 +27,7 @@ type nodeSpec struct {
 	ID, Dir string
 	Peers   map[string]string
 	Version uint64
+	LinkTo  string // the receiver of the lane "out", if any
 }
 
 func TestMain(m *testing.M) {
@@ -59,7 +60,18 @@ func serve(encoded string) error {
 }
 
 func (spec nodeSpec) config() raftonce.Config {
+	links := map[string]raftonce.ClientConfig{}
+	if spec.LinkTo != "" {
+		links["out"] = raftonce.ClientConfig{Addrs: []string{spec.LinkTo}, Name: "sender"}
+	}
 	return raftonce.Config{
+		Links: links,
+		Check: func(cmd []byte) error {
+			if string(cmd) == "unwelcome" {
+				return errors.New(hostile)
+			}
+			return nil
+		},
 		ID: spec.ID, Addr: spec.Peers[spec.ID], Dir: spec.Dir, Peers: spec.Peers,
 		Service: &counter{spec: spec}, ServiceVersion: spec.Version, SessionTTL: 10 * patience,
 		Effects: func(_ context.Context, e raftonce.Effect) error {
@@ -97,6 +109,11 @@ func (s *counter) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 		return []byte(s.spec.ID), nil
 	case strings.HasPrefix(text, "effect"):
 		c.Effect(cmd)
+	case strings.Contains(text, ">"):
+		lane, body, _ := strings.Cut(text, ">")
+		if err := c.EffectOn(lane, []byte(body)); err != nil {
+			return nil, err
+		}
 	}
 	return fmt.Append(nil, s.n), nil
 }

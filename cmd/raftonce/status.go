@@ -38,7 +38,17 @@ func describe(r *admin.Report) string {
 		rows = append(rows, statusRow(member))
 	}
 	fmt.Fprintln(&b, table("ID ADDRESS ROLE STAGE READY LAG FORMAT SERVICE APPLIED HASH DIVERGED", rows))
-	fmt.Fprintf(&b, "\n%d commands run; waiting: %d offers, %d effects\n", r.View.Commands, r.View.Offers, r.View.Effects)
+	if rows = nil; len(r.View.Links) > 0 {
+		for _, link := range r.View.Links {
+			rows = append(rows, []string{word(link.Lane), string(link.State), number(link.Waiting)})
+		}
+		fmt.Fprintf(&b, "\n%s\n", table("LINK STATE WAITING", rows))
+	}
+	fmt.Fprintf(&b, "\n%d commands run; waiting: %d offers, %d effects", r.View.Commands, r.View.Offers, r.View.Effects)
+	if r.View.Lanes > 0 {
+		fmt.Fprintf(&b, ", %d lanes", r.View.Lanes)
+	}
+	b.WriteString("\n")
 	var tables []string
 	for _, one := range r.View.Tables {
 		if one.Limit > 0 {

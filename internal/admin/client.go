@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"strings"
 )
 
 func (c *Client) order(ctx context.Context, req request) error {
@@ -37,9 +38,19 @@ func (c *Client) DeleteName(ctx context.Context, name string) error {
 	return c.order(ctx, request{Op: opDeleteName, Name: []byte(name)})
 }
 
-// Skip gives up on the oldest waiting effect, which must have this ID.
+// Skip gives up on the effect with this ID, which must be the oldest of its lane.
 func (c *Client) Skip(ctx context.Context, id string) error {
 	return c.order(ctx, request{Op: opSkip, ID: id})
+}
+
+// SkipLane gives up on all that waits in a lane.
+func (c *Client) SkipLane(ctx context.Context, lane string) error {
+	return c.order(ctx, request{Op: opSkipLane, Name: []byte(lane)})
+}
+
+// ResetLink ends a link's problem.
+func (c *Client) ResetLink(ctx context.Context, lane string) error {
+	return c.order(ctx, request{Op: opResetLink, Name: []byte(lane)})
 }
 
 // Snapshot has the first node that answers take a snapshot.
@@ -56,17 +67,35 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) error {
 
 // Sessions lists up to limit sessions and idle names, by epoch.
 func (c *Client) Sessions(ctx context.Context, limit int) ([]Session, error) {
-	return list(ctx, c, opSessions, limit, func(a answer) []Session { return a.Sessions }, func(s Session) uint64 { return s.Epoch })
+	return list(ctx, c, request{Op: opSessions}, limit, func(a answer) []Session { return a.Sessions }, func(s Session) uint64 { return s.Epoch })
 }
 
-// Effects lists up to limit waiting effects, oldest first.
+// Effects lists up to limit in all: those that have no lane, and then the first of each lane, oldest first.
+// The first get at most half of limit, unless there is room.
 func (c *Client) Effects(ctx context.Context, limit int) ([]Effect, error) {
-	return list(ctx, c, opEffects, limit, func(a answer) []Effect { return a.Effects }, func(e Effect) uint64 { return e.Number })
+	plain, err := c.effects(ctx, request{Op: opEffects}, limit)
+	if err != nil {
+		return nil, err
+	}
+	fronts, err := c.effects(ctx, request{Op: opLanes}, limit-min(len(plain), (limit+1)/2))
+	if err != nil && !strings.Contains(err.Error(), unknownRequest) { // the first release has no lanes
+		return nil, err
+	}
+	return append(plain[:min(len(plain), limit-len(fronts))], fronts...), nil
 }
 
-func list[T any](ctx context.Context, c *Client, op string, limit int, page func(answer) []T, key func(T) uint64) ([]T, error) {
+// Lane lists up to limit effects of one lane, oldest first.
+func (c *Client) Lane(ctx context.Context, lane string, limit int) ([]Effect, error) {
+	return c.effects(ctx, request{Op: opLane, Name: []byte(lane)}, limit)
+}
+
+func (c *Client) effects(ctx context.Context, req request, limit int) ([]Effect, error) {
+	return list(ctx, c, req, limit, func(a answer) []Effect { return a.Effects }, func(e Effect) uint64 { return e.Number })
+}
+
+func list[T any](ctx context.Context, c *Client, req request, limit int, page func(answer) []T, key func(T) uint64) ([]T, error) {
 	all := []T{}
-	for req := (request{Op: op}); ; req.After = key(all[len(all)-1]) {
+	for ; ; req.After = key(all[len(all)-1]) {
 		a, err := c.call(ctx, req, io.Discard)
 		if err != nil {
 			return nil, err

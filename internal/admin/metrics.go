@@ -3,6 +3,7 @@ package admin
 import (
 	"time"
 
+	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/replica"
 )
 
@@ -24,15 +25,17 @@ type Health struct {
 
 // Reporter reports on one node. It is not safe for concurrent use.
 type Reporter struct {
-	machine *replica.Machine
-	node    string
-	counted replica.Progress
-	jumps   uint64
+	machine  *replica.Machine
+	server   *leader.Server
+	node     string
+	failures uint64 // of effects, as last reported
+	counted  replica.Progress
+	jumps    uint64
 }
 
 // NewReporter counts from the machine's state as it is now.
-func NewReporter(node string, machine *replica.Machine) *Reporter {
-	r := &Reporter{machine: machine, node: node}
+func NewReporter(node string, machine *replica.Machine, server *leader.Server) *Reporter {
+	r := &Reporter{machine: machine, server: server, node: node}
 	r.counted, r.jumps = machine.ProgressAndJumps()
 	return r
 }
@@ -52,6 +55,7 @@ func (r *Reporter) Report(health Health) {
 		count(r.node, name, float32(counts[0]-min(counts[0], counts[1])))
 	}
 	r.counted = p
+	r.reportEffects(p)
 
 	for name, value := range map[string]int{
 		"sessions":       p.Sessions,
@@ -62,6 +66,8 @@ func (r *Reporter) Report(health Health) {
 		"offers":         p.Offers,
 		"events":         p.Events,
 		"effects":        p.Effects,
+		"lanes":          p.Lanes,
+		"lane_bytes":     p.LaneBytes,
 		"backlog_bytes":  p.Backlog,
 		"snapshot_bytes": int(health.SnapshotBytes),
 		"diverged_at":    int(r.machine.Diverged()),
@@ -70,6 +76,27 @@ func (r *Reporter) Report(health Health) {
 	} {
 		gauge(r.node, name, float32(value))
 	}
+}
+
+// reportEffects has no label for a lane or a link: there may be any number, with names that come from users.
+func (r *Reporter) reportEffects(p replica.Progress) {
+	failures := r.server.EffectFailures()
+	count(r.node, "effect_failures_total", float32(failures-r.failures))
+	r.failures = failures
+
+	var age time.Duration
+	if p.Effects > 0 {
+		age = logTime(p).Sub(time.Unix(0, p.OldestEffect))
+	}
+	gauge(r.node, "oldest_effect_age_seconds", float32(age.Seconds()))
+
+	troubled := 0
+	if o := r.server.Outbox(); o != nil {
+		for _, link := range o.Links() {
+			troubled += oneIf(link.Problem != "")
+		}
+	}
+	gauge(r.node, "link_problems", float32(troubled))
 }
 
 func oneIf(b bool) int {

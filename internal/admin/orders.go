@@ -37,14 +37,22 @@ func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, er
 	case opDeleteName:
 		err = s.evict(ctx, &wire.Evict{Name: string(req.Name)}, fmt.Sprintf("there is no name %q", req.Name))
 	case opEffects:
-		a.Effects, err = s.effects(ctx, req.After)
+		a.Effects, err = s.effects(ctx, "", req.After)
+	case opLane:
+		a.Effects, err = s.effects(ctx, string(req.Name), req.After)
+	case opLanes:
+		a.Effects, err = s.fronts(ctx, req.After)
+	case opSkipLane:
+		err = s.skipLane(ctx, string(req.Name))
+	case opResetLink:
+		err = s.leader.ResetLink(ctx, string(req.Name))
 	case opSkip:
 		err = s.skip(ctx, req.ID)
 	case opBackup:
 		out.note("taking a snapshot")
 		err = backup.Take(ctx, s.member, s.leader, out)
 	default:
-		err = fmt.Errorf("this node does not know the request %q; it runs an older release than the tool", req.Op)
+		err = fmt.Errorf("%s %q; it runs an older release than the tool", unknownRequest, req.Op)
 	}
 	return a, err
 }
@@ -97,34 +105,6 @@ func (s *Server) evict(ctx context.Context, record *wire.Evict, unknown string) 
 	return err
 }
 
-func (s *Server) effects(ctx context.Context, after uint64) (page []Effect, err error) {
-	if err := s.leader.Barrier(ctx); err != nil {
-		return nil, err
-	}
-	for _, e := range s.member.Machine.Effects(after, maxPage) {
-		page = append(page, Effect{
-			ID: e.ID(), Number: e.Number, Emitted: time.Unix(0, e.Emitted).UTC(), Service: e.Service, Body: start(e.Body), Bytes: len(e.Body),
-		})
-	}
-	return page, nil
-}
-
-// skip takes only the oldest effect, because the record finishes all before it too.
-func (s *Server) skip(ctx context.Context, id string) error {
-	if err := s.leader.Barrier(ctx); err != nil {
-		return err
-	}
-	oldest := s.member.Machine.Effects(0, 1)
-	if len(oldest) == 0 {
-		return errors.New("no effect is waiting")
-	}
-	if oldest[0].ID() != id {
-		return fmt.Errorf("only the oldest waiting effect can be skipped, and that is %s", oldest[0].ID())
-	}
-	_, err := s.leader.Order(ctx, &wire.Finished{Through: oldest[0].Number})
-	return err
-}
-
 // status waits neither for the service nor for other nodes.
 func (s *Server) status() *Status {
 	m := s.member
@@ -133,7 +113,7 @@ func (s *Server) status() *Status {
 	status := &Status{
 		Profile: m.Profile(), Applied: p.Index, Hash: fmt.Sprintf("%016x", p.Hash),
 		DivergedAt: m.Machine.Diverged(), AgreedVersion: p.Versions.Service, Clock: time.Now().UTC(),
-		SnapshotBytes: m.Disk.SnapshotSize(), Commands: p.Commands, Offers: p.Offers, Effects: p.Effects, EffectTurn: s.leader.EffectTurn(),
+		SnapshotBytes: m.Disk.SnapshotSize(), Commands: p.Commands, Offers: p.Offers, Effects: p.Effects, Lanes: p.Lanes,
 		Tables: []Table{
 			{"sessions", p.Sessions, p.Settings.MaxSessions},
 			{"names", p.Names, p.Settings.MaxSessions},
@@ -143,6 +123,16 @@ func (s *Server) status() *Status {
 			{"backlog bytes", p.Backlog, p.Settings.MaxBacklogBytes},
 			{"clients", clients, maxClients},
 		},
+	}
+	if p.Lanes > 0 {
+		status.Tables = append(status.Tables, Table{"lane bytes", p.LaneBytes, p.MaxLaneBytes})
+	}
+	if p.Effects > 0 {
+		status.OldestEffect = time.Unix(0, p.OldestEffect).UTC()
+	}
+	if o := s.leader.Outbox(); o != nil {
+		status.EffectTurn, status.Links = o.Turn(""), o.Links()
+		status.StuckLanes, status.StuckTurn = o.Stuck()
 	}
 	if p.Now != 0 {
 		status.LogTime = time.Unix(0, p.Now).UTC()

@@ -21,7 +21,7 @@ const (
 
 // changesCluster reports whether op is an order, whose outcome an operator must know.
 func changesCluster(op string) bool {
-	return slices.Contains([]string{opAdd, opRemove, opTransfer, opEnd, opDeleteName, opSkip}, op)
+	return slices.Contains([]string{opAdd, opRemove, opTransfer, opEnd, opDeleteName, opSkip, opSkipLane, opResetLink}, op)
 }
 
 // judge says what an error of a request means, and whether the leader should be

@@ -39,15 +39,22 @@ const (
 	opEnd        = "end"
 	opDeleteName = "delete-name"
 	opEffects    = "effects"
+	opLanes      = "lanes"
+	opLane       = "lane"
 	opSkip       = "skip"
+	opSkipLane   = "skip-lane"
+	opResetLink  = "reset-link"
 	opBackup     = "backup"
 )
+
+// unknownRequest starts the error for any other, in the first release too.
+const unknownRequest = "this node does not know the request"
 
 type request struct {
 	Op    string `json:"op"`
 	ID    string `json:"id,omitempty"` // of a member or an effect
 	Addr  string `json:"addr,omitempty"`
-	Name  []byte `json:"name,omitempty"` // need not be text
+	Name  []byte `json:"name,omitempty"` // of a session or a lane; need not be text
 	Epoch uint64 `json:"epoch,omitempty"`
 	After uint64 `json:"after,omitempty"` // where a list goes on
 }
@@ -99,8 +106,14 @@ type Status struct {
 	Offers        int       `json:"offers"`
 	Effects       int       `json:"effects"`
 	Tables        []Table   `json:"tables"`
-	// EffectTurn comes only from a leader, and not from one of the first release.
-	EffectTurn *outbox.Turn `json:"effect_turn,omitempty"`
+	Lanes         int       `json:"lanes,omitempty"`
+	OldestEffect  time.Time `json:"oldest_effect,omitzero"` // when that was emitted
+
+	// The rest comes only from a leader, and not from one of the first release.
+	EffectTurn *outbox.Turn        `json:"effect_turn,omitempty"` // of those with no lane
+	StuckLanes int                 `json:"stuck_lanes,omitempty"`
+	StuckTurn  *outbox.Turn        `json:"stuck_turn,omitempty"` // the oldest of those
+	Links      []outbox.LinkStatus `json:"links,omitempty"`
 }
 
 // Table is how full one of the library's tables is. Limit is 0 until the first entry.
@@ -147,4 +160,13 @@ type Effect struct {
 	Service int       `json:"service"`
 	Body    []byte    `json:"body"` // its start
 	Bytes   int       `json:"bytes"`
+
+	// A node of the first release leaves the rest out.
+	Age     time.Duration `json:"age_ns,omitempty"`
+	Lane    string        `json:"lane,omitempty"`
+	RawLane []byte        `json:"lane_base64,omitempty"` // if Lane is not UTF-8
+	// These are set for the first of a lane only.
+	Waiting   int    `json:"waiting,omitempty"`  // in its lane
+	Attempts  int    `json:"attempts,omitempty"` // under this leader
+	LastError string `json:"last_error,omitempty"`
 }

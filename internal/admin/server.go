@@ -52,7 +52,7 @@ func (s *Server) Serve(link *tcp.Conn) {
 	if a.Redirect {
 		a.LeaderAddr = s.member.Profile().LeaderAddr
 	}
-	if turnedAway := a.Redirect && a.Outcome == notDone; !turnedAway && !slices.Contains([]string{opStatus, opSessions, opEffects}, req.Op) {
+	if turnedAway := a.Redirect && a.Outcome == notDone; !turnedAway && !slices.Contains([]string{opStatus, opSessions, opEffects, opLanes, opLane}, req.Op) {
 		s.log.Info("an operator's request", "op", req.Op, "id", req.ID, "name", string(req.Name), "epoch", req.Epoch,
 			"from", link.RemoteAddr().String(), "error", err)
 	}

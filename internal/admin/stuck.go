@@ -7,17 +7,33 @@ import (
 	"github.com/raftonce/raftonce/internal/outbox"
 )
 
-// The oldest effect is stuck once it reaches any of these.
-const (
-	// stuckFailures take a handler that fails at once about 2 seconds.
-	stuckFailures = 8
-	// stuckTurn is how long it may be the next to be done.
-	stuckTurn = 30 * time.Second
-	// stuckAge catches a handler that works, but is too slow for what is emitted.
-	stuckAge = 5 * time.Minute
-)
+// stuckAge catches a handler that works, but is too slow for what is emitted.
+const stuckAge = 5 * time.Minute
 
-// stuck describes what holds up the effects, or is empty if they are moving. The
+// judgeEffects adds what is wrong with the leader's effects, lanes and links.
+func (r *Report) judgeEffects(view *Status) {
+	before := len(r.Problems)
+	if problem := stuck(view.EffectTurn, view.Clock); problem != "" {
+		r.complain("%s", problem)
+	}
+	if view.StuckTurn != nil {
+		r.complain("%d of %d lanes are stuck; the oldest is %q, whose %s", view.StuckLanes, view.Lanes, view.StuckTurn.Lane, stuck(view.StuckTurn, view.Clock))
+	}
+	for _, link := range view.Links {
+		if link.Problem != "" {
+			r.complain("link %q, with %d waiting: %q", link.Lane, link.Waiting, link.Problem)
+		}
+		if link.ServiceErrors > 0 {
+			r.Warnings = append(r.Warnings, fmt.Sprintf("link %q: the receiver's service has answered %d messages with an error, the last with %q",
+				link.Lane, link.ServiceErrors, link.LastServiceError))
+		}
+	}
+	if age := view.Clock.Sub(view.OldestEffect); len(r.Problems) == before && view.Lanes > 0 && age >= stuckAge {
+		r.complain("an effect has waited for %v; see `raftonce effects list`, and make the handler faster, raise EffectWorkers, or emit less", age.Round(time.Second))
+	}
+}
+
+// stuck describes what holds up a lane, or is empty if that is moving. The
 // handler's error is quoted, as it may hold anything that the other side sent.
 func stuck(e *outbox.Turn, now time.Time) string {
 	if e == nil {
@@ -29,12 +45,14 @@ func stuck(e *outbox.Turn, now time.Time) string {
 	switch {
 	case e.NoHandler:
 		why, wayOut = "the leader has no handler", "set Config.Effects on every node, or "+skip
-	case e.Lasted >= stuckTurn && e.Attempts == 0:
+	case e.Lasted >= outbox.StuckTurn && e.Attempts == 0:
 		why, wayOut = "the handler has not returned from an earlier term", "run `raftonce transfer`, or restart the leader"
-	case e.Lasted >= stuckTurn && e.Failures == 0:
+	case e.Lasted >= outbox.StuckTurn && e.Failures == 0 && e.LastError != "":
+		why, wayOut = e.LastError, "mend that, or "+skip
+	case e.Lasted >= outbox.StuckTurn && e.Failures == 0:
 		why = fmt.Sprintf("it has been in its handler for %v", e.Lasted.Round(time.Second))
 		wayOut = "mend the other side, or " + skip + "; if the handler ignores its context, restart the leader"
-	case e.Lasted >= stuckTurn || e.Failures >= stuckFailures:
+	case e.Lasted >= outbox.StuckTurn || e.Failures >= outbox.StuckFailures:
 		why, wayOut = "it keeps failing", "mend the other side, or "+skip
 	case age >= stuckAge:
 		why, wayOut = "it has waited long for its turn", "make the handler faster, or emit less, unless the backlog is shrinking"

@@ -15,12 +15,12 @@ func TestEffectIsStuckOnlyPastABound(t *testing.T) {
 		age  time.Duration
 		want string
 	}{
-		{outbox.Turn{Attempts: stuckFailures, Failures: stuckFailures - 1, Lasted: stuckTurn - 1}, stuckAge - 1, ""},
-		{outbox.Turn{Attempts: 8, Failures: stuckFailures, LastError: "500\n"}, time.Minute, `(age 1m0s, attempts 8, last error "500\n"): it keeps failing`},
-		{outbox.Turn{Attempts: 3, Failures: 2, Lasted: stuckTurn}, time.Minute, "it keeps failing"},
+		{outbox.Turn{Attempts: outbox.StuckFailures, Failures: outbox.StuckFailures - 1, Lasted: outbox.StuckTurn - 1}, stuckAge - 1, ""},
+		{outbox.Turn{Attempts: 8, Failures: outbox.StuckFailures, LastError: "500\n"}, time.Minute, `(age 1m0s, attempts 8, last error "500\n"): it keeps failing`},
+		{outbox.Turn{Attempts: 3, Failures: 2, Lasted: outbox.StuckTurn}, time.Minute, "it keeps failing"},
 		{outbox.Turn{NoHandler: true}, 0, "set Config.Effects"},
-		{outbox.Turn{Attempts: 1, Lasted: stuckTurn}, -time.Hour, "(age 30s, attempts 1): it has been in its handler for 30s"},
-		{outbox.Turn{Lasted: stuckTurn}, time.Minute, "earlier term"},
+		{outbox.Turn{Attempts: 1, Lasted: outbox.StuckTurn}, -time.Hour, "(age 30s, attempts 1): it has been in its handler for 30s"},
+		{outbox.Turn{Lasted: outbox.StuckTurn}, time.Minute, "earlier term"},
 		{outbox.Turn{Attempts: 1}, stuckAge, "make the handler faster"},
 	} {
 		c.turn.Emitted = now.Add(-c.age)

@@ -162,9 +162,7 @@ func report(view *Status, order []string, nodes map[string]heard) *Report {
 			r.complain("full: %s, at %d of %d", table.Name, table.Used, table.Limit)
 		}
 	}
-	if problem := stuck(view.EffectTurn, view.Clock); problem != "" {
-		r.Problems = append(r.Problems, problem)
-	}
+	r.judgeEffects(view)
 	if ahead := view.LogTime.Sub(view.Clock); ahead > toleratedSkew {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("the log's time is %v ahead of the clock of node %q", ahead.Round(time.Second), view.ID))
 	}

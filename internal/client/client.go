@@ -42,6 +42,7 @@ type Config struct {
 type Client struct {
 	cfg        Config
 	cursor     []byte
+	links      bool // its first leader speaks a protocol that has them
 	stop       context.CancelFunc
 	done       chan struct{}
 	closed     chan struct{} // closed by Close
@@ -82,7 +83,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("raftonce: cannot open a session: %w", err)
 	}
-	c.cursor = c.welcome.Load().Cursor
+	c.cursor, c.links = c.welcome.Load().Cursor, link.confirms
 	ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go k.run(ctx, link)
 	return c, nil
@@ -90,6 +91,9 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 
 // Cursor returns the name's cursor as Dial found it.
 func (c *Client) Cursor() []byte { return bytes.Clone(c.cursor) }
+
+// SpeaksLinks reports whether the node that opened the session can read a link's commands.
+func (c *Client) SpeaksLinks() bool { return c.links }
 
 // Session returns the session's epoch.
 func (c *Client) Session() uint64 { return c.welcome.Load().Epoch }
@@ -136,6 +140,12 @@ func (c *Client) Close() {
 	}
 	c.once.Do(func() { close(c.closed) })
 	c.pumps.Wait()
+}
+
+// Abort stops a client that has no subscription, at once. Its session is left to expire.
+func (c *Client) Abort() {
+	c.stop()
+	<-c.done
 }
 
 // abandon settles all that belonged to a session that has ended. It needs c.mu.

@@ -51,3 +51,7 @@ func Stores(l net.Listener, given storage.Stores) storage.Stores {
 	}
 	return given
 }
+
+// EffectOf is a func(*outbox.Attempt) raftonce.Effect, by which the kit makes effects that can report. The
+// root package sets it, and cannot be imported here.
+var EffectOf any

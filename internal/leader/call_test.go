@@ -11,6 +11,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/outbox"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
@@ -103,7 +104,7 @@ func TestCloseWaitsForEntriesInFlightAndWithdrawsTheRest(t *testing.T) {
 func TestEffectHandlersCallPassesTheBacklogThatWaitsForIt(t *testing.T) {
 	var server atomic.Pointer[Server]
 	tweak := func(cfg *Config) {
-		cfg.Effects = func(ctx context.Context, _ wire.EffectItem) error {
+		cfg.Outbox.Handle = func(ctx context.Context, _ *outbox.Attempt) error {
 			_, _, err := server.Load().Apply(ctx, wire.Command{Body: []byte("report")})
 			return err
 		}

@@ -40,7 +40,7 @@ func (c *committer) catchUp() error {
 	}
 	c.leadership.appended.Store(true)
 	restores := c.cfg.Machine.Restores()
-	if (c.wasRestored() || c.wasRecovered()) && c.cfg.Machine.Kind().Enabled() {
+	if (c.drafts.wasRestored() || c.wasRecovered()) && c.cfg.Machine.Kind().Enabled() {
 		c.leadership.complete(c.drafts.appendAlone(context.Background(), &request{record: &wire.Restore{}}))
 	}
 	if err := context.Cause(c.leadership.ctx); err != nil {
@@ -50,10 +50,6 @@ func (c *committer) catchUp() error {
 	c.warnOfSkew()
 	return nil
 }
-
-// wasRestored reports whether an operator has called raft's Restore. Nothing else
-// restores the machine of a node while it leads.
-func (c *committer) wasRestored() bool { return c.cfg.Machine.Restores() != c.term.restores.Load() }
 
 // wasRecovered reports whether no entry of ours has followed a recovery.
 func (c *committer) wasRecovered() bool {
@@ -111,7 +107,7 @@ func (c *committer) noneInFlight() bool { return len(c.slots) == 1 }
 
 // awaitDraft returns the next entry, or nil if no more should be appended.
 func (c *committer) awaitDraft(alarm *time.Timer) *draft {
-	for !c.wasRestored() {
+	for !c.drafts.wasRestored() {
 		if d := c.gather(); d != nil {
 			return d
 		}
@@ -137,7 +133,7 @@ func (c *committer) gather() *draft {
 	backlogHasRoom := progress.Backlog < c.drafts.settings.MaxBacklogBytes
 	tick := c.clock.untilTick(progress) <= 0
 	// An entry in flight delivers offers and timers too; only the last one out needs a successor.
-	due := idle && (c.clock.untilDue(progress) == 0 || c.hasOthersSettings(progress))
+	due := idle && (c.clock.untilDue(progress) == 0 || c.hasOthersSettings(progress) || c.drafts.lanesAreDue(progress))
 	if !tick && !due && !c.inbox.hasWork(backlogHasRoom) {
 		return nil
 	}
@@ -181,11 +177,14 @@ func (c *committer) place(call *request, d *draft) {
 	}
 }
 
-// recordFinishedEffects appends a last entry, so that an orderly shutdown does not make the
+// recordFinishedEffects appends last entries, so that an orderly shutdown does not make the
 // next leader run effects again that have succeeded.
 func (c *committer) recordFinishedEffects() {
-	d := c.drafts.start(c.cfg.Machine.Progress())
-	if c.inbox.takeFinished(d) && c.leadership.ctx.Err() == nil {
+	for c.leadership.ctx.Err() == nil {
+		d := c.drafts.start(c.cfg.Machine.Progress())
+		if !c.inbox.takeFinished(d) {
+			return
+		}
 		c.leadership.complete(c.drafts.append(context.Background(), d))
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/outbox"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -24,9 +25,11 @@ type Config struct {
 	Recovered uint64
 	// Reached returns the last entry, of any kind, that the machine is done with.
 	Reached func() uint64
-	// Effects and Check are the user's, and may be nil.
-	Effects func(context.Context, wire.EffectItem) error
-	Check   func(cmd []byte) error
+	// Lanes is the record of this node's limits for lanes, and of its links.
+	Lanes  wire.Lanes
+	Outbox outbox.Config
+	// Check is the user's, and may be nil.
+	Check func(cmd []byte) error
 	// Authorize judges a client that wants a session with that name, or none.
 	Authorize func(link *tcp.Conn, name string) error
 	// Committed is told of each entry that has applied.

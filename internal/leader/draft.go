@@ -40,6 +40,8 @@ func (d *draft) full() bool {
 	return d.size >= entryBytes || d.room <= 0 || len(d.requests) >= entryRecords
 }
 
+func (d *draft) halfFull() bool { return d.size >= entryBytes/2 }
+
 func (d *draft) add(r *request) {
 	d.requests = append(d.requests, r)
 	d.size += recordBytes
@@ -50,12 +52,15 @@ func (d *draft) add(r *request) {
 	case *wire.Direct:
 		d.size += len(record.Body) + len(record.Key)
 		d.room--
+	case *wire.Handled:
+		d.size += len(record.Lane) + len(record.Report)
 	}
 }
 
 // drafts starts the entries of one leadership, and gives them to raft. It is safe for concurrent use.
 type drafts struct {
 	leading  context.Context // ends with the leadership
+	term     *ledTerm
 	cfg      *Config
 	appender *appender
 	settings wire.Settings // the server's, with the cluster's ID
@@ -66,9 +71,9 @@ type drafts struct {
 	longStep time.Duration
 }
 
-func newDrafts(leading context.Context, s *Server) *drafts {
+func newDrafts(leading context.Context, s *Server, term *ledTerm) *drafts {
 	d := &drafts{
-		leading: leading, cfg: &s.cfg, appender: s.appender, settings: s.cfg.Settings, turn: make(chan struct{}, 1),
+		leading: leading, term: term, cfg: &s.cfg, appender: s.appender, settings: s.cfg.Settings, turn: make(chan struct{}, 1),
 		clock: newClock(s.cfg.Settings.SessionTTL, s.cfg.Settings.KeyRetention, s.cfg.WallClock),
 	}
 	d.settings.Cluster = s.cfg.Cluster.ID()
@@ -88,8 +93,24 @@ func (s *drafts) start(progress replica.Progress) *draft {
 	if versions := s.cfg.Cluster.Versions(); versions.Raises(progress.Versions) {
 		d.add(&request{record: &versions})
 	}
+	if s.lanesAreDue(progress) {
+		d.head.Format = max(d.head.Format, wire.LaneFormat)
+		d.add(&request{record: &s.cfg.Lanes})
+	}
+	if s.wasRestored() && s.cfg.Machine.Kind().Enabled() { // asked after progress was read, which may be of the restored state
+		d.add(&request{record: &wire.Restore{}})
+	}
 	return d
 }
+
+// lanesAreDue reports whether the log lacks our settings for lanes, and could have them.
+func (s *drafts) lanesAreDue(progress replica.Progress) bool {
+	return progress.LaneSettings != s.cfg.Lanes.LaneSettings && max(progress.Versions.Format, s.cfg.Cluster.Versions().Format) >= wire.LaneFormat
+}
+
+// wasRestored reports whether an operator has called raft's Restore, and the log does not say
+// so yet. Nothing else restores the machine of a node while it leads.
+func (s *drafts) wasRestored() bool { return s.cfg.Machine.Restores() != s.term.restores.Load() }
 
 // append stamps d with the time, and waits until raft has taken it or ctx has timed out.
 func (s *drafts) append(ctx context.Context, d *draft) appended {

@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/raftonce/raftonce/internal/queue"
-	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // lane is where a call waits for the committer.
@@ -29,15 +28,15 @@ type inbox struct {
 
 	mu        sync.Mutex
 	calls     [lanes][]*request
-	batches   rota   // connections that have batches waiting
-	renewals  rota   // connections that were heard from since their last record
-	query     bool   // a query waits for one of the renewals
-	finished  uint64 // effects through this number have succeeded, and no entry says so yet
-	callsTurn bool   // the command lane and the connections take turns
+	batches   rota                // connections that have batches waiting
+	renewals  rota                // connections that were heard from since their last record
+	query     bool                // a query waits for one of the renewals
+	finished  map[string]*request // by lane: effects have succeeded, and no entry says so yet
+	callsTurn bool                // the command lane and the connections take turns
 }
 
 func newInbox() *inbox {
-	return &inbox{wake: queue.NewBell(), batches: rota{has: map[*conn]bool{}}, renewals: rota{has: map[*conn]bool{}}}
+	return &inbox{wake: queue.NewBell(), finished: map[string]*request{}, batches: rota{has: map[*conn]bool{}}, renewals: rota{has: map[*conn]bool{}}}
 }
 
 // change changes the inbox, and wakes the committer.
@@ -89,27 +88,33 @@ func (in *inbox) forget(c *conn) {
 	in.batches.leave(c)
 }
 
-func (in *inbox) finishEffects(through uint64) { in.change(func() { in.finished = through }) }
+func (in *inbox) finish(lane string, r *request) { in.change(func() { in.finished[lane] = r }) }
 
 // hasWork reports whether anything calls for an entry. Commands do only if backlogHasRoom is set.
 func (in *inbox) hasWork(backlogHasRoom bool) bool {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return in.query || in.finished != 0 || len(in.calls[controlLane]) > 0 || (backlogHasRoom && in.hasCommands())
+	return in.query || len(in.finished) > 0 || len(in.calls[controlLane]) > 0 || (backlogHasRoom && in.hasCommands())
 }
 
 func (in *inbox) hasCommands() bool { return len(in.batches.order)+len(in.calls[commandLane]) > 0 }
 
-// takeFinished adds the record for the effects that have succeeded, if any have.
+// takeFinished fills d with the records of effects that have succeeded, if any have.
 func (in *inbox) takeFinished(d *draft) (added bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.finished == 0 {
-		return false
+	added = len(in.finished) > 0
+	for lane, r := range in.finished {
+		if d.halfFull() { // the rest is for sessions
+			return added
+		}
+		d.add(r)
+		delete(in.finished, lane)
 	}
-	d.add(&request{record: &wire.Finished{Through: in.finished}})
-	in.finished = 0
-	return true
+	if added {
+		in.finished = map[string]*request{} // a map never shrinks, and takes as long to go through
+	}
+	return added
 }
 
 // takeControl fills d with the control lane and the renewals, and reports whether all

@@ -45,10 +45,9 @@ func startLeadership(s *Server, term *ledTerm) *leadership {
 		wanted:    queue.NewBell(),
 		inbox:     newInbox(),
 		clients:   newClients(s.cfg.Cluster),
-		outbox:    outbox.New(s.cfg.Machine, s.handler, s.cfg.Log),
 	}
 	l.ctx, l.end = context.WithCancelCause(context.Background())
-	l.drafts = newDrafts(l.ctx, s)
+	l.drafts, l.outbox = newDrafts(l.ctx, s, term), outbox.New(s.cfg.Machine, outboxLog{l}, s.courier)
 	c := newCommitter(l, term)
 	l.dormant.Store(!s.cfg.Machine.Kind().Enabled())
 	s.running.Go(func() {
@@ -101,22 +100,12 @@ func (l *leadership) isServing() bool {
 	}
 }
 
-// handlerOf is the key under which the context of an effect's handler has its leadership.
-type handlerOf struct{ server *Server }
-
-func (l *leadership) runOutbox() {
-	ctx, cancel := context.WithCancel(context.WithValue(l.ctx, handlerOf{l.server}, l))
-	defer cancel()
-	defer context.AfterFunc(l.server.closing, cancel)()
-	l.outbox.Run(ctx, l.inbox.finishEffects)
-}
-
 // complete waits for an entry, and tells all whom it concerns. If it fails, the leadership
 // ends, unless its caller only did not wait for raft to take it.
 func (l *leadership) complete(e appended) {
 	switch result, err := l.server.appender.complete(e); {
 	case err == nil:
-		l.outbox.Notice()
+		l.outbox.Notice(result.Lanes)
 		l.clients.announce(result)
 		l.inbox.wake.Ring() // the entry may have left offers to deliver, or a key that needs ticks
 	case !errors.Is(err, raft.ErrEnqueueTimeout):

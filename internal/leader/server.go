@@ -27,7 +27,7 @@ type Server struct {
 	cfg       Config
 	appender  *appender
 	validator validator
-	handler   *outbox.Handler
+	courier   *outbox.Courier
 	callSlots chan struct{} // holds a token for each proposal, and each call in the command lane
 
 	closing  context.Context
@@ -44,8 +44,8 @@ type Server struct {
 func Start(cfg Config) *Server {
 	s := &Server{
 		cfg:       cfg,
-		validator: validator{maxBytes: cfg.Settings.MaxMessageBytes, check: cfg.Check},
-		handler:   outbox.NewHandler(cfg.Effects),
+		validator: validator{maxBytes: cfg.Settings.MaxMessageBytes, check: cfg.Check, format: func() uint64 { return cfg.Machine.Progress().Versions.Format }},
+		courier:   outbox.NewCourier(cfg.Outbox, cfg.Log),
 		callSlots: make(chan struct{}, maxCalls),
 		raftGone:  make(chan struct{}),
 		changed:   make(chan struct{}),
@@ -165,15 +165,6 @@ func (s *Server) Ready() error {
 		}
 	} else if !followsLeader(s.cfg.Cluster) {
 		return errors.New("it knows of no leader")
-	}
-	return nil
-}
-
-// EffectTurn describes the effect whose turn it is. It is nil if none waits, or if this
-// node does not lead.
-func (s *Server) EffectTurn() *outbox.Turn {
-	if l, _ := s.leadership(); l != nil {
-		return l.outbox.Turn()
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 type validator struct {
 	maxBytes int
 	check    func(cmd []byte) error // the user's, which may be slow; or nil
+	format   func() uint64          // the log's
 }
 
 func (v validator) command(cmd *wire.Command) (wire.Status, error) {
@@ -19,6 +20,8 @@ func (v validator) command(cmd *wire.Command) (wire.Status, error) {
 		return wire.RefusedTooLarge, wire.TooLarge("a command", len(cmd.Body), v.maxBytes)
 	case cmd.Refusal != wire.OK:
 		return wire.Rejected, errors.New("only a leader may mark a command as refused")
+	case cmd.IsLinks() && v.format() < wire.LaneFormat:
+		return wire.Rejected, wire.NeedsLaneFormat("the receiver of a link")
 	case v.check != nil && cmd.Op == wire.Apply:
 		if err := v.callCheck(cmd.Body); err != nil {
 			return wire.Rejected, fmt.Errorf("%w: %w", wire.ErrRejected, err)
@@ -52,6 +55,9 @@ func (v validator) batch(commands wire.Commands, unwanted func() bool) (_ wire.C
 			changed, _ = commands.Cut(i)
 		}
 		if err != nil {
+			if cmd.IsLinks() {
+				cmd.Cursor = nil // a link stops at a refusal
+			}
 			cmd = wire.Command{Refusal: status, Body: wire.ReplyBecause(status, err).Body, Cursor: cmd.Cursor}
 		}
 		changed.Add(cmd.Encode())

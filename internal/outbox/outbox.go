@@ -1,117 +1,115 @@
-// Package outbox hands the effects that a service has emitted to the user's handler. It runs
-// on the leader. The effects themselves wait in the replicated state, until the log says
-// that they are finished.
+// Package outbox carries out the effects that a service has emitted. It runs on the leader. The
+// effects themselves wait in the replicated state, in lanes, until the log says that they are handled.
+//
+// A lane goes to the user's handler, unless it is a link's: then its effects go to another cluster,
+// as commands. Effects with no lane are in the lane "".
 package outbox
 
 import (
 	"context"
-	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// A failed effect is tried again after a pause that doubles between these.
+// What has failed is tried again after a pause that doubles between these.
 const (
 	minPause = 20 * time.Millisecond
 	maxPause = 10 * time.Second
 )
 
+func pauseAfter(failures int) time.Duration {
+	pause := min(minPause<<min(failures-1, 16), maxPause)
+	return pause/2 + rand.N(pause/2)
+}
+
 // Source is the replicated state, in which effects wait.
 type Source interface {
 	Progress() replica.Progress
-	// Effects returns up to n waiting effects with numbers above after.
-	Effects(after uint64, n int) []*wire.EffectItem
+	Restores() uint64
+	Extents() []replica.Extent
+	Lane(name string, after uint64, n int) replica.Lane
 }
 
-// Outbox handles effects during one leadership, one at a time and in order. Call Run, and
-// Notice after each entry. It is safe for concurrent use.
+// Log is the way into the log, during one leadership.
+type Log interface {
+	// Finish has a record appended, unless a later one for the same lane takes its place
+	// first. It does not wait. applied, which may be nil, is called once the record has applied.
+	Finish(lane string, record wire.Record, applied func())
+	// Append returns when a record has applied.
+	Append(ctx context.Context, record wire.Record) error
+}
+
+// Outbox works during one leadership. Call Run, and Notice after each entry. It is safe for concurrent use.
 type Outbox struct {
-	source  Source
-	handler *Handler
-	log     *slog.Logger
-	wake    queue.Bell
-	current current
+	books *books
+	lanes *lanes
+	links *links
 }
 
 // New returns an outbox. Run it.
-func New(source Source, handler *Handler, log *slog.Logger) *Outbox {
-	return &Outbox{source: source, handler: handler, log: log, wake: queue.NewBell()}
+func New(source Source, log Log, courier *Courier) *Outbox {
+	b := &books{Source: source, Log: log}
+	return &Outbox{books: b, lanes: newLanes(b, courier), links: newLinks(b, courier)}
 }
 
-// Run handles effects until ctx ends, and calls finished with the number of each that is done
-// with. That must lead to an entry. Run must start only when the source has caught up with the log,
-// or it would run effects again that the log says are done.
-func (o *Outbox) Run(ctx context.Context, finished func(through uint64)) {
-	for done := uint64(0); ; {
-		if p := o.source.Progress(); p.Effects > 0 && p.EffectFloor+uint64(p.Effects) > done {
-			for _, effect := range o.source.Effects(done, 256) {
-				if !o.handle(ctx, effect) {
-					return
-				}
-				done = effect.Number
-				finished(done) // and that entry will wake us, if there are more
-			}
+// Run works until ctx ends, and returns when the handler has. It must start only when the source has
+// caught up with the log, or it would run effects again that the log says are done.
+func (o *Outbox) Run(ctx context.Context) {
+	o.books.restores = o.books.Restores()
+	o.notice(o.books.Extents()...)
+	var running sync.WaitGroup
+	defer running.Wait()
+	for _, l := range o.links.configured {
+		running.Go(func() { l.run(ctx) })
+	}
+	o.lanes.run(ctx)
+}
+
+// Notice is told of the lanes that an entry has changed. Entries may come in any order.
+func (o *Outbox) Notice(changed []replica.Extent) {
+	if plain := o.books.Progress().Plain; plain.Last > 0 {
+		o.notice(plain)
+	}
+	o.notice(changed...)
+}
+
+func (o *Outbox) notice(extents ...replica.Extent) {
+	for _, e := range extents {
+		if o.links.notice(e) {
+			e.Floor = e.Last // the handler has nothing to do there
 		}
-		select {
-		case <-o.wake:
-		case <-ctx.Done():
-			return
-		}
+		o.lanes.notice(e)
 	}
 }
 
-// Notice tells the outbox that an entry has applied. That may have added effects, or
-// skipped the one that is being handled.
-func (o *Outbox) Notice() {
-	if p := o.source.Progress(); p.Effects > 0 || p.EffectFloor > 0 {
-		o.current.cancelThrough(p.EffectFloor)
-		o.wake.Ring()
-	}
+// books is the state and the log, as lanes and links use them.
+type books struct {
+	Source
+	Log
+	restores uint64 // as Run found them
 }
 
-// handle tries until the effect succeeds or an operator skips it. It returns false
-// if the leadership ends first.
-func (o *Outbox) handle(leading context.Context, effect *wire.EffectItem) bool {
-	ctx, cancel := context.WithCancel(leading)
-	defer cancel()
-	o.current.set(effect, cancel)
-	defer o.current.set(nil, nil)
-	o.current.cancelThrough(o.source.Progress().EffectFloor)
+// lane shows nothing after a restore, which is about to end the leadership. It gives numbers
+// out again, and to go on from the last would skip effects.
+func (b *books) lane(name string, after uint64, n int) replica.Lane {
+	if lane := b.Lane(name, after, n); lane.Restores == b.restores {
+		return lane
+	}
+	return replica.Lane{}
+}
 
+// finishAndWait returns false if ctx ends before the record has applied.
+func (b *books) finishAndWait(ctx context.Context, record *wire.Handled) bool {
+	applied := make(chan struct{})
+	b.Finish(record.Lane, record, func() { close(applied) })
 	select {
-	case o.handler.busy <- struct{}{}: // the call of an earlier leadership has returned
-		defer func() { <-o.handler.busy }()
+	case <-applied:
+		return true
 	case <-ctx.Done():
+		return false
 	}
-	for pause := minPause; ctx.Err() == nil; pause = min(2*pause, maxPause) {
-		o.current.noteAttempt()
-		err := o.handler.call(ctx, *effect)
-		if err == nil {
-			return true
-		}
-		if ctx.Err() != nil {
-			break
-		}
-		o.current.noteFailure(err)
-		o.log.Warn("an effect failed, and will be tried again", "effect", effect.ID(), "error", err)
-		select {
-		case <-time.After(pause/2 + rand.N(pause/2)):
-		case <-ctx.Done():
-		}
-	}
-	return leading.Err() == nil
-}
-
-// Turn describes the effect whose turn it is, and is nil if none waits. It waits neither
-// for the service nor for the handler.
-func (o *Outbox) Turn() *Turn {
-	turn := o.current.describe()
-	if turn != nil {
-		turn.NoHandler = o.handler.handle == nil
-	}
-	return turn
 }

@@ -1,71 +1,62 @@
 package outbox
 
 import (
-	"context"
-	"fmt"
-	"sync"
 	"time"
-
-	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// Turn is how the oldest waiting effect has fared under this leader.
+// An effect is stuck once its turn reaches either of these.
+const (
+	// StuckFailures take a handler that fails at once about 2 seconds.
+	StuckFailures = 8
+	// StuckTurn is how long it may be the next to be done.
+	StuckTurn = 30 * time.Second
+)
+
+// Turn is how the first effect of a lane has fared under this leader.
 type Turn struct {
 	ID        string        `json:"id"`
+	Lane      string        `json:"lane,omitempty"`
 	Emitted   time.Time     `json:"emitted"`
 	Lasted    time.Duration `json:"lasted_ns"` // since its turn came
 	NoHandler bool          `json:"no_handler,omitempty"`
 	Attempts  int           `json:"attempts"` // one more than Failures while the handler runs
 	Failures  int           `json:"failures"`
-	LastError string        `json:"last_error,omitempty"`
+	LastError string        `json:"last_error,omitempty"` // or why its report waits
 }
 
-// current is the effect that is being handled. It is safe for concurrent use.
-type current struct {
-	mu     sync.Mutex
-	effect *wire.EffectItem   // or nil
-	cancel context.CancelFunc // of its context
-	began  time.Time
-	turn   Turn // its counts and its last error
+// Turn describes the effect whose turn it is in a lane, and is nil if none has had a worker yet.
+// Like the next, it waits neither for the service nor for the handler.
+func (o *Outbox) Turn(lane string) *Turn {
+	ls := o.lanes
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return ls.describe(ls.byName[lane])
 }
 
-func (c *current) set(effect *wire.EffectItem, cancel context.CancelFunc) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.effect, c.cancel = effect, cancel
-	c.turn, c.began = Turn{}, time.Now()
-}
-
-func (c *current) noteAttempt() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.turn.Attempts++
-}
-
-func (c *current) noteFailure(err error) {
-	text := wire.Clip(fmt.Sprint(err)) // which survives a panic in the user's Error method
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.turn.Failures++
-	c.turn.LastError = text
-}
-
-// cancelThrough stops the handling of an effect that has left the state.
-func (c *current) cancelThrough(floor uint64) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.effect != nil && c.effect.Number <= floor {
-		c.cancel()
+// Stuck counts the named lanes whose effect is stuck, and describes the oldest of those.
+func (o *Outbox) Stuck() (count int, oldest *Turn) {
+	ls := o.lanes
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	var first *lane
+	now, noHandler := ls.now(), ls.courier.cfg.Handle == nil
+	for _, l := range ls.byName {
+		if l.name == "" || l.effect == nil || (!noHandler && l.failures < StuckFailures && now-l.began < StuckTurn) {
+			continue
+		}
+		if count++; first == nil || l.effect.Number < first.effect.Number {
+			first = l
+		}
 	}
+	return count, ls.describe(first)
 }
 
-func (c *current) describe() *Turn {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.effect == nil {
+func (ls *lanes) describe(l *lane) *Turn {
+	if l == nil || l.effect == nil {
 		return nil
 	}
-	turn := c.turn
-	turn.ID, turn.Emitted, turn.Lasted = c.effect.ID(), time.Unix(0, c.effect.Emitted).UTC(), time.Since(c.began)
-	return &turn
+	return &Turn{
+		ID: l.effect.ID(), Lane: l.name, Emitted: time.Unix(0, l.effect.Emitted).UTC(), Lasted: ls.now() - l.began,
+		NoHandler: ls.courier.cfg.Handle == nil, Attempts: int(l.attempts), Failures: int(l.failures), LastError: l.lastError,
+	}
 }

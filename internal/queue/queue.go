@@ -1,5 +1,5 @@
 // Package queue has the parts of a queue of work: a slice that is emptied from the front,
-// memory for its items, and a bell that wakes the goroutine which empties it.
+// a heap, memory for its items, and a bell that wakes the goroutine which empties it.
 package queue
 
 // Pop removes the first item. The queue keeps no reference to it, and no array

@@ -46,6 +46,9 @@ func refuse(status wire.Status, err error) Decision {
 
 func (j *judge) decideInSession(epoch, seq uint64, cmd *wire.Command) Decision {
 	s := j.state
+	if cmd.IsLinks() {
+		return j.decideLinked(epoch, cmd)
+	}
 	if cmd.Cursor != nil {
 		// The cursor moves whatever the decision: an item that is refused must not come again either.
 		if named := s.sessions.SetCursor(epoch, bytes.Clone(cmd.Cursor)); !named {

@@ -30,7 +30,10 @@ func FuzzRestore(f *testing.F) {
 		&wire.KeyItem{Name: "key", Index: 3, Expires: time.Second, Reply: wire.Reply{}.Encode()},
 		&wire.TimerItem{At: 5, Number: 1, Key: "timer", Body: []byte("due")},
 		&wire.OfferItem{Body: []byte("offer")},
-		&wire.EffectItem{Number: 1, Body: []byte("effect")},
+		&wire.EffectItem{Position: wire.Position{Number: 1}, Body: []byte("effect")},
+		&wire.LanesItem{Era: 1, Last: 2},
+		&wire.LinkItem{Lane: "lane", Sender: 1},
+		&wire.LaneEffectItem{Position: wire.Position{Era: 1, Number: 2}, Lane: "lane"},
 	} {
 		w.Put(item)
 	}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/wire"
@@ -16,13 +17,14 @@ const (
 	FromService
 	FromTimer
 	FromNode
+	FromEffect
 )
 
 func (k OriginKind) String() string {
-	if k > FromNode {
+	if k > FromEffect {
 		k = 0
 	}
-	return [...]string{"unknown", "session", "service", "timer", "node"}[k]
+	return [...]string{"unknown", "session", "service", "timer", "node", "effect"}[k]
 }
 
 // Origin is where a command came from.
@@ -31,14 +33,26 @@ type Origin struct {
 	Session uint64
 	Service int
 	Timer   string // its key
+	Link    string // its name
 }
 
-func (o Origin) hasCaller() bool { return o.Kind == FromSession || o.Kind == FromNode }
+func (o Origin) String() string {
+	if o.Link != "" {
+		return "link " + strconv.Quote(o.Link)
+	}
+	return o.Kind.String()
+}
+
+// hasCaller is false for a link, which drops its replies.
+func (o Origin) hasCaller() bool {
+	return (o.Kind == FromSession && o.Link == "") || o.Kind == FromNode
+}
 
 // Invocation is one call of the service: what it may know, and where its emissions go.
 type Invocation struct {
 	state   *state
 	result  *Result
+	wall    int64 // the entry's
 	origin  Origin
 	owner   wire.Owner // the service that is running
 	entered int        // the position that a group entered last, which format 1 takes for that service
@@ -109,6 +123,8 @@ func (c *Invocation) explain(panicked error) error {
 		return fmt.Errorf("%w, at the timer %q of service %d, whose message has %d bytes: %.*q", panicked, o.Timer, o.Service, size, shown, c.message)
 	case o.Kind == FromService:
 		return fmt.Errorf("%w, at an offer of service %d, which has %d bytes: %.*q", panicked, o.Service, size, shown, c.message)
+	case o.Kind == FromEffect:
+		return fmt.Errorf("%w, at the report of an effect of service %d, which has %d bytes: %.*q", panicked, o.Service, size, shown, c.message)
 	case o.Kind == FromSession:
 		return fmt.Errorf("%w, at a command of session %d", panicked, o.Session)
 	}

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"log/slog"
+	"slices"
 
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/queue"
@@ -22,6 +23,7 @@ type judge struct {
 	// These belong to the entry being applied.
 	runner   runner
 	result   *Result
+	wall     int64
 	call     Invocation
 	commands [][]byte // of one batch; only its array outlasts that
 	// The replies of one batch share memory, since its session's window frees them together.
@@ -34,6 +36,9 @@ func (j *judge) apply(index uint64, e *wire.Entry, user runner) *Result {
 	defer func() { j.runner, j.result = nil, nil }()
 
 	j.divergence.compare(e.Mark, j.log)
+	if j.wall = e.Wall; s.lanes.Era != 0 && s.hasGoneBack(e) {
+		s.lanes.Era = 0 // first, since what the entry delivers may emit
+	}
 	// Lifetimes run on Clock, which only the steps move. So neither an outage nor a
 	// wall clock that jumps ends any.
 	s.Index, s.Clock, s.Now = index, s.Clock+e.Step, user.now(s.Now, e)
@@ -45,6 +50,9 @@ func (j *judge) apply(index uint64, e *wire.Entry, user runner) *Result {
 	}
 	for i, record := range e.Records {
 		j.applyRecord(record, &result.Verdicts[i])
+	}
+	for i, changed := range result.Lanes {
+		result.Lanes[i] = s.extent(changed.Lane)
 	}
 	j.divergence.add(wire.Mark{Index: index, Hash: s.Hash})
 	return result
@@ -70,6 +78,14 @@ func (j *judge) applyRecord(record wire.Record, v *Verdict) {
 		s.keys.Expire(s.Clock)
 	case *wire.Finished:
 		s.finishEffects(r.Through)
+	case *wire.Handled:
+		j.handled(r, v)
+	case *wire.Lanes:
+		j.adoptLanes(r)
+	case *wire.Bind:
+		j.bind(r)
+	case *wire.ResetLink:
+		j.resetLink(r, v)
 	case *wire.Settings:
 		j.adopt(*r)
 	case *wire.Versions:
@@ -79,15 +95,27 @@ func (j *judge) applyRecord(record wire.Record, v *Verdict) {
 	}
 }
 
-// adopt applies a leader's settings. Those of another cluster mean that this one
-// was made from its backup.
 func (j *judge) adopt(settings wire.Settings) {
-	var none [16]byte
-	before := j.state.Settings.Cluster
-	j.state.Settings = settings
-	if before != none && settings.Cluster != none && before != settings.Cluster {
+	restored := j.state.isFromBackup(&settings)
+	if j.state.Settings = settings; restored {
 		j.endAllAfterRestore()
 	}
+}
+
+// isFromBackup reports whether a leader's settings are of another cluster, which was then made from this one's backup.
+func (s *state) isFromBackup(leaders *wire.Settings) bool {
+	var none [16]byte
+	return s.Settings.Cluster != none && leaders.Cluster != none && s.Settings.Cluster != leaders.Cluster
+}
+
+// hasGoneBack reports whether an entry shows that the state was restored: by a record, or by
+// its leader having seen a later state, if it was on its way meanwhile.
+func (s *state) hasGoneBack(e *wire.Entry) bool {
+	return e.Mark.Index > s.Index || slices.ContainsFunc(e.Records, func(record wire.Record) bool {
+		settings, isSettings := record.(*wire.Settings)
+		_, isRestore := record.(*wire.Restore)
+		return isRestore || (isSettings && s.isFromBackup(settings))
+	})
 }
 
 // deliverOffers starts every entry. An offer waits in the replicated state and
@@ -113,7 +141,7 @@ func (j *judge) fire(due []*timer) {
 }
 
 func (j *judge) invoke(origin Origin) *Invocation {
-	j.call = Invocation{state: j.state, result: j.result, origin: origin, owner: wire.Outermost}
+	j.call = Invocation{state: j.state, result: j.result, wall: j.wall, origin: origin, owner: wire.Outermost}
 	return &j.call
 }
 
@@ -130,7 +158,7 @@ func (j *judge) run(origin Origin, body []byte) Decision {
 	encoded := reply.Append(j.replies.Take(reply.Room()))
 	j.state.mix(hashReply, encoded)
 	if reply.Status != wire.OK && !origin.hasCaller() {
-		j.reportUnheard(origin.Kind.String(), string(reply.Body))
+		j.reportUnheard(origin.String(), string(reply.Body))
 	}
 	return Decision{Reply: encoded, Index: j.state.Index, Response: response}
 }

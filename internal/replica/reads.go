@@ -57,13 +57,6 @@ func (m *Machine) Events(epoch uint64, after wire.EventFloor) (events *wire.Even
 	return events
 }
 
-// Effects returns up to n waiting effects with numbers above after. They must
-// not be modified.
-func (m *Machine) Effects(after uint64, n int) (effects []*wire.EffectItem) {
-	_ = m.Read(func() { effects = m.judge.state.effectsAfter(after, n) }) // a machine that has stopped has none
-	return effects
-}
-
 // Diverged is the index by which this replica was found to differ from the leader's, or 0.
 func (m *Machine) Diverged() uint64 { return m.judge.divergence.foundAt.Load() }
 

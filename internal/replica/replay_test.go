@@ -51,6 +51,9 @@ func emit(c *fsm.Context, n int) (learned string) {
 	case 4, 5:
 		c.Effect(bytes.Repeat([]byte("e"), n%3))
 	}
+	if n%4 != 1 {
+		learned += fmt.Sprint(" lane:", c.EffectOn(fmt.Sprint("lane", n%3), bytes.Repeat([]byte("l"), n%5)))
+	}
 	for to := range fsm.SessionID(20) {
 		if n%2 == 0 && c.Send(to, bytes.Repeat([]byte("v"), n%3)) {
 			learned += fmt.Sprint(" sent:", to)
@@ -94,6 +97,7 @@ type reading struct {
 	progress replica.Progress
 	events   []*wire.Events
 	effects  []*wire.EffectItem
+	links    []wire.LinkItem
 }
 
 func (n *node) read() (r reading) {
@@ -103,12 +107,17 @@ func (n *node) read() (r reading) {
 			r.events = append(r.events, events)
 		}
 	}
-	r.effects = n.Effects(0, r.progress.Effects)
+	for _, lane := range [...]string{"", "lane0", "lane1", "lane2"} {
+		read := n.Lane(lane, 0, r.progress.Effects)
+		if r.effects = append(r.effects, read.Effects...); read.Link != nil {
+			r.links = append(r.links, *read.Link)
+		}
+	}
 	return r
 }
 
 func (r reading) String() string {
-	text := fmt.Sprintf("%+v", r.progress)
+	text := fmt.Sprintf("%+v %+v", r.progress, r.links)
 	for _, events := range r.events {
 		text += fmt.Sprintf("\n%+v", *events)
 	}
@@ -128,7 +137,8 @@ func randomRun(t *testing.T, seed uint64) *run {
 			changed.WindowCommands = 3 + r.rng.IntN(4)
 			changed.KeyRetention, changed.MaxKeys, changed.MaxKeyBytes = changed.SessionTTL, 3, 1<<20
 			changed.MaxTimers, changed.MaxEventBytes, changed.MaxBacklogBytes = 3, 200, 20+r.rng.IntN(100)
-			e.Records = append(e.Records, &changed)
+			lanes := wire.LaneSettings{MaxBytes: 300 + r.rng.IntN(500)}
+			e.Records = append(e.Records, &changed, &wire.Versions{Format: 2}, &wire.Lanes{LaneSettings: lanes, Mark: []string{"lane2"}, Seed: seed})
 		}
 		for range r.rng.IntN(6) {
 			e.Records = append(e.Records, r.record())
@@ -148,7 +158,7 @@ func (r *run) record() wire.Record {
 	who := r.rng.IntN(len(r.clients))
 	c := r.clients[who]
 	below := func(n uint64) uint64 { return n - min(n, r.rng.Uint64N(4)) }
-	switch dice := r.rng.IntN(38); {
+	switch dice := r.rng.IntN(46); {
 	case dice < 4 && len(r.records) > 0:
 		return r.records[r.rng.IntN(len(r.records))]
 	case dice < 8 || c.session.Epoch == 0:
@@ -163,6 +173,8 @@ func (r *run) record() wire.Record {
 		return &wire.Direct{Command: wire.Command{Key: []byte{byte(r.rng.IntN(5))}, Body: fmt.Append(nil, "keyed-", r.rng.IntN(2))}}
 	case dice < 20:
 		return &wire.Finished{Through: r.Progress().EffectFloor + r.rng.Uint64N(6)}
+	case dice < 28:
+		return r.laneRecord()
 	}
 	first := 1 + below(c.last+1)
 	record := batch(c.session, below(c.last), first)
@@ -177,6 +189,22 @@ func (r *run) record() wire.Record {
 		record.Commands.Add(cmd.Encode())
 	}
 	return record
+}
+
+func (r *run) laneRecord() wire.Record {
+	lane := [...]string{"", "lane0", "lane1", "lane2"}[r.rng.IntN(4)]
+	waiting := r.Lane(lane, 0, 3).Effects
+	switch dice := r.rng.IntN(8); {
+	case len(waiting) == 0 || dice == 0:
+		return &wire.ResetLink{Lane: lane, How: wire.Reset(r.rng.IntN(3))}
+	case dice == 1:
+		return &wire.Bind{Lane: lane, Receiver: 7, Delivered: waiting[0].Position, Ahead: true}
+	}
+	handled := &wire.Handled{Lane: lane, Position: waiting[r.rng.IntN(len(waiting))].Position, Outcome: wire.Outcome(r.rng.IntN(3))}
+	if handled.Outcome == wire.Reported {
+		handled.Report = []byte("report")
+	}
+	return handled
 }
 
 // nameOf lets two clients fight over one name.
@@ -238,6 +266,8 @@ func (r *run) noteFeatures(seen map[string]bool) {
 			"several names":        p.Names > 1,
 			"several timers":       p.Timers > 1,
 			"effects partly done":  p.Effects > 1 && p.EffectFloor > 0,
+			"lanes partly done":    p.Lanes > 1 && slices.ContainsFunc(read.links, func(l wire.LinkItem) bool { return l.Delivered.Number > 0 }),
+			"a lane full":          slices.ContainsFunc(r.service.commands, func(cmd string) bool { return strings.Contains(cmd, "is full") }),
 			"offers held back":     p.Offers > 0 && p.Due > p.Now,
 			"events partly taken":  slices.ContainsFunc(read.events, func(e *wire.Events) bool { return e.First > 1 && len(e.Events) > 0 }),
 			"a mailbox overflowed": slices.ContainsFunc(read.events, func(e *wire.Events) bool { return e.Overflowed }),

@@ -44,6 +44,7 @@ type loader struct {
 	table  session.Rows
 	keys   []*wire.KeyItem
 	counts *wire.CountsItem
+	laned  uint64 // the number of the last effect of a lane
 
 	// The latest of each, to which the next items belong. They may be nil.
 	session *session.Row
@@ -85,6 +86,16 @@ func (l *loader) add(item wire.Item) error {
 		l.state.queueEffect(item)
 	case *wire.OfferItem:
 		l.state.offers.push(item)
+	case *wire.LanesItem:
+		l.state.lanes.LanesItem = *item
+	case *wire.LinkItem:
+		l.state.lanes.setLink(*item)
+	case *wire.LaneEffectItem:
+		if item.Number <= l.laned || item.Number > l.state.lanes.Last {
+			return fmt.Errorf("%w: the effects of lanes are out of order", wire.ErrMalformed)
+		}
+		l.laned = item.Number
+		l.state.lanes.push((*wire.EffectItem)(item))
 	case *wire.CountsItem:
 		l.counts = item
 	}

@@ -20,6 +20,7 @@ type changes struct {
 
 	written         map[uint64]sessionRows
 	offers, effects span
+	lanes           wire.LanesItem
 }
 
 // sessionRows is what has been written for a session.
@@ -49,6 +50,15 @@ func (s *state) track() {
 	}
 	for _, timer := range s.timers.queue {
 		s.timers.note(timer.Number, timer)
+	}
+	s.lanes.changedEffects, s.lanes.changedLinks = map[uint64]*wire.EffectItem{}, map[string]bool{}
+	for _, l := range s.lanes.byAge {
+		for _, effect := range l.effects {
+			s.lanes.changedEffects[effect.Number] = effect
+		}
+	}
+	for name := range s.lanes.links {
+		s.lanes.noteLink(name)
 	}
 }
 
@@ -99,7 +109,31 @@ func (s *state) writeChanges(w rowWriter) {
 	}
 	c.offers.moveTo(spanOf(s.offers.first, len(s.offers.waiting)), w, []byte{wire.OfferRow}, func(i uint64) wire.Item { return s.offers.waiting[i] })
 	c.effects.moveTo(spanOf(s.EffectFloor+1, len(s.effects)), w, []byte{wire.EffectRow}, func(i uint64) wire.Item { return s.effects[i] })
+	s.writeLanes(w)
 	c.sessions, c.names, s.timers.changed = map[uint64]bool{}, map[string]bool{}, map[uint64]*timer{}
+}
+
+func (s *state) writeLanes(w rowWriter) {
+	ls := &s.lanes
+	if s.changed.lanes != ls.LanesItem {
+		s.changed.lanes = ls.LanesItem
+		w.writeItem([]byte{wire.LanesRow}, &ls.LanesItem)
+	}
+	for _, name := range slices.Sorted(maps.Keys(ls.changedLinks)) {
+		if key, link := wire.NamedKey(wire.LinkRow, name), ls.links[name]; link != nil {
+			w.writeItem(key, link)
+		} else {
+			w.delete(key)
+		}
+	}
+	for _, number := range slices.Sorted(maps.Keys(ls.changedEffects)) {
+		if key, effect := wire.NumberedKey([]byte{wire.LaneEffectRow}, number), ls.changedEffects[number]; effect != nil {
+			w.writeItem(key, (*wire.LaneEffectItem)(effect))
+		} else {
+			w.delete(key)
+		}
+	}
+	ls.changedEffects, ls.changedLinks = map[uint64]*wire.EffectItem{}, map[string]bool{}
 }
 
 func (s *state) writeSession(w rowWriter, epoch uint64) {

@@ -24,6 +24,7 @@ type state struct {
 	offers     offers
 	effects    []*wire.EffectItem // numbered from EffectFloor+1
 	effectCost int
+	lanes      lanes
 
 	changed *changes // nil unless the state is kept in rows
 }
@@ -55,15 +56,23 @@ type Progress struct {
 	Names    int
 	Timers   int
 	Events   int
-	Effects  int
+	Effects  int // in lanes too
 	Offers   int
 	Backlog  int   // in bytes, with itemCost for each item
 	Due      int64 // when an entry would next deliver an offer or a timer
+
+	Plain        Extent // the effects that have no lane
+	OldestEffect int64  // when that was emitted, or 0
+	HoldsBack    bool   // so many effects wait that nothing is delivered
+
+	Lanes, LaneBytes, MaxLaneBytes int // of all together
+	LaneSettings                   wire.LaneSettings
 }
 
 func (s *state) progress() Progress {
 	head := s.Head
 	head.LastEpoch = s.sessions.LastEpoch()
+	_, maxLaneBytes := s.laneLimits()
 	return Progress{
 		Head:     head,
 		Sessions: s.sessions.Len(),
@@ -72,10 +81,13 @@ func (s *state) progress() Progress {
 		Names:    s.sessions.NameCount(),
 		Timers:   len(s.timers.byKey),
 		Events:   s.mailboxes.events,
-		Effects:  len(s.effects),
+		Effects:  len(s.effects) + s.lanes.effects,
 		Offers:   len(s.offers.waiting),
 		Backlog:  s.offers.cost + s.effectCost,
 		Due:      s.due(),
+
+		Plain: s.extent(""), OldestEffect: s.oldestEffect(), HoldsBack: s.holdsDeliveries(),
+		Lanes: len(s.lanes.byName), LaneBytes: s.lanes.cost, MaxLaneBytes: maxLaneBytes, LaneSettings: s.lanes.Settings,
 	}
 }
 
@@ -103,6 +115,7 @@ const (
 	hashCancel
 	hashEvent
 	hashEffect
+	hashLane
 )
 
 // mix adds a reply or an emission to the running hash, by which replicas that

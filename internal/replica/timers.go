@@ -3,19 +3,19 @@ package replica
 import (
 	"bytes"
 	"cmp"
-	"container/heap"
 	"fmt"
 	"math"
 	"strings"
 	"time"
 
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // timers holds what services have scheduled.
 type timers struct {
 	byKey map[timerKey]*timer
-	queue timerHeap // all of byKey, but for those that the current entry is firing
+	queue queue.Heap[*timer] // all of byKey, but for those that the current entry is firing
 	// changed, unless it is nil, has by number those whose rows are out of date. One that is gone is nil.
 	changed map[uint64]*timer
 }
@@ -28,7 +28,7 @@ type timerKey struct {
 
 type timer struct {
 	wire.TimerItem     // never modified, so a snapshot may read it
-	position       int // in the heap, or -1
+	place          int // in the heap
 }
 
 func (t *timer) key() timerKey { return timerKey{t.Owner, t.Key} }
@@ -40,7 +40,7 @@ func (t *timers) put(item wire.TimerItem) {
 	added := &timer{TimerItem: item}
 	t.remove(added.key())
 	t.byKey[added.key()] = added
-	heap.Push(&t.queue, added)
+	t.queue.Put(added)
 	t.note(added.Number, added)
 }
 
@@ -57,9 +57,7 @@ func (t *timers) remove(key timerKey) bool {
 	}
 	delete(t.byKey, key)
 	t.note(old.Number, nil)
-	if old.position >= 0 {
-		heap.Remove(&t.queue, old.position)
-	}
+	t.queue.Remove(old)
 	return true
 }
 
@@ -76,7 +74,7 @@ func (t *timers) next() int64 {
 // cluster nor starves the others.
 func (t *timers) takeDue(now int64) (due []*timer) {
 	for len(due) < maxDeliveries && len(t.queue) > 0 && t.next() <= now {
-		due = append(due, heap.Pop(&t.queue).(*timer))
+		due = append(due, t.queue.Take())
 	}
 	return due
 }
@@ -127,26 +125,5 @@ func compareTimers(a, b *timer) int {
 	return cmp.Compare(a.Number, b.Number)
 }
 
-type timerHeap []*timer
-
-func (h timerHeap) Len() int           { return len(h) }
-func (h timerHeap) Less(i, j int) bool { return compareTimers(h[i], h[j]) < 0 }
-
-func (h timerHeap) Swap(i, j int) {
-	h[i], h[j] = h[j], h[i]
-	h[i].position, h[j].position = i, j
-}
-
-func (h *timerHeap) Push(x any) {
-	added := x.(*timer)
-	added.position = len(*h)
-	*h = append(*h, added)
-}
-
-func (h *timerHeap) Pop() any {
-	end := len(*h) - 1
-	last := (*h)[end]
-	(*h)[end], *h = nil, (*h)[:end]
-	last.position = -1
-	return last
-}
+func (t *timer) Before(other *timer) bool { return compareTimers(t, other) < 0 }
+func (t *timer) Place() *int              { return &t.place }

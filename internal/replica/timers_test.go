@@ -153,7 +153,7 @@ func TestTimersAndOffersWaitWhileEffectsClogTheState(t *testing.T) {
 		t.Errorf("a delivery is said to be due at %d, so a leader would append in vain", due)
 	}
 	e.commit(&wire.Finished{Through: 8}, &wire.Finished{Through: 8}, &wire.Finished{Through: 3})
-	if effects := e.Effects(0, 100); len(effects) != 2 || effects[0].Number != 9 {
+	if effects := e.Lane("", 0, 100).Effects; len(effects) != 2 || effects[0].Number != 9 {
 		t.Fatalf("%d effects wait; want numbers 9 and 10", len(effects))
 	}
 	e.expectAt(2, "offer", "timer")

@@ -12,14 +12,18 @@ type Result struct {
 	Verdicts []Verdict // one for each record
 	Ended    []Ending  // sessions that the entry ended
 	Mail     []uint64  // sessions that it sent events to
+	Lanes    []Extent  // of the named lanes that it changed; one may come twice
 }
+
+// noteLane leaves the extent for the end of the entry.
+func (r *Result) noteLane(name string) { r.Lanes = append(r.Lanes, Extent{Lane: name}) }
 
 // Verdict is what became of a record.
 type Verdict struct {
 	// EndReason says why the record has no session, if that is known.
 	EndReason wire.Reason
 	// NotFound is set if a Submit's session is gone, and a Resume will say why;
-	// or if an Evict found nothing.
+	// or if an Evict, a Handled or a ResetLink found nothing.
 	NotFound bool
 	// Welcome is the session of an Open or a Resume.
 	Welcome *wire.Welcome

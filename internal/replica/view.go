@@ -2,6 +2,7 @@ package replica
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"iter"
 	"slices"
@@ -21,6 +22,9 @@ type view struct {
 	timers    []*timer
 	offers    []*wire.OfferItem
 	effects   []*wire.EffectItem
+	lanes     wire.LanesItem
+	links     []*wire.LinkItem
+	laned     []*wire.EffectItem
 }
 
 func (s *state) view() *view {
@@ -32,6 +36,12 @@ func (s *state) view() *view {
 		timers:    slices.Clone(s.timers.queue),
 		offers:    slices.Clone(s.offers.waiting),
 		effects:   slices.Clone(s.effects),
+		lanes:     s.lanes.LanesItem,
+		links:     s.lanes.sortedLinks(),
+		laned:     make([]*wire.EffectItem, 0, s.lanes.effects),
+	}
+	for _, l := range s.lanes.byAge {
+		v.laned = append(v.laned, l.effects...)
 	}
 	v.head.LastEpoch = v.table.LastEpoch
 	for epoch, box := range s.mailboxes.byEpoch {
@@ -65,7 +75,21 @@ func (v *view) write(to io.Writer) error {
 	for _, effect := range v.effects {
 		w.Put(effect)
 	}
+	v.writeLanes(w)
 	return w.Close()
+}
+
+func (v *view) writeLanes(w *wire.ItemWriter) {
+	if v.lanes != (wire.LanesItem{}) {
+		w.Put(&v.lanes)
+	}
+	for _, link := range v.links {
+		w.Put(link)
+	}
+	slices.SortFunc(v.laned, func(a, b *wire.EffectItem) int { return cmp.Compare(a.Number, b.Number) })
+	for _, effect := range v.laned {
+		w.Put((*wire.LaneEffectItem)(effect))
+	}
 }
 
 func (v *view) writeSession(w *wire.ItemWriter, row session.Row) {

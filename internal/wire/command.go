@@ -12,6 +12,10 @@ type Command struct {
 	Key         []byte // empty for none
 	Fingerprint []byte // if not empty, stands for Body in comparing two uses of Key
 
+	// Expect, unless it is nil, makes this a link's command. That runs only if its name has
+	// this cursor, and sets its own Cursor only if it runs. It needs format 2.
+	Expect []byte
+
 	// Refusal, if it is not OK, makes this a stand-in for a command that the
 	// leader would not take, with the reason in Body. The stand-in goes through
 	// the log, because only the log knows whether an earlier copy has applied,
@@ -29,7 +33,8 @@ const (
 	Subscribe
 	Unsubscribe
 	DeleteName
-	lastOp = iota - 1
+	SetCursor // and nothing else; it is a link's first
+	lastOp    = iota - 1
 )
 
 // Each optional field of a Command has a bit in its first number.
@@ -40,6 +45,7 @@ const (
 	hasCursor
 	hasDeadline
 	hasOp
+	hasExpect
 	allFields = 1<<iota - 1
 )
 
@@ -61,6 +67,9 @@ func (m *Command) fields() (bits int) {
 	}
 	if m.Op != Apply {
 		bits |= hasOp
+	}
+	if m.Expect != nil {
+		bits |= hasExpect
 	}
 	return bits
 }
@@ -87,9 +96,7 @@ func (m *Command) code(c *coder) {
 		c.bytes(&m.Fingerprint, MaxLabel)
 	}
 	if bits&hasCursor != 0 {
-		if c.bytes(&m.Cursor, MaxCursor); m.Cursor == nil {
-			m.Cursor = []byte{}
-		}
+		c.cursor(&m.Cursor)
 	}
 	if bits&hasDeadline != 0 {
 		c.int(&m.Deadline)
@@ -97,16 +104,28 @@ func (m *Command) code(c *coder) {
 	if bits&hasOp != 0 {
 		bounded(c, &m.Op, lastOp)
 	}
+	if bits&hasExpect != 0 {
+		c.cursor(&m.Expect)
+	}
 	c.bytes(&m.Body, MaxMessage)
 	c.require(bits == m.fields(), "an optional field is present but empty")
 }
+
+func (c *coder) cursor(v *[]byte) {
+	if c.bytes(v, MaxCursor); *v == nil {
+		*v = []byte{}
+	}
+}
+
+// IsLinks reports whether only a link would send the command, and only format 2 has it.
+func (m *Command) IsLinks() bool { return m.Expect != nil || m.Op == SetCursor }
 
 // Encode returns the command in the form that [Commands.Add] takes, in memory of its own.
 func (m *Command) Encode() []byte { return m.Append(make([]byte, 0, m.Room())) }
 
 // Room is enough for the command's encoding, as a rule.
 func (m *Command) Room() int {
-	return len(m.Body) + len(m.Key) + len(m.Fingerprint) + len(m.Cursor) + 16
+	return len(m.Body) + len(m.Key) + len(m.Fingerprint) + len(m.Cursor) + len(m.Expect) + 16
 }
 
 // Append appends the command's encoding to buf.

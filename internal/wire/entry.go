@@ -9,10 +9,10 @@ import (
 
 const (
 	// Format is the highest format that this release reads. A cluster's own is in its
-	// Versions, and marks its entries. Format 2 tells nested groups' timers apart.
+	// Versions, and marks its entries. Format 2 tells nested groups' timers apart, and has lanes.
 	Format = 2
 	// Layout marks snapshots, backups and identities. Format 2 has not changed theirs,
-	// so the first release's tool can still take a backup.
+	// so the first release's tool can still take a backup, unless that has items which it lacks.
 	Layout = 1
 )
 
@@ -116,17 +116,21 @@ type Evict struct {
 	Name  string
 }
 
-func (*Open) recordKind() uint8     { return 1 }
-func (*Resume) recordKind() uint8   { return 2 }
-func (*Submit) recordKind() uint8   { return 3 }
-func (*Close) recordKind() uint8    { return 5 }
-func (*Settings) recordKind() uint8 { return 16 }
-func (*Tick) recordKind() uint8     { return 17 }
-func (*Direct) recordKind() uint8   { return 18 }
-func (*Finished) recordKind() uint8 { return 19 }
-func (*Versions) recordKind() uint8 { return 20 }
-func (*Restore) recordKind() uint8  { return 21 }
-func (*Evict) recordKind() uint8    { return 22 }
+func (*Open) recordKind() uint8      { return 1 }
+func (*Resume) recordKind() uint8    { return 2 }
+func (*Submit) recordKind() uint8    { return 3 }
+func (*Close) recordKind() uint8     { return 5 }
+func (*Settings) recordKind() uint8  { return 16 }
+func (*Tick) recordKind() uint8      { return 17 }
+func (*Direct) recordKind() uint8    { return 18 }
+func (*Finished) recordKind() uint8  { return 19 }
+func (*Versions) recordKind() uint8  { return 20 }
+func (*Restore) recordKind() uint8   { return 21 }
+func (*Evict) recordKind() uint8     { return 22 }
+func (*Lanes) recordKind() uint8     { return 23 }
+func (*Handled) recordKind() uint8   { return 24 }
+func (*Bind) recordKind() uint8      { return 25 }
+func (*ResetLink) recordKind() uint8 { return 26 }
 
 func newRecord[T any, P interface {
 	*T
@@ -138,6 +142,7 @@ func newRecord[T any, P interface {
 var records = newFamily(Record.recordKind,
 	newRecord[Open], newRecord[Resume], newRecord[Submit], newRecord[Close], newRecord[Settings], newRecord[Tick], newRecord[Direct],
 	newRecord[Finished], newRecord[Versions], newRecord[Restore], newRecord[Evict],
+	newRecord[Lanes], newRecord[Handled], newRecord[Bind], newRecord[ResetLink],
 )
 
 func (e *Entry) code(c *coder) {

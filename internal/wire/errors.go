@@ -22,6 +22,8 @@ var (
 	ErrNoQuerier       = errors.New("the service answers no queries")
 	ErrFellBehind      = errors.New("the subscriber fell too far behind, and later events were not kept")
 	ErrDenied          = errors.New("the certificate is not authorized for this session")
+	ErrLaneFull        = errors.New("the lane is full")
+	ErrCursorMoved     = errors.New("the link's cursor is not the one that its command expects")
 	ErrClosed          = errors.New("closed")
 )
 

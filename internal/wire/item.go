@@ -89,10 +89,10 @@ type TimerItem struct {
 
 // EffectItem is an effect that is not known to be done.
 type EffectItem struct {
-	Number  uint64
-	Emitted int64 // the log's time
-	Service int
-	Body    []byte
+	Position        // Emitted is the log's time
+	Lane     string // with one, it is stored as a LaneEffectItem
+	Service  int
+	Body     []byte
 }
 
 // CountsItem follows the head, in place of all other items, where those are among the rows of a
@@ -105,19 +105,27 @@ type CountsItem struct {
 
 // ID is unique to the effect. The number alone is not: another cluster, or this
 // one after a restore, counts the same numbers, but at other times.
-func (i *EffectItem) ID() string { return fmt.Sprintf("%016x-%d", uint64(i.Emitted), i.Number) }
+func (i *EffectItem) ID() string {
+	if i.Lane != "" {
+		return fmt.Sprintf("%016x-L%d", uint64(i.Emitted)^i.Era, i.Number)
+	}
+	return fmt.Sprintf("%016x-%d", uint64(i.Emitted), i.Number)
+}
 
-func (*Head) itemKind() uint8        { return 1 }
-func (*SessionItem) itemKind() uint8 { return 2 }
-func (*ReplyItem) itemKind() uint8   { return 3 }
-func (*OfferItem) itemKind() uint8   { return 4 }
-func (*KeyItem) itemKind() uint8     { return 5 }
-func (*MailboxItem) itemKind() uint8 { return 6 }
-func (*EventItem) itemKind() uint8   { return 7 }
-func (*NameItem) itemKind() uint8    { return 8 }
-func (*TimerItem) itemKind() uint8   { return 9 }
-func (*EffectItem) itemKind() uint8  { return 10 }
-func (*CountsItem) itemKind() uint8  { return 11 }
+func (*Head) itemKind() uint8           { return 1 }
+func (*SessionItem) itemKind() uint8    { return 2 }
+func (*ReplyItem) itemKind() uint8      { return 3 }
+func (*OfferItem) itemKind() uint8      { return 4 }
+func (*KeyItem) itemKind() uint8        { return 5 }
+func (*MailboxItem) itemKind() uint8    { return 6 }
+func (*EventItem) itemKind() uint8      { return 7 }
+func (*NameItem) itemKind() uint8       { return 8 }
+func (*TimerItem) itemKind() uint8      { return 9 }
+func (*EffectItem) itemKind() uint8     { return 10 }
+func (*CountsItem) itemKind() uint8     { return 11 }
+func (*LanesItem) itemKind() uint8      { return 12 }
+func (*LinkItem) itemKind() uint8       { return 13 }
+func (*LaneEffectItem) itemKind() uint8 { return 14 }
 
 func newItem[T any, P interface {
 	*T
@@ -129,6 +137,7 @@ func newItem[T any, P interface {
 var items = newFamily(Item.itemKind,
 	newItem[Head], newItem[SessionItem], newItem[ReplyItem], newItem[OfferItem], newItem[KeyItem],
 	newItem[MailboxItem], newItem[EventItem], newItem[NameItem], newItem[TimerItem], newItem[EffectItem], newItem[CountsItem],
+	newItem[LanesItem], newItem[LinkItem], newItem[LaneEffectItem],
 )
 
 func (i *Head) code(c *coder) {

@@ -19,6 +19,7 @@ const (
 	NoName                  // it did not apply: it has a cursor, and its session has no name
 	NoQuerier               // the service answers no queries
 	Overtaken               // it did not apply: a restore emptied the key table while it was on its way
+	CursorMoved             // it did not apply: it is a link's, and its name has another cursor than it expects
 	lastStatus       = iota - 1
 )
 

@@ -62,6 +62,7 @@ var refusals = map[Status]error{
 	NoQuerier:       ErrNoQuerier,
 	KeyReused:       ErrKeyReused,
 	KeysFull:        ErrTooManyKeys,
+	CursorMoved:     ErrCursorMoved,
 	Overtaken:       ErrRestored,
 }
 

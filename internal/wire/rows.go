@@ -7,18 +7,21 @@ import (
 )
 
 // A Durable keeps the library's state as rows. The first byte of a row's key says what it holds. The
-// rows from HeadRow to EffectRow hold items, and are in the order of a snapshot.
+// rows from HeadRow to LaneEffectRow hold items, and are in the order of a snapshot.
 const (
 	RestoringRow byte = iota + 1 // is written before a Restore, which must take it away
 	PlaceRow                     // a Place
 	HeadRow
 	SessionRow // then the epoch; then, for what belongs to the session, one of the kinds below
 	NameRow    // then the name
-	TimerRow   // then its number, as for the next three
+	TimerRow   // then its number, as for the next two
 	OfferRow
 	EffectRow
-	KeyOrderRow // a KeyOrder
-	KeyRow      // then the key; a StoredKey
+	LanesRow
+	LinkRow       // then its lane
+	LaneEffectRow // then its number
+	KeyOrderRow   // a KeyOrder
+	KeyRow        // then the key; a StoredKey
 )
 
 // What follows a session's row.

@@ -3,9 +3,13 @@ package release
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 
+	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/backup"
 )
@@ -38,6 +42,8 @@ func useAcrossBuilds(t *testing.T, user, nodes build) {
 		t.Error("the client's name and cursor are not listed")
 	}
 
+	c.tool(user, "effects", "list")
+
 	taken := c.tool(user, "backup", "saved", "-yes", "-json")
 	if decode[backup.Summary](t, taken).Commands == 0 {
 		t.Errorf("the backup has no commands: %s", taken)
@@ -51,6 +57,22 @@ func useAcrossBuilds(t *testing.T, user, nodes build) {
 	c.await(func() error {
 		if _, err := c.runTool(user, "sessions", "delete-name", user.name, "-yes"); listsName() {
 			return errors.Join(errors.New("the name is still there"), err)
+		}
+		return nil
+	})
+}
+
+func TestLinkToAReleasedClusterSaysThatThatMustBeUpgraded(t *testing.T) {
+	c := startCluster(t, released)
+	sender, err := raftonce.Start(raftonce.Config{
+		ID: "sender", Addr: "127.0.0.1:0", Dir: t.TempDir(), Service: raftonce.Group(), Logger: slog.New(slog.DiscardHandler),
+		Links: map[string]raftonce.ClientConfig{"out": {Name: "sender", Addrs: strings.Split(c.addrs(), ",")}},
+	})
+	must(t, err)
+	defer func() { must(t, sender.Close()) }()
+	c.await(func() error {
+		if links := sender.Links(); len(links) == 0 || !strings.Contains(links[0].Problem, "upgrade it") {
+			return fmt.Errorf("the links are %+v", links)
 		}
 		return nil
 	})

@@ -77,7 +77,7 @@ func (w *Witness) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	if probe.Owns(cmd) {
 		return nil, nil
 	}
-	if from := c.Origin().Kind; from != raftonce.FromSession && from != raftonce.FromNode {
+	if from := c.Origin().Kind; (from != raftonce.FromSession && from != raftonce.FromNode) || c.Origin().Link != "" {
 		if id, ours := bytes.CutPrefix(cmd, []byte(magic)); ours && len(id) == 8 {
 			w.ledger = append(w.ledger, line{ID: binary.BigEndian.Uint64(id), Delivery: true})
 			return nil, nil

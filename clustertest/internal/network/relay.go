@@ -48,3 +48,17 @@ func (h *Host) relay(socket net.Conn, addr, to string) net.Conn {
 	}
 	return conn{near, socket}
 }
+
+// While makes connections that break for good when ctx ends, as in a crash.
+func While(ctx context.Context, dial func(context.Context, string) (net.Conn, error)) func(context.Context, string) (net.Conn, error) {
+	return func(dialling context.Context, addr string) (net.Conn, error) {
+		if ctx.Err() != nil {
+			return nil, net.ErrClosed
+		}
+		conn, err := dial(dialling, addr)
+		if err == nil {
+			context.AfterFunc(ctx, func() { _ = conn.Close() })
+		}
+		return conn, err
+	}
+}

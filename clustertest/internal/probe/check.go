@@ -9,17 +9,12 @@ import (
 	"github.com/raftonce/raftonce"
 )
 
-const (
-	// keptEffects is how many IDs are remembered: far more than a deposed leader
-	// can be behind.
-	keptEffects = 1 << 14
-	// maxViolations bounds those of one round: a fault tends to repeat.
-	maxViolations = 8
-)
+// maxViolations bounds those of one round: a fault tends to repeat.
+const maxViolations = 8
 
 // Totals counts what has been checked.
 type Totals struct {
-	Items, Late, Timers, Events, Effects, Sessions int
+	Items, Late, Timers, Events, Effects, Reports, Sessions int
 }
 
 // seen is what the clients were told in one round.
@@ -50,14 +45,14 @@ type checker struct {
 	timers      []note // in the order in which they must fire
 	live        map[raftonce.SessionID]bool
 	lastSession raftonce.SessionID
-	handled     uint64 // every effect through this number
-	effectIDs   map[uint64]string
-	effectOf    map[string]uint64
+
+	lanes [lanes]laneModel
+
+	// The messages of a link, each in the order of this cluster's history.
+	Posted, Arrived []uint64
 }
 
-func newChecker() *checker {
-	return &checker{live: map[raftonce.SessionID]bool{}, effectIDs: map[uint64]string{}, effectOf: map[string]uint64{}}
-}
+func newChecker() *checker { return &checker{live: map[raftonce.SessionID]bool{}} }
 
 func (c *checker) fail(format string, args ...any) {
 	if len(c.violations) < maxViolations {
@@ -71,6 +66,8 @@ func (c *checker) checkRound(notes []note, s seen) {
 		c.checkSession(n)
 		c.checkItem(n)
 		c.checkTimer(n)
+		c.checkReport(n)
+		c.noteMessage(n)
 	}
 	if s.restored != nil {
 		c.fail("nobody has restored the cluster, but a client of the kit got: %w", s.restored)
@@ -84,7 +81,7 @@ func (c *checker) checkRound(notes []note, s seen) {
 
 func (c *checker) checkSession(n note) {
 	switch {
-	case n.Kind == fired:
+	case n.Kind == fired || n.Kind == reported:
 	case n.Kind == opened:
 		if n.Session <= c.lastSession {
 			c.fail("session %d opened twice, or after session %d", n.Session, c.lastSession)
@@ -184,35 +181,5 @@ func (c *checker) checkEvents(notes []note, received map[raftonce.SessionID][]ui
 			}
 			c.Totals.Events++
 		}
-	}
-}
-
-// resumeEffects forgets all effects before h.
-func (c *checker) resumeEffects(h handling) {
-	clear(c.effectIDs)
-	clear(c.effectOf)
-	c.handled = h.n - 1
-	c.checkEffect(h)
-}
-
-// checkEffect allows repeats at any time: a deposed leader may be far behind.
-func (c *checker) checkEffect(h handling) {
-	if other, known := c.effectOf[h.id]; known && other != h.n {
-		c.fail("effects %d and %d share the ID %s", other, h.n, h.id)
-	}
-	if h.n <= c.handled {
-		if id, known := c.effectIDs[h.n]; known && id != h.id {
-			c.fail("effect %d changed its ID from %s to %s", h.n, id, h.id)
-		}
-		return
-	}
-	if h.n > c.handled+1 {
-		c.fail("effect %d was lost or overtaken", c.handled+1)
-	}
-	c.handled, c.effectIDs[h.n], c.effectOf[h.id] = h.n, h.id, h.n
-	c.Totals.Effects++
-	if h.n > keptEffects {
-		delete(c.effectOf, c.effectIDs[h.n-keptEffects])
-		delete(c.effectIDs, h.n-keptEffects)
 	}
 }

@@ -65,6 +65,10 @@ func TestEachViolationIsReported(t *testing.T) {
 		{"event 1 twice", story{notes: events, seen: received(1, 1)}},
 		{"event 2 twice, out of order, or after a gap", story{notes: events, seen: received(2)}},
 		{"effect 2 was lost or overtaken", story{handlings: []handling{{n: 1, id: "a"}, {n: 3, id: "c"}}}},
+		{"effect 2 came twice", story{notes: []note{open, {Kind: effect, Key: 1, N: 2, Session: 1}, report(2), report(2)}}},
+		{"before that of effect 4 was lost", story{notes: []note{open, {Kind: effect, Key: 1, N: 2, Session: 1}, report(4)}}},
+		{"another origin", story{notes: []note{{Kind: reported, Key: 1}}}},
+		{"names no link", story{notes: []note{open, {Kind: arrived, Session: 1}}}},
 		{"changed its ID", story{handlings: []handling{{n: 1, id: "a"}, {n: 1, id: "b"}}}},
 		{"share the ID", story{handlings: []handling{{n: 1, id: "a"}, {n: 2, id: "a"}}}},
 	} {
@@ -84,7 +88,9 @@ func TestEachViolationIsReported(t *testing.T) {
 }
 
 func TestAnEffectThatIsNeverHandledIsReported(t *testing.T) {
-	if err := NewLoad(nil, tempo.Tempo{Patience: time.Millisecond}, t.TempDir()).awaitEffect(note{N: 1}, false); err == nil || !strings.Contains(err.Error(), "never handled") {
+	if err := NewLoad(nil, tempo.Tempo{Patience: time.Millisecond}, t.TempDir()).awaitEffects([]note{{N: 1}}, false); err == nil || !strings.Contains(err.Error(), "never handled") {
 		t.Errorf("got %v", err)
 	}
 }
+
+func report(n uint64) note { return note{Kind: reported, Key: 1, N: n, Done: true} }

@@ -33,11 +33,15 @@ func Handler(dir string, next raftonce.EffectHandler) raftonce.EffectHandler {
 		if roll == 0 {
 			return errors.New("the kit's effect failed on purpose")
 		}
+		n := notes[0]
+		if n.reports() { // also by attempts that fail
+			e.Report(encode(note{Kind: reported, Key: n.Key, N: n.N}))
+		}
 		f, err := os.OpenFile(filepath.Join(dir, effectsFile), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 		if err != nil {
 			return err
 		}
-		if _, err = fmt.Fprintln(f, notes[0].N, notes[0].At, e.ID); err == nil && roll == 1 {
+		if _, err = fmt.Fprintln(f, n.Key, n.N, n.At, e.ID); err == nil && roll == 1 {
 			err = errors.New("the answer to the kit's effect was lost on purpose")
 		}
 		return errors.Join(err, f.Close())
@@ -46,9 +50,10 @@ func Handler(dir string, next raftonce.EffectHandler) raftonce.EffectHandler {
 
 // A handling is one time that an effect was carried out.
 type handling struct {
-	n  uint64
-	id string
-	at int64 // as in its note
+	lane uint8
+	n    uint64
+	id   string
+	at   int64 // as in its note
 }
 
 // readHandlings returns the whole lines from an offset on, and where they end.
@@ -67,7 +72,7 @@ func readHandlings(dir string, from int64) (all []handling, end int64, _ error) 
 	b = b[:bytes.LastIndexByte(b, '\n')+1]
 	for line := range bytes.Lines(b) {
 		var h handling
-		if _, err := fmt.Sscan(string(line), &h.n, &h.at, &h.id); err != nil {
+		if _, err := fmt.Sscan(string(line), &h.lane, &h.n, &h.at, &h.id); err != nil {
 			return nil, from, fmt.Errorf("%s has the line %q: %w", effectsFile, line, err)
 		}
 		all = append(all, h)

@@ -14,15 +14,19 @@ import (
 )
 
 // Hosts names the probe's clients.
-var Hosts = []string{producerHost, subscriberHost}
+var Hosts = []string{producerHost, subscriberHost, LinkHost}
 
 const (
 	producerHost   = "producer"
 	subscriberHost = "subscriber"
+	// LinkHost is where another cluster's links come from.
+	LinkHost = "link"
 )
 
 // Load drives a [Service], in rounds.
 type Load struct {
+	Linked bool // LinkLane leads to another cluster
+
 	config   func(host string) raftonce.ClientConfig
 	tempo    tempo.Tempo
 	dir      string // as given to [Handler]

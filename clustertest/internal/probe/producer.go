@@ -4,10 +4,10 @@ import (
 	"context"
 	"encoding/binary"
 	"math/rand/v2"
-	"net"
 	"time"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/network"
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
@@ -17,7 +17,7 @@ func (r *round) produce(random *rand.Rand) {
 	for {
 		plugged, unplug := context.WithCancel(context.Background())
 		cfg := r.config(producerHost)
-		cfg.Name, cfg.Dial = producerHost, while(plugged, cfg.Dial)
+		cfg.Name, cfg.Dial = producerHost, network.While(plugged, cfg.Dial)
 		client := r.dial(cfg)
 		if client == nil {
 			unplug()
@@ -37,20 +37,6 @@ func (r *round) produce(random *rand.Rand) {
 			unplug()
 			r.running.Go(func() { _ = client.Close() })
 		}
-	}
-}
-
-// while makes connections that break for good when ctx ends, as in a crash.
-func while(ctx context.Context, dial func(context.Context, string) (net.Conn, error)) func(context.Context, string) (net.Conn, error) {
-	return func(dialling context.Context, addr string) (net.Conn, error) {
-		if ctx.Err() != nil {
-			return nil, net.ErrClosed
-		}
-		conn, err := dial(dialling, addr)
-		if err == nil {
-			context.AfterFunc(ctx, func() { _ = conn.Close() })
-		}
-		return conn, err
 	}
 }
 

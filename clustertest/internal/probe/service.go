@@ -1,10 +1,11 @@
-// Package probe is a service that uses timers, events, effects, cursors, deadlines
+// Package probe is a service that uses timers, events, effects, lanes, links, cursors, deadlines
 // and session notices, the clients that drive it, and the checks of what they saw.
 package probe
 
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -19,6 +20,12 @@ const magic = "\xc1probe"
 
 const notesAtOnce = 1024
 
+// lanes is how many the probe has for its handler. The first is that of effects with none.
+const lanes = 4
+
+// LinkLane is the lane on which the probe posts to another cluster.
+const LinkLane = magic + " link"
+
 // kind is what a note asks for, or reports.
 type kind uint8
 
@@ -26,10 +33,15 @@ const (
 	produce  kind = iota // N is the item's number
 	punctual             // At is the command's deadline
 	event                // N goes to the sender's session; Done says if it was queued
-	effect               // the service sets N, counting from 1; At tells the auditor's apart
+	effect               // in the lane Key; the service sets N, counting from 1; At tells the auditor's apart
 	set                  // timer N, under Key, for At: a delay when asked, a time when noted
 	cancel               // the timer under Key; Done says if there was one
 	fired                // timer N, under Key
+	reported             // effect N of the lane Key
+	post                 // message N goes on the link
+	arrived              // message N; Done says if it came by a link
+	full                 // an effect or a post met ErrLaneFull
+	unfit                // or another error, as in format 1
 	opened
 	ended
 	read // forget the notes before position N, and return up to At of those that follow
@@ -75,7 +87,7 @@ type Service struct {
 
 type head struct {
 	First   uint64 // the position of notes[0]
-	Effects uint64
+	Effects [lanes]uint64
 }
 
 // Apply replies with the note as it was kept.
@@ -92,9 +104,21 @@ func (s *Service) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	case event:
 		n.Done = c.Send(c.Origin().Session, cmd)
 	case effect:
-		s.head.Effects++
-		n.N = s.head.Effects
-		c.Effect(encode(n))
+		n.N = s.head.Effects[n.Key] + 1
+		if n.Key == 0 {
+			c.Effect(encode(n))
+		} else {
+			n.Kind = kindAfter(n.Kind, c.EffectOn(key, encode(n)))
+		}
+		if n.Kind == effect {
+			s.head.Effects[n.Key]++
+		}
+	case post:
+		n.Kind = kindAfter(n.Kind, c.EffectOn(LinkLane, encode(note{Kind: arrived, N: n.N})))
+	case arrived:
+		n.Done = c.Origin().Link != ""
+	case reported:
+		n.Done = c.Origin().Kind == raftonce.FromEffect
 	case set:
 		n.At += c.Now().UnixNano()
 		c.Schedule(key, time.Unix(0, n.At), encode(note{Kind: fired, Key: n.Key, N: n.N}))
@@ -105,6 +129,19 @@ func (s *Service) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) {
 	n.Session = c.Origin().Session
 	return encode(s.keep(c, n)), nil
 }
+
+func kindAfter(asked kind, err error) kind {
+	switch {
+	case err == nil:
+		return asked
+	case errors.Is(err, raftonce.ErrLaneFull):
+		return full
+	}
+	return unfit
+}
+
+// reports says whether the handler makes a report of an effect.
+func (n note) reports() bool { return n.Key != 0 && (n.N%2 == 0 || n.At != 0) }
 
 func (s *Service) keep(c *raftonce.Context, n note) note {
 	n.Now = c.Now().UnixNano()
@@ -149,4 +186,10 @@ func (s *Service) Restore(r io.Reader) error {
 // String describes the state.
 func (s *Service) String() string {
 	return fmt.Sprintf("%v and %d notes with sum %d", s.head, len(s.notes), crc32.ChecksumIEEE(encode(s.notes...)))
+}
+
+// IsMessage reports whether a command is one that the probe has posted on its link.
+func IsMessage(cmd []byte) bool {
+	notes := decode(cmd)
+	return len(notes) == 1 && notes[0].Kind == arrived
 }

@@ -35,6 +35,7 @@ func (r *round) subscribe(random *rand.Rand) {
 		for end := time.Now().Add(tempo.UpTo(random, r.tempo.Session)); time.Now().Before(end) && client.Err() == nil && r.pause(); {
 			r.request(client, random)
 			r.request(client, random)
+			r.post(client, random)
 		}
 		r.requests++
 		last <- r.requests
@@ -45,13 +46,15 @@ func (r *round) subscribe(random *rand.Rand) {
 
 func (r *round) request(client *raftonce.Client, random *rand.Rand) {
 	r.requests++
-	kinds := [...]kind{event, event, effect, set, set, cancel, punctual}
+	kinds := [...]kind{event, event, effect, effect, set, set, cancel, punctual}
 	n := note{Kind: kinds[random.IntN(len(kinds))], N: r.requests, Key: uint8(random.IntN(timerKeys))}
 	var opts []raftonce.SubmitOption
 	switch n.Kind {
 	case set:
 		// Coarse, so that some timers are due at the same time.
 		n.At = int64(r.tempo.Beat * longestTimer / 8 * time.Duration(random.IntN(8)))
+	case effect:
+		n.Key %= lanes
 	case punctual:
 		// About an election, so faults decide which are met.
 		at := time.Now().Add(tempo.UpTo(random, r.tempo.Heartbeat))
@@ -69,6 +72,15 @@ func (r *round) request(client *raftonce.Client, random *rand.Rand) {
 		defer r.mu.Unlock()
 		r.seen.deadlines[n.N] = deadline{n.At, err}
 	})
+}
+
+// post puts a few messages on the link, so that some are on their way together.
+func (r *round) post(client *raftonce.Client, random *rand.Rand) {
+	for left := random.IntN(4); r.Linked && left > 0; left-- {
+		r.requests++
+		_, err := client.SubmitAsync(r.submitting, encode(note{Kind: post, N: r.requests}))
+		r.expect(err)
+	}
 }
 
 // listen receives until the subscription ends, or the event whose number comes

@@ -64,6 +64,7 @@ func (l *life) attach(cfg raftonce.Config) error {
 	attachConfig := raftonce.AttachConfig{
 		Listener: cfg.Listener, ClientAddr: func(id raft.ServerID) string { return l.sim.address(string(id)) },
 		SessionTTL: cfg.SessionTTL, Limits: cfg.Limits, Effects: cfg.Effects, Check: cfg.Check, Logger: log,
+		EffectWorkers: cfg.EffectWorkers, EffectTimeout: cfg.EffectTimeout, Links: cfg.Links,
 	}
 	if stores := l.mount.Stores(false); l.sim.hardware.NewRaft {
 		l.node, err = raftonce.NewRaft(config, wrapped, stores.WrapLog(stores.Log), stores.Stable, stores.Snapshots, trans, attachConfig)

@@ -77,6 +77,10 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 			return handle(ctx, e)
 		}
 	}
+	for lane, link := range cfg.Links {
+		link.Dial, link.Logger = network.While(host.Life(), link.Dial), nil
+		cfg.Links[lane] = link
+	}
 
 	starting := make(chan struct{})
 	go pprof.Do(context.Background(), Labels(l.label), func(context.Context) {

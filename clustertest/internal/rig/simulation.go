@@ -198,3 +198,9 @@ func (s *Simulation) Close() error {
 	s.dying.Wait()
 	return err
 }
+
+// HasLink reports whether a node is up, and its state has a lane marked as a link's.
+func (s *Simulation) HasLink(id, lane string) bool {
+	l := s.life(id)
+	return l != nil && l.inside.Machine.Lane(lane, 0, 0).Link != nil
+}

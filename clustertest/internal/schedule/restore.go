@@ -15,11 +15,20 @@ import (
 type history struct {
 	began     time.Time
 	lost      []load.Span // in which commands may have been undone
+	inexact   bool        // as in Losses
 	restoring bool        // an operator is about to go back
 	// doubtful means that raft's Restore has failed, or has not returned. It may yet commit,
 	// and if it does not, the nodes that have its state must be given up.
 	doubtful bool
 	refuted  []string // those that have stopped for that
+}
+
+// Losses is how a cluster has gone back.
+type Losses struct {
+	Count int
+	// Inexact is set if that was not always by a backup. A recovery may keep entries that never
+	// committed, and the leader that called raft's Restore may fail before it has told the log.
+	Inexact bool
 }
 
 func (h *history) unsettled() bool { return h.restoring || h.doubtful }
@@ -56,6 +65,7 @@ func (r *run) recover(node string) (effect, error) {
 	if !r.mayRefound() || len(r.roster.joining)+len(r.roster.changing) > 0 || r.history.unsettled() {
 		return effect{}, errSkipped
 	}
+	r.history.inexact = true
 	return effect{}, r.refound(node, nil, r.history.began)
 }
 
@@ -86,7 +96,7 @@ func (r *run) rewind(string) (effect, error) {
 		}
 		return err
 	}, func(err error) error {
-		r.history.doubtful = tried && err != nil
+		r.history.doubtful, r.history.inexact = tried && err != nil, r.history.inexact || tried
 		switch {
 		case !tried:
 			return r.unlessRefused(err)

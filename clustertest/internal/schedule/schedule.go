@@ -21,6 +21,7 @@ type Config struct {
 	Sim     *rig.Simulation // the same rig, if it is simulated
 	Load    *load.Load
 	Probe   *probe.Load // may be nil
+	Partner Partner     // may be nil
 	Plan    Plan
 	Seed    uint64
 	Picture string // where Porcupine may write
@@ -28,6 +29,14 @@ type Config struct {
 	// Inflicted hears of each fault, and Checked of each round that has passed.
 	Inflicted func(name string)
 	Checked   func()
+}
+
+// Partner ties a run to that of another cluster.
+type Partner interface {
+	// Founded is called before the first fault.
+	Founded() error
+	// Settle is called after the last, when the cluster is whole and its clients are done.
+	Settle(Losses) error
 }
 
 // run belongs to one goroutine, which alone starts and stops nodes.
@@ -49,7 +58,11 @@ func Run(ctx context.Context, cfg Config) (violations []error) {
 	r := &run{Config: cfg, tasks: newTasks(), roster: roster{size: len(cfg.Rig.IDs())}, faulting: ctx}
 	seeds := rand.New(rand.NewPCG(cfg.Seed, 0))
 	r.detail = rand.New(rand.NewPCG(cfg.Seed, 1))
-	if err := r.found(); err != nil {
+	err := r.found()
+	if err == nil && r.Partner != nil {
+		err = r.Partner.Founded()
+	}
+	if err != nil {
 		return []error{err}
 	}
 	for end := time.Now().Add(cfg.Plan.Duration); ; {
@@ -63,7 +76,8 @@ func Run(ctx context.Context, cfg Config) (violations []error) {
 	}
 }
 
-// found starts the cluster. Simulated nodes that find each other by themselves meet the first faults meanwhile.
+// found starts the cluster. Simulated nodes that find each other by themselves meet the first faults
+// meanwhile, unless they have a partner.
 func (r *run) found() error {
 	if r.Sim == nil {
 		return r.Rig.StartAll()
@@ -75,7 +89,9 @@ func (r *run) found() error {
 	if r.attached() {
 		return r.Sim.Found()
 	}
-	r.roster.joining = r.Rig.IDs()
+	if r.roster.joining = r.Rig.IDs(); r.Partner != nil {
+		return r.Rig.StartAll()
+	}
 	return startAll(r, r.Rig.IDs())
 }
 
@@ -113,6 +129,11 @@ func (r *run) round(ctx context.Context, length time.Duration) []error {
 
 	if err := errors.Join(wait(r.Rig.Tempo.Patience), waitForProbe(r.Rig.Tempo.Patience)); err != nil {
 		return r.violations(err)
+	}
+	if r.Partner != nil {
+		if err := r.Partner.Settle(Losses{len(r.history.lost), r.history.inexact}); err != nil {
+			return r.violations(err)
+		}
 	}
 	found := r.Load.Audit(r.plan, r.Picture, r.history.lost)
 	if r.Probe != nil {

@@ -4,6 +4,7 @@ package solo
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -31,8 +32,9 @@ var settings = wire.Settings{
 // Machine is one replica, and the clients of its sessions. It is not safe for concurrent use.
 type Machine struct {
 	*replica.Machine
-	at  Bookmark
-	log firstLine
+	at        Bookmark
+	log       firstLine
+	collected collected
 }
 
 // New returns a machine whose clock says now.
@@ -90,9 +92,8 @@ func blank(service fsm.Service) *Machine {
 
 // Bookmark is what the machine's clients know at one entry.
 type Bookmark struct {
-	client  // the one that speaks
-	idle    map[string]client
-	effects uint64 // those through this number have been collected
+	client // the one that speaks
+	idle   map[string]client
 }
 
 type client struct {
@@ -123,6 +124,7 @@ func (m *Machine) Restart(service fsm.Service) (*Machine, error) {
 		return nil, err
 	}
 	next, err := Resume(service, snapshot, m.at)
+	next.collected = m.collected
 	next.log = m.log // it may have an error that nobody has heard yet
 	return next, err
 }
@@ -161,7 +163,24 @@ func Write(view *replica.Snapshot) ([]byte, error) {
 	return b.Bytes(), err
 }
 
+// append starts the entry with the records of the effects that have been collected.
 func (m *Machine) append(e wire.Entry) (*replica.Result, error) {
+	const atOnce = wire.MaxRecords / 2
+	handled := m.collected.takeRecords()
+	for ; len(handled) > atOnce; handled = handled[atOnce:] {
+		if _, err := m.apply(wire.Entry{Wall: m.Progress().Now, Records: handled[:atOnce]}); err != nil {
+			return nil, err
+		}
+	}
+	e.Records = append(handled, e.Records...)
+	result, err := m.apply(e)
+	if err == nil {
+		result.Verdicts = result.Verdicts[len(handled):]
+	}
+	return result, err
+}
+
+func (m *Machine) apply(e wire.Entry) (*replica.Result, error) {
 	encoded, err := wire.AppendEntry(nil, &e)
 	if err != nil {
 		return nil, err
@@ -190,15 +209,30 @@ func (m *Machine) next(cmd wire.Command) *wire.Submit {
 func (m *Machine) Now() time.Time { return time.Unix(0, m.Progress().Now).UTC() }
 
 // Submit runs an entry with one command, and returns what a client would.
-func (m *Machine) Submit(cmd []byte) ([]byte, error) {
-	if len(cmd) > settings.MaxMessageBytes {
-		return nil, ack.NotApplied(wire.TooLarge("a command", len(cmd), settings.MaxMessageBytes))
+func (m *Machine) Submit(cmd []byte) ([]byte, error) { return m.submit(wire.Command{Body: cmd}) }
+
+func (m *Machine) submit(cmd wire.Command) ([]byte, error) {
+	if len(cmd.Body) > settings.MaxMessageBytes {
+		return nil, ack.NotApplied(wire.TooLarge("a command", len(cmd.Body), settings.MaxMessageBytes))
 	}
-	result, err := m.record(m.next(wire.Command{Body: cmd}), &wire.Finished{Through: m.at.effects})
+	result, err := m.record(m.next(cmd))
 	if err != nil {
 		return nil, ack.Unknown(err)
 	}
 	return resultOf(result.Verdicts[0].Acks.Replies[0])
+}
+
+// Receive runs an entry with a command that has come by the link with that name.
+func (m *Machine) Receive(link string, cmd []byte) ([]byte, error) {
+	if link == "" {
+		return nil, ack.NotApplied(wire.ErrNoName)
+	}
+	speaker := m.at.name
+	if err := m.As(link); err != nil {
+		return nil, ack.NotApplied(err)
+	}
+	reply, err := m.submit(wire.Command{Body: cmd, Expect: []byte{}})
+	return reply, cmp.Or(m.As(speaker), err)
 }
 
 // Ask answers a query as a leader would.
@@ -222,13 +256,6 @@ func (m *Machine) CollectEvents() (all [][]byte) {
 		}
 		m.at.events = wire.EventFloor{Subscription: frame.Subscription, Floor: frame.First + uint64(len(frame.Events)) - 1}
 	}
-}
-
-// CollectEffects returns the effects since the last call. They must not be modified.
-func (m *Machine) CollectEffects() []*wire.EffectItem {
-	effects := m.Effects(m.at.effects, math.MaxInt)
-	m.at.effects += uint64(len(effects))
-	return effects
 }
 
 func resultOf(encoded []byte) ([]byte, error) {
@@ -256,7 +283,7 @@ func (m *Machine) Busy() bool {
 func (m *Machine) Unheard() error {
 	line := m.log.line
 	if m.log.line = ""; line == "" {
-		return nil
+		return m.collected.takeMisuse()
 	}
 	return errors.New(line)
 }

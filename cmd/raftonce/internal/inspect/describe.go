@@ -19,8 +19,11 @@ func describe(v any) Line {
 	value := reflect.ValueOf(v).Elem()
 	kind := snake(strings.TrimSuffix(value.Type().Name(), "Item"))
 	line := Line{Kind: kind, Depth: 1, Fields: fields(value)}
-	if effect, ok := v.(*wire.EffectItem); ok {
+	switch effect := v.(type) {
+	case *wire.EffectItem:
 		line.Fields = slices.Insert(line.Fields, 0, text("id", effect.ID()))
+	case *wire.LaneEffectItem:
+		line.Fields = slices.Insert(line.Fields, 0, text("id", (*wire.EffectItem)(effect).ID()))
 	}
 	return line
 }
@@ -45,6 +48,8 @@ func fields(v reflect.Value) (all []Field) {
 			all = append(all, content(name, value))
 		case string:
 			all = append(all, content(name, []byte(value)))
+		case []string:
+			all = append(all, content(name, []byte(strings.Join(value, ", "))))
 		case [16]byte:
 			all = append(all, text(name, uuid.UUID(value).String()))
 		case int64: // the formats use it for times only

@@ -1,0 +1,58 @@
+package leader
+
+import (
+	"context"
+
+	"github.com/raftonce/raftonce/ack"
+	"github.com/raftonce/raftonce/internal/outbox"
+	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+// This file joins a leadership to its outbox.
+
+// handlerOf is the key under which the context of an effect's handler has its leadership.
+type handlerOf struct{ server *Server }
+
+func (l *leadership) runOutbox() {
+	ctx, cancel := context.WithCancel(context.WithValue(l.ctx, handlerOf{l.server}, l))
+	defer cancel()
+	defer context.AfterFunc(l.server.closing, cancel)()
+	l.outbox.Run(ctx)
+}
+
+// outboxLog is a leadership as its outbox writes to it.
+type outboxLog struct{ l *leadership }
+
+func (o outboxLog) Finish(lane string, record wire.Record, applied func()) {
+	r := &request{record: record}
+	if applied != nil {
+		r.done = func(*replica.Verdict) { applied() }
+	}
+	o.l.inbox.finish(lane, r)
+}
+
+func (o outboxLog) Append(ctx context.Context, record wire.Record) error {
+	_, err := o.l.control(ctx, record).result()
+	return err
+}
+
+// Outbox returns that of the leadership, or nil if this node does not serve as the leader.
+func (s *Server) Outbox() *outbox.Outbox {
+	if l, _ := s.leadership(); l != nil && l.isServing() {
+		return l.outbox
+	}
+	return nil
+}
+
+// EffectFailures counts the attempts that have failed on this node.
+func (s *Server) EffectFailures() uint64 { return s.courier.Failures() }
+
+// ResetLink is an operator's order. An error is ack.ErrNotApplied or ack.ErrUnknownOutcome.
+func (s *Server) ResetLink(ctx context.Context, lane string) error {
+	l, err := s.awaitServing(ctx)
+	if err != nil {
+		return ack.NotApplied(err)
+	}
+	return l.outbox.ResetLink(ctx, lane)
+}

@@ -1,0 +1,158 @@
+package outbox
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+const (
+	// fetched is how many effects a worker takes at once. Each look at the state waits for the service.
+	fetched = 64
+	// maxErrorBytes is what is kept of a handler's error. Each lane may have one.
+	maxErrorBytes = 256
+	// holdPause is the time between looks at what holds a report back.
+	holdPause = 100 * time.Millisecond
+)
+
+// work handles a lane's effects in order, until one fails or another lane needs the worker.
+func (ls *lanes) work(leading context.Context, l *lane) {
+	defer ls.dismiss(l)
+	for _, effect := range ls.fetch(l) {
+		if leading.Err() != nil || !ls.attempt(leading, l, effect) || ls.othersWait(l) {
+			return
+		}
+	}
+}
+
+func (ls *lanes) fetch(l *lane) []*wire.EffectItem {
+	ls.mu.Lock()
+	done, last := l.done(), l.last
+	ls.mu.Unlock()
+	lane := ls.books.lane(l.name, done, fetched)
+	if lane.Link == nil && len(lane.Effects) > 0 {
+		return lane.Effects
+	}
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l.floor = max(l.floor, lane.Floor); lane.Link != nil || lane.Index == 0 {
+		l.floor = max(l.floor, last) // it is not the handler's, or the state cannot be read any more
+	}
+	return nil
+}
+
+func (ls *lanes) othersWait(l *lane) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	return l.name != "" && len(ls.ready) > 0 && ls.working == ls.courier.cfg.Workers
+}
+
+// attempt calls the handler once, and reports whether the lane may go on.
+func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectItem) bool {
+	ctx, cancel := context.WithCancel(leading)
+	defer cancel()
+	if !ls.beginTurn(l, effect, cancel) {
+		return true
+	}
+	record, err := ls.call(ctx, l, effect)
+	if err == nil {
+		err = ls.record(ctx, leading, l, record)
+	}
+	if err != nil && ctx.Err() == nil {
+		ls.noteFailure(l, effect, err)
+	}
+
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if l.cancel = nil; err == nil {
+		l.handled = effect.Number
+	}
+	if effect.Number > l.done() {
+		return false
+	}
+	l.endTurn()
+	return true
+}
+
+// beginTurn returns false if the effect has been skipped.
+func (ls *lanes) beginTurn(l *lane, effect *wire.EffectItem, cancel context.CancelFunc) bool {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	if effect.Number <= l.floor {
+		return false
+	}
+	if l.effect == nil || l.effect.Number != effect.Number {
+		l.endTurn()
+		l.effect, l.began = effect, ls.now()
+	}
+	l.cancel = cancel
+	return true
+}
+
+func (ls *lanes) call(ctx context.Context, l *lane, effect *wire.EffectItem) (*wire.Handled, error) {
+	if !ls.courier.claim(ctx, l.name) {
+		return nil, ctx.Err()
+	}
+	defer ls.courier.release(l.name)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	ls.mu.Lock()
+	l.attempts++
+	a := NewAttempt(effect, int(l.attempts))
+	ls.mu.Unlock()
+	if err := ls.courier.call(ctx, a); err != nil {
+		return nil, err
+	}
+	return a.Record(ls.books.Progress().Settings.MaxMessageBytes)
+}
+
+// record has the log say that an effect is handled. It waits only for a report: that bounds
+// those in memory, and the service has each before the lane's next effect is handled.
+func (ls *lanes) record(ctx, leading context.Context, l *lane, record *wire.Handled) error {
+	switch {
+	case record.Outcome != wire.Reported && l.name == "":
+		ls.books.Finish("", &wire.Finished{Through: record.Number}, nil) // which format 1 has too
+	case record.Outcome != wire.Reported:
+		ls.books.Finish(l.name, record, nil)
+	case !ls.awaitRoomForReport(ctx, l), !ls.books.finishAndWait(leading, record):
+		return ctx.Err()
+	}
+	return nil
+}
+
+// awaitRoomForReport returns false if ctx ends first.
+func (ls *lanes) awaitRoomForReport(ctx context.Context, l *lane) bool {
+	for {
+		var why string
+		switch p := ls.books.Progress(); {
+		case p.Versions.Format < wire.LaneFormat:
+			why = wire.NeedsLaneFormat("its report").Error()
+		case p.HoldsBack && l.name != "": // like offers and timers, reports could add to that without end
+			why = "its report waits for the backlog of effects that have no lane"
+		default:
+			return true
+		}
+		ls.mu.Lock()
+		l.lastError = why
+		ls.mu.Unlock()
+		select {
+		case <-time.After(holdPause):
+		case <-ctx.Done():
+			return false
+		}
+	}
+}
+
+func (ls *lanes) noteFailure(l *lane, effect *wire.EffectItem, err error) {
+	text := fmt.Sprint(err) // which survives a panic in the user's Error method
+	ls.courier.noteFailure("an effect failed, and will be tried again", "effect", effect.ID(), "lane", l.name, "error", wire.Clip(text))
+	pause := pauseFor(err, int(l.failures)+1) // only this worker changes that
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	l.failures++
+	l.lastError, l.due = strings.Clone(text[:min(len(text), maxErrorBytes)]), ls.now()+pause
+}
