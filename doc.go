@@ -25,6 +25,6 @@
 // without the rest.
 //
 // What a service emits through its [Context] waits in the replicated state too,
-// and so survives failovers and replays. Offers, timers and events arrive once,
-// and effects at least once.
+// and so survives failovers and replays. Offers, timers, events and messages on
+// links to other clusters arrive once, and effects at least once.
 package raftonce

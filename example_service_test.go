@@ -145,8 +145,7 @@ func ExampleClient_Subscribe() {
 type cashier struct{ diary }
 
 func (*cashier) Apply(c *raftonce.Context, order []byte) ([]byte, error) {
-	c.Effect(order)
-	return nil, nil
+	return nil, c.EffectOn("cards", order)
 }
 
 // A provider stands for a payment provider whose first answer gets lost.

@@ -20,7 +20,7 @@ type LinkState string
 // The states of a link. In all of them, its messages wait until they are delivered or skipped.
 const (
 	LinkConnecting   = LinkState(outbox.Connecting)   // for the first time under this leader
-	LinkUp           = LinkState(outbox.Up)           // its receiver takes what it sends
+	LinkUp           = LinkState(outbox.Up)           // its receiver has answered lately, and takes what it sends
 	LinkFailing      = LinkState(outbox.Failing)      // it tries again by itself
 	LinkStopped      = LinkState(outbox.Stopped)      // to go on could lose or repeat a message; see [Node.ResetLink]
 	LinkUnconfigured = LinkState(outbox.Unconfigured) // an earlier leader had it, and this one does not

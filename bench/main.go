@@ -16,10 +16,11 @@ import (
 
 	"github.com/raftonce/raftonce/bench/internal/child"
 	"github.com/raftonce/raftonce/bench/internal/cluster"
+	"github.com/raftonce/raftonce/bench/internal/effects"
 	"github.com/raftonce/raftonce/bench/internal/system"
 )
 
-const commandNames = "compare, latency, failover, crowd, idle, endurance, snapshot and disk"
+const commandNames = "compare, latency, failover, crowd, idle, endurance, snapshot, disk and effects"
 
 // A command is one kind of measurement.
 type command interface {
@@ -54,7 +55,9 @@ func untilInterrupted() (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 }
 
-func serveIfChild() { child.ServeIfChild(system.Runner{}, new(cluster.Node), new(cluster.Crowd)) }
+func serveIfChild() {
+	child.ServeIfChild(system.Runner{}, new(cluster.Node), new(cluster.Crowd), effects.Trials{}, new(effects.Host))
+}
 
 func run(ctx context.Context, args []string, out, progress io.Writer) (err error) {
 	name := "compare"
@@ -70,6 +73,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		"endurance": new(endurance),
 		"snapshot":  new(snapshot),
 		"disk":      new(disk),
+		"effects":   new(outbox),
 	}[name]
 	if !ok {
 		return fmt.Errorf("no command %q; there are %s", name, commandNames)

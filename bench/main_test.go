@@ -44,6 +44,7 @@ func TestEveryCommandRunsAndLeavesNothingBehind(t *testing.T) {
 		{"snapshot -sessions 2 -keys 10 -state 4 -runs 1", nil, []string{"snapshot, to disk", "elections meanwhile"}},
 		{"-systems raftonce-bolt,raftonce-scatter -loads 2" + brief, nil, []string{"raftonce on boltstate", "raftonce on boltstate, rows scattered"}},
 		{"disk -small 1 -large 2 -keys 100 -load 2" + brief, nil, []string{"join of a wiped follower", "live heap with 100 keys"}},
+		{"effects -lanes 10 -handling 1ms -waiting 50 -clusters 2" + brief, nil, []string{"a tenth dead, and full", "a client", "idle clusters"}},
 	} {
 		t.Run(strings.Fields(test.args)[0], func(t *testing.T) {
 			dir := t.TempDir()

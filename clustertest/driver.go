@@ -73,8 +73,8 @@ func (d *Driver) Query(query []byte) ([]byte, error) { return d.machine.Ask(quer
 func (d *Driver) Events() [][]byte { return d.machine.CollectEvents() }
 
 // Effects returns the effects emitted since the last call: those with no lane, and then those of
-// lanes, each in the order emitted. They count as handled, and leave their lanes, at the next Submit
-// or Advance. That delivers what [raftonce.Effect.Report] has been given by then; Advance fails after a
+// lanes, each in the order emitted. They count as handled, and leave their lanes, at the next Submit,
+// Receive or Advance. That delivers what [raftonce.Effect.Report] has been given by then; Advance fails after a
 // report that came later.
 func (d *Driver) Effects() (effects []raftonce.Effect) {
 	effectOf := harness.EffectOf.(func(*outbox.Attempt) raftonce.Effect)

@@ -101,3 +101,20 @@ func TestNeitherAClientNorALinkCanPassForAReport(t *testing.T) {
 		t.Fatalf("a client got %v, and a link %v", byClient, byLink)
 	}
 }
+
+func TestReportComesBeforeATimerThatIsDueLaterWhoeverSpeaks(t *testing.T) {
+	var paid bool
+	d := clustertest.NewDriver(typed.NewService(new(shop),
+		typed.On(order, func(_ *shop, c *raftonce.Context, item string) (struct{}, error) {
+			return struct{}{}, errors.Join(ship.Schedule(c, "timeout", c.Now().Add(time.Minute), item), charge.EffectOn(c, "cards", item))
+		}),
+		typed.OnOwn(charged, func(_ *shop, c *raftonce.Context, _ string) (struct{}, error) {
+			paid = c.Cancel("timeout")
+			return struct{}{}, nil
+		})), time.Now())
+	err := submitOrder(d, "tea")
+	effect := d.Effects()[0]
+	if err = errors.Join(err, d.As("bob"), charged.Report(effect, "tea"), d.Advance(time.Hour)); err != nil || !paid {
+		t.Fatalf("paid in time: %t; the error is %v", paid, err)
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
@@ -369,5 +370,79 @@ func TestStartRefusesBadSettingsOfEffectsAndLinks(t *testing.T) {
 		cfg.ID, cfg.Addr, cfg.Dir, cfg.Service = "n1", "127.0.0.1:0", t.TempDir(), newList()
 		_, err := raftonce.Start(cfg)
 		wantNamed(t, err, mention)
+	}
+}
+
+func TestLargeReportsWithNoEndCrowdOutNoCommand(t *testing.T) {
+	t.Parallel()
+	var reports atomic.Int64
+	node := startAlone(t, raftonce.Config{
+		Service: stateless(func(c *raftonce.Context, _ []byte) error {
+			if c.Origin().Kind != raftonce.FromSession {
+				return c.EffectOn(fmt.Sprint(reports.Add(1)), nil)
+			}
+			return nil
+		}),
+		Effects: func(_ context.Context, e raftonce.Effect) error {
+			e.Report(make([]byte, 520<<10))
+			return nil
+		},
+	})
+	client := dial(t, node.Addr())
+	emit(t, node, numbered("start", 32)...)
+	harness.WaitFor(t, "reports", func() bool { return reports.Load() > 64 })
+	submit(t, client, "ping", "")
+}
+
+// stateless is a service that only emits.
+type stateless func(c *raftonce.Context, cmd []byte) error
+
+func (s stateless) Apply(c *raftonce.Context, cmd []byte) ([]byte, error) { return nil, s(c, cmd) }
+func (stateless) Snapshot() (io.WriterTo, error)                          { return strings.NewReader(""), nil }
+func (stateless) Restore(io.Reader) error                                 { return nil }
+
+func TestCallOfALanesHandlerWaitsForTheBacklogAsAnyOther(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		var node *raftonce.Node
+		a := newAdopter("n1")
+		a.cfg.Limits.MaxBacklogBytes = 2000
+		a.cfg.Effects = func(ctx context.Context, e raftonce.Effect) error {
+			if elapse(time.Second); e.Lane == "" {
+				return errors.New("down")
+			}
+			_, err := node.Apply(ctx, nil)
+			return err
+		}
+		node = a.lead(t, fsm.New(stateless(func(c *raftonce.Context, _ []byte) error {
+			c.Effect(make([]byte, 1000))
+			return c.EffectOn("poll", nil)
+		}), quiet))
+		must(t, node.Upgrade(bounded(t)))
+		emit(t, node, "start")
+		if elapse(time.Minute); node.Status().Effects != 3 {
+			t.Errorf("%d effects wait; want two that fill the backlog, and the lane's", node.Status().Effects)
+		}
+	})
+}
+
+func TestReplicasThatHaveWordedAnErrorDifferentlyStillAgreeOnEffects(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clustertest.Config{
+		Service: func(id string) raftonce.Service {
+			return stateless(func(c *raftonce.Context, cmd []byte) error {
+				if len(cmd) == 0 {
+					return errors.New("says " + id)
+				}
+				return c.EffectOn("cards", nil)
+			})
+		},
+		Configure: func(c *raftonce.Config) { c.Effects = new(door).pass },
+	})
+	client := c.Dial("shop")
+	_, err := client.Submit(bounded(t), nil)
+	wantNamed(t, err, "says")
+	submit(t, client, "charge", "")
+	for _, id := range c.IDs() {
+		harness.WaitFor(t, "the lane to drain on "+id, func() bool { s := c.Node(id).Status(); return s.Commands == 2 && s.Effects == 0 })
 	}
 }

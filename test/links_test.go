@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -323,4 +324,62 @@ func TestLinkBetweenRaftsOfYourOwnWaitsForUpgradeOnBothSides(t *testing.T) {
 	must(t, receiver.Upgrade(bounded(t)))
 	awaitNoEffects(t, sender)
 	wantItems(t, &inner.list, numbered("pay", 20)...)
+}
+
+func TestResetForAReceiverThatWentBackAcceptsNoOtherCluster(t *testing.T) {
+	t.Parallel()
+	right, wrong := startShard(t, raftonce.Config{}), startShard(t, raftonce.Config{})
+	var to atomic.Pointer[shard]
+	to.Store(right)
+	sender := startShard(t, raftonce.Config{Links: linkTo("east", to.Load)})
+	sender.deliver("kept")
+	backup := takeBackup(t, right.Node)
+	sender.deliver("lost")
+	right.restore(backup)
+	awaitLink(t, sender.Node, raftonce.LinkStopped, "has gone back")
+	right.stop()
+	must(t, sender.ResetLink(bounded(t), "out"))
+	to.Store(wrong)
+	sender.stop().start().send("a")
+	awaitLink(t, sender.Node, raftonce.LinkStopped, "another cluster")
+	wrong.wantHad()
+}
+
+// linkInBubble returns a sender on a raft of its own, whose lane "out" leads to the bubble.
+func linkInBubble(t *testing.T, b *bubble) *raftonce.Node {
+	a := newAdopter("sender")
+	a.cfg.Links = map[string]raftonce.ClientConfig{"out": {Name: "east", Addrs: slices.Collect(maps.Values(b.peers)), Dial: b.connect}}
+	sender := a.lead(t, fsm.New(newMailer(), quiet))
+	must(t, sender.Upgrade(bounded(t)))
+	awaitLink(t, sender, raftonce.LinkUp, "")
+	return sender
+}
+
+func TestLinkToAReceiverThatIsSlowButSteadyStaysUp(t *testing.T) {
+	inBubble(t, func(c *raftonce.Config) { c.Limits.WindowCommands = 4 }, func(t *testing.T, b *bubble) {
+		sender := linkInBubble(t, b)
+		defer func() { must(t, sender.Close()) }()
+		for _, n := range b.nodes {
+			n.service.applies.set(100 * time.Millisecond)
+		}
+		emit(t, sender, on("out", numbered("pay", 600))...)
+		b.within(5*time.Minute, "every message", func() bool {
+			link := sender.Links()[0]
+			if link.State != raftonce.LinkUp {
+				t.Fatalf("the link is %+v", link)
+			}
+			return link.Waiting == 0
+		})
+	})
+}
+
+func TestIdleLinkSaysThatItsReceiverIsGone(t *testing.T) {
+	inBubble(t, nil, func(t *testing.T, b *bubble) {
+		sender := linkInBubble(t, b)
+		defer func() { must(t, sender.Close()) }()
+		for _, n := range b.nodes {
+			must(t, n.Close())
+		}
+		b.within(30*time.Second, "a problem", func() bool { return sender.Links()[0].State == raftonce.LinkFailing })
+	})
 }

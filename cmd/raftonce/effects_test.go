@@ -71,3 +71,26 @@ func TestLinkShowsInStatusAndGoesOnAfterASkipOrAReset(t *testing.T) {
 		return nil
 	})
 }
+
+func TestMessageThatIsSkippedWhileItsReceiverIsDownNeverArrives(t *testing.T) {
+	receiver := startCluster(t, "r1")
+	sender := startAnother(t, receiver.addrs(), "s1")
+	client := sender.dial("")
+	awaitDrained := func() {
+		await(t, func() error {
+			if left := decode[[]admin.Effect](t, sender.tool("effects", "list", "-json")); len(left) > 0 {
+				return fmt.Errorf("%+v wait", left)
+			}
+			return nil
+		})
+	}
+	submit(t, client, "out>first", "1")
+	awaitDrained()
+	receiver.stop("r1")
+	submit(t, client, "out>skipped", "2")
+	sender.tool("effects", "skip", "-lane", "out", "-yes").want(t, 0)
+	receiver.start("r1")
+	submit(t, client, "out>last", "3")
+	awaitDrained()
+	submit(t, receiver.dial(""), "how many", "3")
+}

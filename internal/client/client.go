@@ -51,6 +51,7 @@ type Client struct {
 	wakeWriter queue.Bell
 	expect     queue.Bell                   // tells an idle watchdog that an answer is awaited
 	welcome    atomic.Pointer[wire.Welcome] // the latest
+	lostAt     atomic.Pointer[time.Time]    // when it began to look for a leader, or nil
 	callers    callers
 
 	mu           sync.Mutex
@@ -94,6 +95,14 @@ func (c *Client) Cursor() []byte { return bytes.Clone(c.cursor) }
 
 // SpeaksLinks reports whether the node that opened the session can read a link's commands.
 func (c *Client) SpeaksLinks() bool { return c.links }
+
+// LostFor is how long the client has been looking for a leader, or 0.
+func (c *Client) LostFor() time.Duration {
+	if since := c.lostAt.Load(); since != nil {
+		return time.Since(*since)
+	}
+	return 0
+}
 
 // Session returns the session's epoch.
 func (c *Client) Session() uint64 { return c.welcome.Load().Epoch }
@@ -154,7 +163,7 @@ func (c *Client) abandon(cause error) {
 		c.subscription = nil
 		s.finish(cause)
 	}
-	if c.last != nil && !c.last.isDone() {
+	if c.last != nil && !c.last.IsDone() {
 		c.lost = cause
 	}
 	c.queue.Abandon(cause, (*Pending).abandon)

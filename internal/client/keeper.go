@@ -50,6 +50,9 @@ func (*takenError) Error() string { return "the name has changed hands" }
 // connect finds the leader, and returns a connection that has the session.
 func (k *keeper) connect(ctx context.Context, first wire.Message) (*connection, error) {
 	c := k.client
+	began := time.Now()
+	c.lostAt.Store(&began)
+	defer c.lostAt.Store(nil)
 	link, answer, err := k.finder.find(ctx, first, c.welcome.Load())
 	if err != nil {
 		return nil, err

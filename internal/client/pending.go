@@ -49,14 +49,14 @@ func (p *Pending) Await(ctx context.Context) bool {
 		case <-p.Done():
 			return true
 		case <-ended:
-			return p.isDone()
+			return p.IsDone()
 		}
 	}
 	select {
 	case <-*bell:
 	case <-ended:
 		if p.waiter.CompareAndSwap(bell, nil) {
-			return p.isDone()
+			return p.IsDone()
 		}
 		<-*bell
 	}
@@ -64,7 +64,8 @@ func (p *Pending) Await(ctx context.Context) bool {
 	return true
 }
 
-func (p *Pending) isDone() bool {
+// IsDone reports whether Done is closed.
+func (p *Pending) IsDone() bool {
 	select {
 	case <-p.Done():
 		return true

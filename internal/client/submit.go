@@ -51,9 +51,21 @@ func (c *Client) push(p *Pending, encoded []byte) *Pending {
 	return p
 }
 
-func (c *Client) hasCredit() bool {
+// Credit returns what is left of the session's window. Submit waits unless both are above 0.
+func (c *Client) Credit() (commands, bytes int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.credit()
+}
+
+func (c *Client) credit() (commands, bytes int) {
 	welcome := c.welcome.Load()
-	return c.queue.Len() < welcome.WindowCommands && c.queue.Bytes() < welcome.WindowBytes
+	return welcome.WindowCommands - c.queue.Len(), welcome.WindowBytes - c.queue.Bytes()
+}
+
+func (c *Client) hasCredit() bool {
+	commands, bytes := c.credit()
+	return commands > 0 && bytes > 0
 }
 
 // lockWithRoom returns with c.mu held and hasRoom true, or with an error.

@@ -16,6 +16,9 @@ const (
 	entryBytes   = 512 << 10
 	entryRecords = wire.MaxRecords - 8
 
+	// finishedBytes comes on top, for the records of effects, so that large reports crowd nothing out.
+	finishedBytes = entryBytes / 2
+
 	recordBytes = 48 // roughly, besides any commands
 )
 
@@ -32,15 +35,14 @@ type draft struct {
 	head     wire.Entry // without its times and its records
 	requests []*request
 	size     int
+	finished int  // how much of that is records of effects, which have a bound of their own
 	room     int  // for further commands
 	rests    bool // it has only a tick, and nothing but keys needs the next
 }
 
 func (d *draft) full() bool {
-	return d.size >= entryBytes || d.room <= 0 || len(d.requests) >= entryRecords
+	return d.size-d.finished >= entryBytes || d.room <= 0 || len(d.requests) >= entryRecords
 }
-
-func (d *draft) halfFull() bool { return d.size >= entryBytes/2 }
 
 func (d *draft) add(r *request) {
 	d.requests = append(d.requests, r)

@@ -11,11 +11,11 @@ import (
 
 // This file joins a leadership to its outbox.
 
-// handlerOf is the key under which the context of an effect's handler has its leadership.
+// handlerOf is the key under which a handler's context has its leadership, if its effect has no lane.
 type handlerOf struct{ server *Server }
 
 func (l *leadership) runOutbox() {
-	ctx, cancel := context.WithCancel(context.WithValue(l.ctx, handlerOf{l.server}, l))
+	ctx, cancel := context.WithCancel(l.ctx)
 	defer cancel()
 	defer context.AfterFunc(l.server.closing, cancel)()
 	l.outbox.Run(ctx)
@@ -35,6 +35,21 @@ func (o outboxLog) Finish(lane string, record wire.Record, applied func()) {
 func (o outboxLog) Append(ctx context.Context, record wire.Record) error {
 	_, err := o.l.control(ctx, record).result()
 	return err
+}
+
+func (o outboxLog) PastBacklog(ctx context.Context) context.Context {
+	return context.WithValue(ctx, handlerOf{o.l.server}, o.l)
+}
+
+// noticeLanes tells the outbox of an entry that has applied. One that raft took late may
+// follow the start of the next leadership, whose outbox would never hear of it.
+func (l *leadership) noticeLanes(changed []replica.Extent) {
+	if l.outbox.Notice(changed); l.ctx.Err() == nil {
+		return
+	}
+	if next, _ := l.server.leadership(); next != nil && next != l {
+		next.outbox.Reread(changed)
+	}
 }
 
 // Outbox returns that of the leadership, or nil if this node does not serve as the leader.

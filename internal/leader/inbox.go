@@ -105,10 +105,11 @@ func (in *inbox) takeFinished(d *draft) (added bool) {
 	defer in.mu.Unlock()
 	added = len(in.finished) > 0
 	for lane, r := range in.finished {
-		if d.halfFull() { // the rest is for sessions
+		if d.finished >= finishedBytes {
 			return added
 		}
 		d.add(r)
+		d.finished = d.size
 		delete(in.finished, lane)
 	}
 	if added {

@@ -50,6 +50,7 @@ func startLeadership(s *Server, term *ledTerm) *leadership {
 	l.drafts, l.outbox = newDrafts(l.ctx, s, term), outbox.New(s.cfg.Machine, outboxLog{l}, s.courier)
 	c := newCommitter(l, term)
 	l.dormant.Store(!s.cfg.Machine.Kind().Enabled())
+	s.setLeadership(l)
 	s.running.Go(func() {
 		err := l.awaitNeed()
 		if err == nil {
@@ -105,7 +106,7 @@ func (l *leadership) isServing() bool {
 func (l *leadership) complete(e appended) {
 	switch result, err := l.server.appender.complete(e); {
 	case err == nil:
-		l.outbox.Notice(result.Lanes)
+		l.noticeLanes(result.Lanes)
 		l.clients.announce(result)
 		l.inbox.wake.Ring() // the entry may have left offers to deliver, or a key that needs ticks
 	case !errors.Is(err, raft.ErrEnqueueTimeout):

@@ -93,7 +93,6 @@ func (s *Server) follow() {
 // lead runs one leadership, until the term ends or an append fails.
 func (s *Server) lead(term *ledTerm) {
 	l := startLeadership(s, term)
-	s.setLeadership(l)
 	for s.cfg.Cluster.Leads() && s.cfg.Raft.CurrentTerm() == term.number {
 		select {
 		case <-s.cfg.Changes:

@@ -82,6 +82,8 @@ func (ls *lanes) notice(e replica.Extent) {
 	switch skipped := l.effect != nil && l.effect.Number <= l.floor; {
 	case skipped && l.cancel != nil:
 		l.cancel()
+	case skipped && l.stage == ready:
+		l.endTurn()
 	case l.stage == idle, skipped && l.stage == paused:
 		ls.paused.Remove(l)
 		ls.file(l)

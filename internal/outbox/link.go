@@ -38,7 +38,7 @@ type link struct {
 	courier *Courier
 	cfg     client.Config
 	news    queue.Bell // the lane has changed
-	hurry   queue.Bell // and in a way that may end a failure
+	hurry   queue.Bell // and by an operator's hand
 	health  linkHealth
 
 	patience time.Duration
@@ -58,6 +58,9 @@ func (l *link) run(ctx context.Context) {
 		err := l.converse(ctx)
 		if ctx.Err() != nil {
 			return
+		}
+		if errors.Is(err, errSkipped) {
+			continue
 		}
 		if errors.Is(err, wire.ErrFenced) {
 			l.fenced++
@@ -87,6 +90,10 @@ func (l *link) converse(ctx context.Context) error {
 	defer session.Abort()
 	if !session.SpeaksLinks() {
 		return errOldReceiver
+	}
+	select {
+	case <-l.hurry: // whatever that was for, the comparison will see it
+	default:
 	}
 	// This finishes nothing. It keeps the record of an earlier ack from coming after the comparison.
 	if !l.books.finishAndWait(ctx, &wire.Handled{Lane: l.lane}) {
@@ -145,7 +152,7 @@ func (l *link) record(ctx context.Context, lane replica.Lane, c *cursor, found c
 	}
 	if found.ahead {
 		l.courier.log.Warn("a link's receiver has had messages that a restore has undone here; the link goes on", "lane", l.lane)
-	} else if lane.Link.Receiver != 0 {
+	} else if lane.Link.Receiver != 0 && !lane.Link.Accepts {
 		return nil
 	}
 	return l.books.Append(ctx, &wire.Bind{Lane: l.lane, Receiver: c.Receiver, Delivered: c.latest(), Ahead: found.ahead})

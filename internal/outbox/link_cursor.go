@@ -8,8 +8,8 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-var errOtherSender = errors.New("another sender has used its Name at the receiver; give each link a Name of its own, " +
-	"or if that sender is gone for good, run `raftonce sessions delete-name` on the receiver")
+var errOtherSender = errors.New("another sender has used its Name at the receiver; give each link a Name of its own; or if that " +
+	"was this cluster, before a restore to when it had no such link, reconcile the two sides and run `raftonce sessions delete-name` on the receiver")
 
 // A stopError is why a link cannot go on unless an operator resets it.
 type stopError string
@@ -22,7 +22,8 @@ const (
 	errGoneBack stopError = "the receiver has gone back, as after a restore, and has lost messages that it had acked"
 	errForked   stopError = "the receiver has had messages that this cluster's history lacks, though it knows of no restore; " +
 		"a copy of this cluster may be running, or this one has gone back"
-	errTooOld stopError = "this cluster has been restored so often that the receiver may have forgotten whether it has had the messages that wait"
+	errTooOld stopError = "this cluster has been restored so often that the receiver may have forgotten whether it has had the messages that wait; " +
+		"skip those that it has had, or a reset will repeat them"
 )
 
 // cursor is what a receiver has had. Within one era, a lane's effects arrive in the order of
@@ -59,35 +60,38 @@ func (c *cursor) advance(p wire.Position) {
 
 // comparison is how a receiver stands to a lane.
 type comparison struct {
-	had   int  // how many of the waiting effects it has had
+	had   int  // how many of the waiting effects it is past
 	ahead bool // it has had others, of a history that a restore has undone here
 }
 
 // compare takes a whole lane, which is a link's. After an error, to send could lose a message or repeat one.
 func (c *cursor) compare(lane replica.Lane) (result comparison, _ error) {
 	link, latest := lane.Link, c.latest()
-	for result.had < len(lane.Effects) && c.covers(lane.Effects[result.had].Position) {
-		result.had++
+	// One that is not covered, before one that is, was skipped by an operator before a restore.
+	for i, effect := range lane.Effects {
+		if c.covers(effect.Position) {
+			result.had = i + 1
+		}
 	}
 	waits := result.had > 0 && latest == lane.Effects[result.had-1].Position
 	skipped := latest.Era == link.Left.Era && latest.Number <= link.Left.Number // while it was on its way
 	ours := waits || skipped || latest == link.Delivered || latest == wire.Position{}
-	forgotten := len(c.Eras) == wire.MaxEras && slices.ContainsFunc(lane.Effects, func(e *wire.EffectItem) bool {
-		return e.Era != lane.Era && c.find(e.Era) < 0
-	})
+	lacks := func(p wire.Position) bool { return p.Era != 0 && p.Era != lane.Era && c.find(p.Era) < 0 }
+	forgotten := len(c.Eras) == wire.MaxEras &&
+		(lacks(link.Delivered) || slices.ContainsFunc(lane.Effects, func(e *wire.EffectItem) bool { return lacks(e.Position) }))
 	switch {
 	case c.Sender != link.Sender:
 		return result, errOtherSender
-	case link.Accepts:
-		return result, nil
 	case link.Receiver != 0 && c.Receiver != link.Receiver:
 		return result, errOtherReceiver
+	case link.Accepts:
+		return result, nil
+	case forgotten:
+		return result, errTooOld
 	case !waits && !c.covers(link.Delivered):
 		return result, errGoneBack
 	case !ours && c.find(lane.Era) >= 0:
 		return result, errForked
-	case forgotten:
-		return result, errTooOld
 	}
 	result.ahead = !ours
 	return result, nil

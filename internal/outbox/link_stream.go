@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sort"
 	"time"
 
 	"github.com/raftonce/raftonce/ack"
@@ -18,7 +19,11 @@ const (
 	maxBatches    = 16
 )
 
-var errNoMark = errors.New("the link has changed in the log")
+var (
+	errNoMark = errors.New("the link has changed in the log")
+	// errSkipped is no failure. The session must end, or it would go on sending what was skipped.
+	errSkipped = errors.New("an operator has skipped a message")
+)
 
 // stream sends a lane on one session, without waiting for acks. It belongs to its link's goroutine.
 type stream struct {
@@ -49,70 +54,100 @@ func (s *stream) run(ctx context.Context) error {
 		if s.halt == nil {
 			s.halt = s.fill(ctx)
 		}
-		if s.halt != nil && len(s.batches) == 0 {
-			return s.halt
-		}
 		var acked <-chan struct{}
-		if len(s.batches) == 0 {
-			if silence.Stop(); s.fenced < fightFences {
-				s.health.noteUp()
+		switch {
+		case len(s.batches) > 0:
+			if acked = s.batches[0][len(s.batches[0])-1].pending.Done(); idle {
+				silence.Reset(s.patience)
 			}
-		} else if acked = s.batches[0][len(s.batches[0])-1].pending.Done(); idle {
-			silence.Reset(s.patience)
+		case s.halt != nil:
+			return s.halt
+		case s.fenced < fightFences:
+			s.health.noteUp()
 		}
+		var err error
 		select {
 		case <-acked:
-			if err := s.settle(queue.Pop(&s.batches)); err != nil {
-				return err
-			}
+			err = s.settle(len(s.batches[0]))
+			silence.Reset(s.patience)
+		case <-silence.C:
+			err = s.checkSilence()
 			silence.Reset(s.patience)
 		case <-s.news:
 		case <-kept:
 			s.fenced = 0
-		case <-silence.C:
-			// Its backlog may be full, or it may have been restored where the client does not look.
-			return fmt.Errorf("the receiver has acked nothing for %v: %w", s.patience, context.DeadlineExceeded)
+		case <-s.hurry:
+			err = errSkipped
 		case <-s.session.Done():
-			return s.session.Err()
+			err = s.session.Err()
 		case <-ctx.Done():
-			return ctx.Err()
+			err = ctx.Err()
+		}
+		if err != nil {
+			return err
 		}
 	}
 }
 
-// fill sends what waits. The first message goes alone: if it is refused, all behind it would be.
+// checkSilence is for when no batch has been settled for long. The receiver may only be slow. Or it
+// may be gone, have a full backlog, or have been restored where the client does not look.
+func (s *stream) checkSilence() error {
+	if len(s.batches) == 0 {
+		if lost := s.session.LostFor(); lost >= s.patience/2 {
+			return fmt.Errorf("the receiver has been out of reach for %v", lost.Round(time.Second))
+		}
+		return nil
+	}
+	acked := sort.Search(len(s.batches[0]), func(i int) bool { return !s.batches[0][i].pending.IsDone() })
+	if acked == 0 {
+		return fmt.Errorf("the receiver has acked nothing for %v: %w", s.patience, context.DeadlineExceeded)
+	}
+	return s.settle(acked)
+}
+
+// fill sends what waits, as far as the session has credit. The first message goes alone: if it
+// is refused, all behind it would be.
 func (s *stream) fill(ctx context.Context) error {
 	messages, batches := batchMessages, maxBatches
 	if !s.proven {
 		messages, batches = 1, 1
 	}
 	for len(s.batches) < batches {
-		lane := s.books.lane(s.lane, s.sent, messages)
+		commands, bytes := s.session.Credit()
+		if commands <= 0 || bytes <= 0 {
+			return nil
+		}
+		lane := s.books.lane(s.lane, s.sent, min(messages, commands))
 		switch {
 		case lane.Link == nil || lane.Link.Receiver != s.cursor.Receiver:
 			return errNoMark
 		case len(lane.Effects) == 0:
 			return nil
 		}
-		if err := s.send(ctx, lane.Effects); err != nil {
+		if err := s.send(ctx, lane.Effects, bytes); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *stream) send(ctx context.Context, effects []*wire.EffectItem) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.patience)
+// send sends a batch, which ends once it has so many bytes.
+func (s *stream) send(ctx context.Context, effects []*wire.EffectItem, bytes int) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, s.patience) // a new leader may give less credit
 	defer cancel()
 	batch := make([]message, 0, len(effects))
 	for _, effect := range effects {
 		s.cursor.advance(effect.Position)
 		m, next := message{effect: effect}, s.cursor.Append(s.spare[:0])
-		if m.pending, err = s.session.Submit(ctx, &wire.Command{Body: effect.Body, Expect: s.encoded, Cursor: next}); err != nil {
+		cmd := wire.Command{Body: effect.Body, Expect: s.encoded, Cursor: next}
+		if m.pending, err = s.session.Submit(ctx, &cmd); err != nil {
 			err = notDelivered(effect, err)
 			break
 		}
 		s.encoded, s.spare, s.sent, batch = next, s.encoded, effect.Number, append(batch, m)
+		if bytes -= cmd.Room(); bytes <= 0 {
+			break
+		}
 	}
 	if len(batch) > 0 {
 		s.batches = append(s.batches, batch)
@@ -120,8 +155,12 @@ func (s *stream) send(ctx context.Context, effects []*wire.EffectItem) (err erro
 	return err
 }
 
-// settle takes a batch whose last message is settled, and so all of them.
-func (s *stream) settle(batch []message) error {
+// settle takes the first n messages of the first batch, which have their results.
+func (s *stream) settle(n int) error {
+	batch := s.batches[0][:n]
+	if s.batches[0] = s.batches[0][n:]; len(s.batches[0]) == 0 {
+		queue.Pop(&s.batches)
+	}
 	for _, m := range batch {
 		_, err := m.pending.Result()
 		if err == nil {

@@ -3,7 +3,6 @@ package outbox
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -14,72 +13,6 @@ import (
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
-
-// LinkState is what a link is doing.
-type LinkState string
-
-// The root package documents these.
-const (
-	Connecting   LinkState = "connecting"
-	Up           LinkState = "up"
-	Failing      LinkState = "failing"
-	Stopped      LinkState = "stopped"
-	Unconfigured LinkState = "unconfigured"
-)
-
-// LinkStatus is how a link has fared under this leader.
-type LinkStatus struct {
-	Lane    string    `json:"lane"`
-	State   LinkState `json:"state"`
-	Waiting int       `json:"waiting"`
-	Problem string    `json:"problem,omitempty"`
-	// Failures are those in a row. ServiceErrors counts the messages that have applied with an error.
-	Failures         int    `json:"failures,omitempty"`
-	ServiceErrors    int    `json:"service_errors,omitempty"`
-	LastServiceError string `json:"last_service_error,omitempty"`
-}
-
-// linkHealth is safe for concurrent use.
-type linkHealth struct {
-	mu     sync.Mutex
-	status LinkStatus
-}
-
-func (h *linkHealth) noteUp() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.status.State, h.status.Problem, h.status.Failures = Up, "", 0
-}
-
-func (h *linkHealth) noteFailure(err error) (inARow int) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.status.State, h.status.Problem = Failing, wire.Clip(err.Error()); errors.As(err, new(stopError)) {
-		h.status.State = Stopped
-	}
-	h.status.Failures++
-	return h.status.Failures
-}
-
-func (h *linkHealth) noteServiceError(err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.status.ServiceErrors++
-	h.status.LastServiceError = wire.Clip(err.Error())
-}
-
-// noteReset keeps an operator from resetting a link twice, for one cause.
-func (h *linkHealth) noteReset() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.status.State, h.status.Problem, h.status.Failures = Connecting, "", 0
-}
-
-func (h *linkHealth) read() LinkStatus {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.status
-}
 
 // links has those that this node is configured with, and those that the log has. It is safe for concurrent use.
 type links struct {
@@ -160,12 +93,14 @@ func (ls *links) describe(lane string) (s LinkStatus, mark *wire.LinkItem) {
 
 // ResetLink forgets the least that ends a link's problem. An error is ack.ErrNotApplied or ack.ErrUnknownOutcome.
 func (o *Outbox) ResetLink(ctx context.Context, lane string) error {
-	record := &wire.ResetLink{Lane: lane}
+	record, l := &wire.ResetLink{Lane: lane}, o.links.configured[lane]
 	switch s, mark := o.links.describe(lane); {
 	case mark == nil:
 		return ack.NotApplied(fmt.Errorf("the lane %q is no link's", lane))
-	case s.State == Stopped:
+	case s.State == Stopped && l.health.failedWith(errOtherReceiver):
 		record.How = wire.ForgetReceiver
+	case s.State == Stopped:
+		record.How = wire.ForgetPosition
 	case s.State == Unconfigured && s.Waiting == 0:
 		record.How = wire.ForgetLink
 	case s.State == Unconfigured:
@@ -174,7 +109,7 @@ func (o *Outbox) ResetLink(ctx context.Context, lane string) error {
 		return ack.NotApplied(fmt.Errorf("the link %q is %s, and has nothing to reset", lane, s.State))
 	}
 	err := o.books.Append(ctx, record)
-	if l := o.links.configured[lane]; err == nil && record.How == wire.ForgetReceiver {
+	if err == nil && (record.How == wire.ForgetReceiver || record.How == wire.ForgetPosition) {
 		l.health.noteReset()
 		l.hurry.Ring()
 	}

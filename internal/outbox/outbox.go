@@ -41,6 +41,8 @@ type Log interface {
 	Finish(lane string, record wire.Record, applied func())
 	// Append returns when a record has applied.
 	Append(ctx context.Context, record wire.Record) error
+	// PastBacklog returns a context with which a handler's own calls do not wait for the backlog.
+	PastBacklog(ctx context.Context) context.Context
 }
 
 // Outbox works during one leadership. Call Run, and Notice after each entry. It is safe for concurrent use.
@@ -75,6 +77,13 @@ func (o *Outbox) Notice(changed []replica.Extent) {
 		o.notice(plain)
 	}
 	o.notice(changed...)
+}
+
+// Reread is Notice for an entry of another leadership, whose figures may be from before a restore.
+func (o *Outbox) Reread(changed []replica.Extent) {
+	for _, e := range changed {
+		o.notice(o.books.Lane(e.Lane, 0, 0).Extent)
+	}
 }
 
 func (o *Outbox) notice(extents ...replica.Extent) {

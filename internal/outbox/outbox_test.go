@@ -69,6 +69,8 @@ func (s *state) Finish(_ string, record wire.Record, applied func()) {
 
 func (*state) Append(context.Context, wire.Record) error { return errors.New("no link is configured") }
 
+func (*state) PastBacklog(ctx context.Context) context.Context { return ctx }
+
 func (s *state) skipThrough(number uint64) {
 	s.floor.Store(number)
 	s.outbox.Notice(s.Extents())
@@ -219,6 +221,39 @@ func TestThousandsOfFailingLanesHaveNoGoroutineEachAndFewLinesInTheLog(t *testin
 		}
 		if lines := strings.Count(log.String(), "\n"); lines > 6*maxWarnings || !strings.Contains(log.String(), "failures_not_logged=") {
 			t.Errorf("%d failures took %d lines", courier.Failures(), lines)
+		}
+	})
+}
+
+func TestEffectThatIsSkippedWhileItsLaneWaitsForAWorkerIsStuckNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := lead(t, NewCourier(Config{Workers: 1, Handle: func(ctx context.Context, a *Attempt) error {
+			if a.Lane == "slow" {
+				<-ctx.Done()
+			}
+			return errors.New("down")
+		}}, slog.New(slog.DiscardHandler)), 1, "dead", "slow")
+		time.Sleep(40 * time.Second)
+		s.outbox.Notice([]replica.Extent{{Lane: "dead", Floor: 1, Last: 1, Index: 2}})
+		time.Sleep(time.Second)
+		if n, oldest := s.outbox.Stuck(); n != 1 {
+			t.Errorf("%d stuck, oldest %+v; dead: %+v", n, oldest, s.outbox.Turn("dead"))
+		}
+	})
+}
+
+func TestHandlerThatEndsItsGoroutineHasFailed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int64
+		c := newTestCourier(func(context.Context, *Attempt) error {
+			if calls.Add(1) < 10000 {
+				runtime.Goexit()
+			}
+			return nil
+		})
+		lead(t, c, 1, "")
+		if calls.Load() != 1 || c.Failures() != 1 {
+			t.Errorf("%d calls in no time, %d failures counted", calls.Load(), c.Failures())
 		}
 	})
 }

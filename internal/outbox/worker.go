@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -18,11 +19,16 @@ const (
 	holdPause = 100 * time.Millisecond
 )
 
+var errGoexit = errors.New("the handler has called runtime.Goexit")
+
 // work handles a lane's effects in order, until one fails or another lane needs the worker.
 func (ls *lanes) work(leading context.Context, l *lane) {
 	defer ls.dismiss(l)
+	if l.name == "" { // which is the one lane that the backlog waits for
+		leading = ls.books.PastBacklog(leading)
+	}
 	for _, effect := range ls.fetch(l) {
-		if leading.Err() != nil || !ls.attempt(leading, l, effect) || ls.othersWait(l) {
+		if ls.attempt(leading, l, effect); leading.Err() != nil || !ls.mayGoOn(l, effect) {
 			return
 		}
 	}
@@ -44,37 +50,42 @@ func (ls *lanes) fetch(l *lane) []*wire.EffectItem {
 	return nil
 }
 
-func (ls *lanes) othersWait(l *lane) bool {
+func (ls *lanes) mayGoOn(l *lane, after *wire.EffectItem) bool {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	return l.name != "" && len(ls.ready) > 0 && ls.working == ls.courier.cfg.Workers
+	othersWait := l.name != "" && len(ls.ready) > 0 && ls.working == ls.courier.cfg.Workers
+	return after.Number <= l.done() && !othersWait
 }
 
-// attempt calls the handler once, and reports whether the lane may go on.
-func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectItem) bool {
+// attempt calls the handler once, unless the effect has been skipped.
+func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectItem) {
 	ctx, cancel := context.WithCancel(leading)
 	defer cancel()
 	if !ls.beginTurn(l, effect, cancel) {
-		return true
+		return
 	}
-	record, err := ls.call(ctx, l, effect)
-	if err == nil {
+	err := errGoexit // unless the handler returns
+	defer func() {
+		if err != nil && ctx.Err() == nil {
+			ls.noteFailure(l, effect, err)
+		}
+		ls.endAttempt(l, effect, err == nil)
+	}()
+	var record *wire.Handled
+	if record, err = ls.call(ctx, l, effect); err == nil {
 		err = ls.record(ctx, leading, l, record)
 	}
-	if err != nil && ctx.Err() == nil {
-		ls.noteFailure(l, effect, err)
-	}
+}
 
+func (ls *lanes) endAttempt(l *lane, effect *wire.EffectItem, succeeded bool) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
-	if l.cancel = nil; err == nil {
+	if l.cancel = nil; succeeded {
 		l.handled = effect.Number
 	}
-	if effect.Number > l.done() {
-		return false
+	if effect.Number <= l.done() {
+		l.endTurn()
 	}
-	l.endTurn()
-	return true
 }
 
 // beginTurn returns false if the effect has been skipped.
@@ -154,5 +165,7 @@ func (ls *lanes) noteFailure(l *lane, effect *wire.EffectItem, err error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	l.failures++
-	l.lastError, l.due = strings.Clone(text[:min(len(text), maxErrorBytes)]), ls.now()+pause
+	l.lastError, l.due = clip(text), ls.now()+pause
 }
+
+func clip(text string) string { return strings.Clone(text[:min(len(text), maxErrorBytes)]) }

@@ -152,7 +152,8 @@ func (c *Invocation) EffectOn(name string, body []byte) error {
 	s.mix(hashLane, body)
 	if s.lanes.Era == 0 {
 		// Two histories may have the same log's time, if that was ahead. They hardly have the same wall time.
-		s.lanes.Era = draw(s.Settings.Cluster[:], uint64(c.wall), s.Index, s.Hash)
+		// Nothing of the service's goes into it: replicas must agree on an effect even if a reply has differed.
+		s.lanes.Era = draw(s.Settings.Cluster[:], uint64(c.wall), s.Index)
 	}
 	s.lanes.Last++
 	effect := &wire.EffectItem{

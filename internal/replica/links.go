@@ -75,6 +75,8 @@ func (j *judge) resetLink(r *wire.ResetLink, v *Verdict) {
 	case wire.ForgetAhead:
 		changed.Ahead = false
 		ls.setLink(changed)
+	case wire.ForgetPosition:
+		ls.setLink(wire.LinkItem{Lane: link.Lane, Sender: link.Sender, Receiver: link.Receiver, Left: link.Left, Accepts: true})
 	case wire.ForgetReceiver:
 		ls.setLink(wire.LinkItem{Lane: link.Lane, Sender: link.Sender, Left: link.Left, Accepts: true})
 	case wire.ForgetLink:

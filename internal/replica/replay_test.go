@@ -196,7 +196,7 @@ func (r *run) laneRecord() wire.Record {
 	waiting := r.Lane(lane, 0, 3).Effects
 	switch dice := r.rng.IntN(8); {
 	case len(waiting) == 0 || dice == 0:
-		return &wire.ResetLink{Lane: lane, How: wire.Reset(r.rng.IntN(3))}
+		return &wire.ResetLink{Lane: lane, How: wire.Reset(r.rng.IntN(4))}
 	case dice == 1:
 		return &wire.Bind{Lane: lane, Receiver: 7, Delivered: waiting[0].Position, Ahead: true}
 	}

@@ -108,7 +108,8 @@ type Reset uint8
 // The values are stored: new ones go last.
 const (
 	ForgetAhead    Reset = iota // that its receiver was ahead
-	ForgetReceiver              // that too, and which receiver it has, and what that has had
+	ForgetPosition              // that too, and what its receiver has had
+	ForgetReceiver              // those too, and which receiver it has
 	ForgetLink                  // that its lane is a link's, unless effects wait there
 	lastReset      = iota - 1
 )

@@ -33,3 +33,19 @@ func (h *histogram) sample(elapsed time.Duration) Sample {
 		P999: h.quantile(0.999),
 	}
 }
+
+// Latencies gathers those of a load that is no [Loop]. It is safe for concurrent use.
+type Latencies struct{ h histogram }
+
+// Add counts one.
+func (l *Latencies) Add(d time.Duration) { l.h.add(d) }
+
+// Reset forgets those so far.
+func (l *Latencies) Reset() {
+	for i := range l.h {
+		l.h[i].Store(0)
+	}
+}
+
+// Sample describes those since, which came within elapsed.
+func (l *Latencies) Sample(elapsed time.Duration) Sample { return l.h.sample(elapsed) }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/raftonce/raftonce/internal/outbox"
+	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -31,7 +32,7 @@ func (c *collected) takeMisuse() (err error) {
 }
 
 // CollectEffects returns the effects since the last call: those with no lane, and then the others, each in the
-// order emitted. They count as handled at the next entry, with any report that they have by then.
+// order emitted. They count as handled at the next command or step, with any report that they have by then.
 func (m *Machine) CollectEffects() (attempts []*outbox.Attempt) {
 	given := map[string]uint64{}
 	for _, a := range m.collected.waiting {
@@ -47,6 +48,24 @@ func (m *Machine) CollectEffects() (attempts []*outbox.Attempt) {
 	})
 	m.collected.waiting = append(m.collected.waiting, attempts...)
 	return attempts
+}
+
+// afterEffects runs an entry once the log says that the collected effects are handled. Their records
+// share that entry, unless they are many, or a report would then come after timers that are due later.
+func (m *Machine) afterEffects(e wire.Entry) (*replica.Result, error) {
+	const atOnce = wire.MaxRecords / 2
+	handled := m.collected.takeRecords()
+	reports := slices.ContainsFunc(handled, func(r wire.Record) bool { return r.(*wire.Handled).Outcome == wire.Reported })
+	if !reports && len(handled) <= atOnce {
+		e.Records = append(handled, e.Records...)
+		return m.append(e)
+	}
+	for some := range slices.Chunk(handled, atOnce) {
+		if _, err := m.record(some...); err != nil {
+			return nil, err
+		}
+	}
+	return m.append(e)
 }
 
 func (c *collected) takeRecords() (records []wire.Record) {

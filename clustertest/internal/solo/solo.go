@@ -163,24 +163,7 @@ func Write(view *replica.Snapshot) ([]byte, error) {
 	return b.Bytes(), err
 }
 
-// append starts the entry with the records of the effects that have been collected.
 func (m *Machine) append(e wire.Entry) (*replica.Result, error) {
-	const atOnce = wire.MaxRecords / 2
-	handled := m.collected.takeRecords()
-	for ; len(handled) > atOnce; handled = handled[atOnce:] {
-		if _, err := m.apply(wire.Entry{Wall: m.Progress().Now, Records: handled[:atOnce]}); err != nil {
-			return nil, err
-		}
-	}
-	e.Records = append(handled, e.Records...)
-	result, err := m.apply(e)
-	if err == nil {
-		result.Verdicts = result.Verdicts[len(handled):]
-	}
-	return result, err
-}
-
-func (m *Machine) apply(e wire.Entry) (*replica.Result, error) {
 	encoded, err := wire.AppendEntry(nil, &e)
 	if err != nil {
 		return nil, err
@@ -215,11 +198,11 @@ func (m *Machine) submit(cmd wire.Command) ([]byte, error) {
 	if len(cmd.Body) > settings.MaxMessageBytes {
 		return nil, ack.NotApplied(wire.TooLarge("a command", len(cmd.Body), settings.MaxMessageBytes))
 	}
-	result, err := m.record(m.next(cmd))
+	result, err := m.afterEffects(wire.Entry{Wall: m.Progress().Now, Records: []wire.Record{m.next(cmd)}})
 	if err != nil {
 		return nil, ack.Unknown(err)
 	}
-	return resultOf(result.Verdicts[0].Acks.Replies[0])
+	return resultOf(result.Verdicts[len(result.Verdicts)-1].Acks.Replies[0])
 }
 
 // Receive runs an entry with a command that has come by the link with that name.
@@ -268,7 +251,7 @@ func resultOf(encoded []byte) ([]byte, error) {
 
 // Step runs an entry that is d later than the one before.
 func (m *Machine) Step(d time.Duration) error {
-	_, err := m.append(wire.Entry{Wall: m.Progress().Now + int64(d), Step: d})
+	_, err := m.afterEffects(wire.Entry{Wall: m.Progress().Now + int64(d), Step: d})
 	return err
 }
 
