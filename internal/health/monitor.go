@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/queue"
 )
 
 const (
@@ -83,7 +85,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	for {
 		interval := m.Interval()
 		select {
-		case <-time.After(interval):
+		case <-queue.Tick(interval):
 			m.look(interval)
 		case <-ctx.Done():
 			return

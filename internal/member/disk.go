@@ -17,12 +17,12 @@ func (n *node) moveLog() bool {
 // moveLogWhenAgreed waits until the log says that no member is of the first release, to which this
 // node could otherwise still go back. A node with an empty disk goes by what its peers say instead.
 func (n *node) moveLogWhenAgreed() {
-	for pause := n.round() / 8; n.pause(pause); {
+	for n.tick(n.round() / 10) {
 		if n.Machine.Progress().Versions.Format >= segmentsFormat {
 			if n.moveLog() {
 				return
 			}
-			pause = time.Minute
+			n.pause(time.Minute)
 		}
 	}
 }

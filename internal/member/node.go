@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/health"
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/tcp"
@@ -50,9 +51,14 @@ type node struct {
 func (n *node) round() time.Duration { return min(n.RaftConfig.HeartbeatTimeout, time.Second) }
 
 // pause returns false if the member stops meanwhile.
-func (n *node) pause(d time.Duration) bool {
+func (n *node) pause(d time.Duration) bool { return n.await(time.After(d)) }
+
+// tick is pause between regular looks.
+func (n *node) tick(interval time.Duration) bool { return n.await(queue.Tick(interval)) }
+
+func (n *node) await(alarm <-chan time.Time) bool {
 	select {
-	case <-time.After(d):
+	case <-alarm:
 		return true
 	case <-n.ctx.Done():
 		return false

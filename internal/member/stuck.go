@@ -16,7 +16,7 @@ import (
 // heartbeats need neither the disk nor the service, so they would keep it in its place.
 func (s *Succession) giveWayWhenStuck() {
 	var complained time.Time
-	for s.pause(s.Health.Interval()) {
+	for s.tick(s.Health.Interval()) {
 		stuck := s.Health.Longer(s.Health.Patience())
 		// A snapshot ahead of the commit index is a Restore, which would be lost with the lead.
 		if stuck == nil || !s.Roster.Leads() || max(s.Disk.SnapshotBegun(), s.Disk.SnapshotPlace().Index) > s.Raft.CommitIndex() {
@@ -90,7 +90,7 @@ func (s *Succession) votesFor(best Profile, stuck *health.StuckError, others []P
 // trackCandidates notes the voters that are standing for election, and that this node could
 // ask for their votes in turn. Each asks again within two election timeouts.
 func (s *Succession) trackCandidates() {
-	for s.pause(s.round() / 2) {
+	for s.tick(s.round() / 2) {
 		standing := s.Roster.voters()
 		maps.DeleteFunc(standing, func(id, _ string) bool {
 			return time.Since(s.network.AskedForVote(raft.ServerID(id))) > 3*s.RaftConfig.ElectionTimeout

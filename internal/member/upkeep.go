@@ -133,7 +133,7 @@ var errUncommitted = errors.New("its state is from a Raft().Restore that was nev
 
 // watchForRefutal returns an error once the guard lets nothing apply on this node any more.
 func (u *upkeep) watchForRefutal() error {
-	for u.pause(u.round() / 4) {
+	for u.tick(u.round() / 4) {
 		if u.Health.Refuted() {
 			return u.Disk.Blame(errUncommitted)
 		}

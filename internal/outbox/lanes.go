@@ -18,11 +18,12 @@ type lanes struct {
 	wake    queue.Bell
 	start   time.Time // a lane's times count from this, which makes them small
 
-	mu      sync.Mutex
-	byName  map[string]*lane
-	ready   []*lane // in the order in which they became so, but for the lane ""
-	paused  queue.Heap[*lane]
-	working int // named lanes
+	mu        sync.Mutex
+	byName    map[string]*lane
+	ready     []*lane // in the order in which they became so, but for the lane ""
+	paused    queue.Heap[*lane]
+	working   int    // named lanes
+	lastError string // of any lane; in an outage, thousands share this one copy
 }
 
 // lane is what this leadership knows of one. It is forgotten once nothing waits there.

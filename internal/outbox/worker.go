@@ -165,7 +165,10 @@ func (ls *lanes) noteFailure(l *lane, effect *wire.EffectItem, err error) {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	l.failures++
-	l.lastError, l.due = clip(text), ls.now()+pause
+	if text = clip(text); text != ls.lastError {
+		ls.lastError = text
+	}
+	l.lastError, l.due = ls.lastError, ls.now()+pause
 }
 
 func clip(text string) string { return strings.Clone(text[:min(len(text), maxErrorBytes)]) }

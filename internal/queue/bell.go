@@ -1,5 +1,7 @@
 package queue
 
+import "time"
+
 // Bell is received from by one goroutine. Rings that it has not heard yet count as one.
 type Bell chan struct{}
 
@@ -12,4 +14,10 @@ func (b Bell) Ring() {
 	case b <- struct{}{}:
 	default:
 	}
+}
+
+// Tick fires at the next multiple of interval. Regular looks use it in place of time.After, so that
+// all those of a process, which may run many nodes, share one wake-up. That is most of what they cost.
+func Tick(interval time.Duration) <-chan time.Time {
+	return time.After(interval - time.Duration(time.Now().UnixNano())%interval)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
@@ -72,7 +73,11 @@ func (c *Compactor) Run(ctx context.Context) {
 		case o := <-c.orders:
 			o.result <- c.take(ctx, o.trailing)
 		case <-look:
-			look = time.After(c.cutIfDue(ctx, &cut))
+			if wait := c.cutIfDue(ctx, &cut); wait == lookInterval {
+				look = queue.Tick(wait)
+			} else {
+				look = time.After(wait)
+			}
 		case <-ctx.Done():
 			return
 		}

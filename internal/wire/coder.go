@@ -152,6 +152,12 @@ func (c *coder) id(v *[16]byte) {
 }
 
 func (c *coder) bytes(v *[]byte, limit int) {
+	if b := c.buf; c.decoding && len(b) > 0 { // most are short, and a link's command has three
+		if n := int(b[0]); n > 0 && n < min(shortBody, limit, len(b)) {
+			*v, c.buf = b[1:1+n:1+n], b[1+n:]
+			return
+		}
+	}
 	n := len(*v)
 	bounded(c, &n, limit)
 	if c.decoding {
