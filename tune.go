@@ -23,6 +23,8 @@ func (cfg *Config) raftConfig(log hclog.Logger) (*raft.Config, error) {
 	c.SnapshotThreshold = 1 << 40 // never, since snapshots go by bytes
 	c.SnapshotInterval = 10 * time.Second
 	c.NoLegacyTelemetry = true
+	// An idle leader repeats its commit index this often. At raft's 50 ms, that is a third of what an idle cluster costs.
+	c.CommitTimeout = 100 * time.Millisecond
 	if cfg.TuneRaft == nil {
 		return c, cfg.checkStallTimeout(c)
 	}

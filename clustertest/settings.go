@@ -110,6 +110,9 @@ func draw(seed uint64, cfg Config, s Schedule, user userService) settings {
 	d.hardware.Database = r.IntN(5) < 2 && !cfg.hasService()
 	d.hardware.NewRaft = (r.IntN(2) == 0 || d.hardware.Database || user.durable) && d.kind != rig.Started
 	d.limits.MaxLaneBytes, d.limits.MaxTotalLaneBytes, d.effectWorkers = tempo.Pick(r, 0, 0, 2000), tempo.Pick(r, 0, 0, 0, 32<<10), tempo.Pick(r, 0, 1, 2)
+	if len(cfg.Links) > 0 && !user.plain && d.kind != rig.Started {
+		d.kind, d.hardware.NewRaft = rig.Attached, true
+	}
 	canLink := d.kind == rig.Started || (d.kind == rig.Attached && d.hardware.NewRaft) // the others stay at format 1, or cannot emit
 	if d.linked = canLink && (len(cfg.Links) > 0 || (r.IntN(3) == 0 && !cfg.hasService())); d.linked {
 		d.plan.Duration = d.plan.Round

@@ -16,6 +16,7 @@ import (
 var (
 	duration = flag.Duration("time", 5*time.Second, "how long to simulate, in real time")
 	nodes    = flag.Int("nodes", 0, "size of each cluster (default: from 1 to 5)")
+	linked   = flag.Bool("linked", false, "run every cluster as one of a linked pair")
 )
 
 // maxHeapPerCore is a few times what the cluster with the largest commands takes.
@@ -33,7 +34,11 @@ func TestSimulation(t *testing.T) {
 		shown time.Duration
 		peak  uint64
 	)
-	report := clustertest.Simulate(t, clustertest.Config{Nodes: *nodes}, clustertest.Schedule{
+	cfg := clustertest.Config{Nodes: *nodes}
+	if *linked {
+		cfg.Links = []string{"unused"} // the kit has a lane of its own
+	}
+	report := clustertest.Simulate(t, cfg, clustertest.Schedule{
 		Duration: *duration,
 		Progress: func(r clustertest.Report) {
 			if peak = max(peak, liveHeap()); r.Elapsed-shown >= 30*time.Second {

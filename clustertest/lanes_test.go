@@ -1,9 +1,12 @@
 package clustertest_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -117,4 +120,37 @@ func TestReportComesBeforeATimerThatIsDueLaterWhoeverSpeaks(t *testing.T) {
 	if err = errors.Join(err, d.As("bob"), charged.Report(effect, "tea"), d.Advance(time.Hour)); err != nil || !paid {
 		t.Fatalf("paid in time: %t; the error is %v", paid, err)
 	}
+}
+
+func TestSimulatedPairCarriesTheUsersLanesReportsAndLinks(t *testing.T) {
+	var shipped atomic.Bool
+	report := clustertest.Simulate(t, clustertest.Config{
+		Links: []string{"warehouse"},
+		Service: func(string) raftonce.Service {
+			s := new(shop)
+			return watchedShop{newShop(s), s}
+		},
+		Configure: func(c *raftonce.Config) {
+			c.Effects = func(_ context.Context, e raftonce.Effect) error { return charged.Report(e, e.Lane) }
+		},
+		Invariant: func(service raftonce.Service) error {
+			if s := service.(watchedShop).state; *s == (shop{"cards", "warehouse"}) {
+				shipped.Store(true)
+			} else if *s != (shop{}) {
+				return fmt.Errorf("it has shipped %+v", *s)
+			}
+			return nil
+		},
+	}, clustertest.Schedule{Duration: time.Second, Command: func(*rand.Rand) []byte {
+		cmd, _ := order.Encode("tea")
+		return cmd
+	}})
+	if !shipped.Load() || report.Checked["linked messages"] == 0 || report.Checked["reports"] == 0 {
+		t.Fatalf("shipped: %t; checked: %v", shipped.Load(), report.Checked)
+	}
+}
+
+type watchedShop struct {
+	raftonce.Service
+	state *shop
 }
