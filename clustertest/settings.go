@@ -115,7 +115,7 @@ func draw(seed uint64, cfg Config, s Schedule, user userService) settings {
 	}
 	canLink := d.kind == rig.Started || (d.kind == rig.Attached && d.hardware.NewRaft) // the others stay at format 1, or cannot emit
 	if d.linked = canLink && (len(cfg.Links) > 0 || (r.IntN(3) == 0 && !cfg.hasService())); d.linked {
-		d.plan.Duration = d.plan.Round
+		d.plan.Duration, d.commandBytes = d.plan.Round, d.commandBytes/2 // so that a pair takes no more memory than one
 	}
 	return d
 }
