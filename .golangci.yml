@@ -35,6 +35,7 @@ linters:
           deny: [{ pkg: github.com/raftonce/raftonce }]
           allow:
             - github.com/raftonce/raftonce/ack
+            - github.com/raftonce/raftonce/internal/queue
         # These know raft, and nothing of sessions or commands.
         raft:
           list-mode: lax
@@ -59,7 +60,7 @@ linters:
         # The replicated state knows of no connection, and of no leader.
         replica:
           list-mode: lax
-          files: ["**/internal/replica/*.go", "**/internal/outbox/*.go", "**/fsm/*.go", "!$test"]
+          files: ["**/internal/replica/*.go", "**/fsm/*.go", "!$test"]
           deny: [{ pkg: github.com/raftonce/raftonce }]
           allow:
             - github.com/raftonce/raftonce/ack
@@ -69,6 +70,17 @@ linters:
             - github.com/raftonce/raftonce/internal/queue
             - github.com/raftonce/raftonce/internal/replica
             - github.com/raftonce/raftonce/internal/storage
+            - github.com/raftonce/raftonce/internal/wire
+        # The outbox reads the state, and is a client of other clusters. It reaches the log only through its own interface.
+        outbox:
+          list-mode: lax
+          files: ["**/internal/outbox/*.go", "!$test"]
+          deny: [{ pkg: github.com/raftonce/raftonce }]
+          allow:
+            - github.com/raftonce/raftonce/ack
+            - github.com/raftonce/raftonce/internal/client
+            - github.com/raftonce/raftonce/internal/queue
+            - github.com/raftonce/raftonce/internal/replica
             - github.com/raftonce/raftonce/internal/wire
         # The leader reaches raft and the members only through its own interfaces.
         leader:

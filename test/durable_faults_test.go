@@ -333,5 +333,7 @@ func TestCloseWaitsForTheViewOfABackup(t *testing.T) {
 	if left, _ := filepath.Glob(filepath.Join(dir, "outgoing-*")); state.open.Load() > 0 {
 		t.Errorf("Close has returned, and the node still reads the database and writes %q", left)
 	}
-	<-backup
+	if <-backup == nil {
+		t.Error("a backup that was cut short has succeeded")
+	}
 }
