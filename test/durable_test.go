@@ -24,7 +24,8 @@ import (
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
-// boltList is a list in Bolt. The command "remind" also sets a timer, which adds "reminder".
+// boltList is a list in Bolt. The command "remind" also sets a timer, which adds "reminder",
+// and one of the form "lane>body" emits that.
 type boltList struct{ calls *atomic.Int64 }
 
 var itemsBucket = []byte("items")
@@ -41,6 +42,9 @@ func addItem(tx *bbolt.Tx, item []byte) ([]byte, error) {
 func (l boltList) Apply(tx *bbolt.Tx, c *raftonce.Context, cmd []byte) ([]byte, error) {
 	if l.calls.Add(1); string(cmd) == "remind" {
 		c.Schedule("reminder", c.Now().Add(time.Second), []byte("reminder"))
+	}
+	if lane, body, emits := strings.Cut(string(cmd), ">"); emits {
+		return nil, c.EffectOn(lane, []byte(body))
 	}
 	return addItem(tx, cmd)
 }

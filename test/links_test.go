@@ -157,8 +157,8 @@ func TestRestoredSenderPaysNothingTwiceHoweverOldItsBackupAndSaysThatItsReceiver
 
 	for i, backup := range [][]byte{newer, older, newer} {
 		sender.restore(backup)
-		sender.deliver(numbered("new", 3)[i])
 		awaitLink(t, sender.Node, raftonce.LinkUp, "a restore has undone")
+		sender.deliver(numbered("new", 3)[i])
 	}
 	receiver.wantHad(append([]string{"a", "b", "c", "d"}, numbered("new", 3)...)...)
 	awaitLink(t, sender.stop().start().Node, raftonce.LinkUp, "a restore has undone")
@@ -373,13 +373,44 @@ func TestLinkToAReceiverThatIsSlowButSteadyStaysUp(t *testing.T) {
 	})
 }
 
-func TestIdleLinkSaysThatItsReceiverIsGone(t *testing.T) {
+func TestIdleLinkSaysThatItsReceiverIsGoneAsSoonTheSecondTime(t *testing.T) {
 	inBubble(t, nil, func(t *testing.T, b *bubble) {
 		sender := linkInBubble(t, b)
 		defer func() { must(t, sender.Close()) }()
-		for _, n := range b.nodes {
-			must(t, n.Close())
+		for range 2 {
+			for _, n := range b.nodes {
+				must(t, n.Close())
+			}
+			b.within(30*time.Second, "a problem", func() bool { return sender.Links()[0].State == raftonce.LinkFailing })
+			elapse(5 * time.Minute)
+			for _, n := range b.nodes {
+				b.start(n)
+			}
+			b.within(time.Minute, "the link", func() bool { return sender.Links()[0].State == raftonce.LinkUp })
 		}
-		b.within(30*time.Second, "a problem", func() bool { return sender.Links()[0].State == raftonce.LinkFailing })
 	})
+}
+
+func TestSenderOnDiskKeepsWhatWaitsAndWhereItsLinkIsInItsRows(t *testing.T) {
+	t.Parallel()
+	receiver, dir := startShard(t, raftonce.Config{}), t.TempDir()
+	life := func(story func(sender *raftonce.Node)) {
+		service, err := openShelf(dir)
+		must(t, err)
+		sender := startAlone(t, raftonce.Config{Dir: dir, Service: service, Links: linkTo("east", func() *shard { return receiver })})
+		story(sender)
+		must(t, errors.Join(sender.Raft().Snapshot().Error(), sender.Close(), service.Close()))
+	}
+	var before []byte
+	life(func(sender *raftonce.Node) {
+		awaitLink(t, sender, raftonce.LinkUp, "")
+		before = takeBackup(t, receiver.Node)
+		receiver.stop()
+		emit(t, sender, "out>a", "out>b")
+	})
+	receiver.start()
+	life(func(sender *raftonce.Node) { awaitNoEffects(t, sender) })
+	receiver.wantHad("a", "b")
+	receiver.restore(before)
+	life(func(sender *raftonce.Node) { awaitLink(t, sender, raftonce.LinkStopped, "has gone back") })
 }

@@ -2,6 +2,7 @@ package leader
 
 import (
 	"context"
+	"errors"
 
 	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/internal/outbox"
@@ -33,7 +34,10 @@ func (o outboxLog) Finish(lane string, record wire.Record, applied func()) {
 }
 
 func (o outboxLog) Append(ctx context.Context, record wire.Record) error {
-	_, err := o.l.control(ctx, record).result()
+	verdict, err := o.l.control(ctx, record).result()
+	if err == nil && verdict.NotFound {
+		return ack.NotApplied(errors.New("the link has changed meanwhile"))
+	}
 	return err
 }
 

@@ -9,7 +9,7 @@ import (
 )
 
 var errOtherSender = errors.New("another sender has used its Name at the receiver; give each link a Name of its own; or if that " +
-	"was this cluster, before a restore to when it had no such link, reconcile the two sides and run `raftonce sessions delete-name` on the receiver")
+	"was this cluster, before it retired the link or was restored to when it had none, reconcile the two sides and run `raftonce sessions delete-name` on the receiver")
 
 // A stopError is why a link cannot go on unless an operator resets it.
 type stopError string

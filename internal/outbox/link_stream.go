@@ -63,7 +63,10 @@ func (s *stream) run(ctx context.Context) error {
 		case s.halt != nil:
 			return s.halt
 		case s.fenced < fightFences:
-			s.health.noteUp()
+			if s.health.noteUp(); s.patience > minPatience { // an outage has doubled it, and is over
+				s.patience = minPatience
+				silence.Reset(s.patience)
+			}
 		}
 		var err error
 		select {

@@ -39,7 +39,7 @@ type Log interface {
 	// Finish has a record appended, unless a later one for the same lane takes its place
 	// first. It does not wait. applied, which may be nil, is called once the record has applied.
 	Finish(lane string, record wire.Record, applied func())
-	// Append returns when a record has applied.
+	// Append returns when a record has applied. It is an error if that has found nothing to change.
 	Append(ctx context.Context, record wire.Record) error
 	// PastBacklog returns a context with which a handler's own calls do not wait for the backlog.
 	PastBacklog(ctx context.Context) context.Context

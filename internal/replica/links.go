@@ -62,6 +62,7 @@ func (j *judge) bind(r *wire.Bind) {
 		ls.setLink(wire.LinkItem{
 			Lane: link.Lane, Sender: link.Sender, Receiver: r.Receiver, Delivered: r.Delivered, Left: link.Left, Ahead: link.Ahead || r.Ahead,
 		})
+		j.result.noteLane(r.Lane)
 	}
 }
 
