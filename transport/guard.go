@@ -35,6 +35,7 @@ import (
 //     link within the transport's timeout.
 //   - It keeps a follower from being sent the same snapshot again and again.
 //   - It gives up on a snapshot that stops arriving, for which raft would wait for ever.
+//   - It stops the heartbeats of a node that has stepped down while its disk hangs.
 //   - It lets a candidate be heard by a voter that has missed its promotion.
 //
 // And it tells Node.Ready how far the leader has committed.

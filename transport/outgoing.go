@@ -17,8 +17,13 @@ const partBytes = 1 << 20
 
 // AppendEntries sends the request, in parts if it is long.
 func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	// Raft reads its commit index last, even if it has been deposed and follows another log by then.
-	if r := g.node.Load(); r != nil && r.CurrentTerm() > req.Term {
+	if r := g.node.Load(); r != nil && (r.State() != raft.Leader || r.CurrentTerm() != req.Term) {
+		// Raft stops its heartbeats only when the call that carries its entries returns, which
+		// may wait for a hung disk. A follower that still hears them votes for nobody else.
+		if raftapi.Through(req) == (raftapi.Position{}) {
+			return raft.ErrNotLeader
+		}
+		// Raft reads its commit index last, even if it follows another log by then.
 		late := *req
 		late.LeaderCommitIndex = 0
 		req = &late
