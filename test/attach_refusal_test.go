@@ -11,6 +11,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/transport"
 )
 
 func TestFSMThatSkipsItsSnapshotAtStartIsRefusedByName(t *testing.T) {
@@ -104,7 +105,7 @@ func TestErrorsOfAnAttachedNodeMatchRaftsOwn(t *testing.T) {
 		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(follower.id), Addr: []byte(follower.id)},
 		Term:      leader.raft.CurrentTerm() + 1,
 	}
-	must(t, leader.guard.AppendEntries(raft.ServerID(leader.id), raft.ServerAddress(leader.id), usurper, new(raft.AppendEntriesResponse)))
+	must(t, leader.guard.(*transport.Guard).Transport.AppendEntries(raft.ServerID(leader.id), raft.ServerAddress(leader.id), usurper, new(raft.AppendEntriesResponse)))
 	for range calls {
 		wantOutcome(t, harness.Receive(t, "a caller", errs), raftonce.ErrUnknownOutcome, raft.ErrLeadershipLost)
 	}
