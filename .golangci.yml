@@ -31,7 +31,7 @@ linters:
         # What everything else stands on.
         ground:
           list-mode: lax
-          files: ["**/ack/*.go", "**/internal/wire/*.go", "**/internal/queue/*.go", "**/internal/raftapi/*.go", "**/internal/health/*.go", "!$test"]
+          files: ["**/ack/*.go", "**/internal/wire/*.go", "**/internal/pack/*.go", "**/internal/queue/*.go", "**/internal/raftapi/*.go", "**/internal/health/*.go", "!$test"]
           deny: [{ pkg: github.com/raftonce/raftonce }]
           allow:
             - github.com/raftonce/raftonce/ack

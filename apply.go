@@ -79,7 +79,7 @@ func (n *Node) Propose(key string, cmd []byte, timeout time.Duration) raft.Apply
 // not raft's own, that takes a snapshot if there is none, and copies it through a temporary file.
 func (n *Node) Enable(ctx context.Context) error { return n.server.Enable(ctx, n.cluster.tryStores) }
 
-// Upgrade raises the format of the log to this release's, on a raft that is not ours. Call it on
+// Upgrade raises the log's format, and its service version, to this release's, on a raft that is not ours. Call it on
 // the leader, after [Node.Enable], once every member runs this release: an earlier one
 // stops at the entry. Calling it again does no harm.
 //

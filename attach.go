@@ -23,6 +23,9 @@ type AttachConfig struct {
 	// It may be called concurrently.
 	ClientAddr func(raft.ServerID) string
 
+	// ServiceVersion is as in [Config], but only [Node.Upgrade] makes the switch. It needs [NewRaft].
+	ServiceVersion uint64
+
 	// These are as in [Config].
 	SessionTTL    time.Duration
 	Limits        Limits
@@ -47,6 +50,9 @@ func Attach(r *raft.Raft, wrapped raft.FSM, cfg AttachConfig) (_ *Node, err erro
 	p, err := cfg.parts(false)
 	if err != nil {
 		return nil, err
+	}
+	if cfg.ServiceVersion != 0 {
+		return nil, errors.New("raftonce: AttachConfig.ServiceVersion needs NewRaft, since raft replays its log before Attach is called")
 	}
 	if p.machine, err = claim(r, wrapped); err != nil {
 		return nil, fmt.Errorf("raftonce: cannot attach: %w", err)

@@ -75,8 +75,8 @@ func (*foreignCluster) handOver()                 {}
 
 func (*foreignCluster) tryStores(context.Context) error { return nil }
 
-func (*foreignCluster) upgrade(ctx context.Context, server *leader.Server) error {
-	_, err := server.Order(ctx, &wire.Versions{Format: wire.Format})
+func (c *foreignCluster) upgrade(ctx context.Context, server *leader.Server) error {
+	_, err := server.Order(ctx, &wire.Versions{Format: wire.Format, Service: c.machine.Version()})
 	return err
 }
 

@@ -23,6 +23,9 @@ var (
 //
 //	Code    int    // 0 unless the service returned a *ServiceError itself, or wrapped one
 //	Message string // the text of the service's error
+//
+// By errors.Is it matches a *ServiceError with the same Code, or if that is 0, with the same Message. It
+// matches [ErrUnknownCommand] if the service returned that.
 type ServiceError = ack.ServiceError
 
 // An error also matches its cause, by errors.Is: a context's error, or one of these.

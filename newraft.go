@@ -31,6 +31,7 @@ func NewRaft(conf *raft.Config, inner raft.FSM, logs raft.LogStore, stable raft.
 	if err != nil {
 		return nil, err
 	}
+	a.machine.SetVersion(cfg.ServiceVersion)
 	cluster, err := a.start(trans)
 	if err != nil {
 		return nil, failedTo("NewRaft", err)
@@ -40,16 +41,18 @@ func NewRaft(conf *raft.Config, inner raft.FSM, logs raft.LogStore, stable raft.
 	return attach(p, cluster.foreignCluster), nil
 }
 
-// RecoverCluster stands in for raft.RecoverCluster, and takes the same inner and opts as
+// RecoverCluster stands in for raft.RecoverCluster, and takes the same inner, cfg and opts as
 // [NewRaft]. Raft's own, with the bare FSM, would run every retry in the log again, and lose the keys.
 //
 // Commands that never reached this node are lost, acked or not. So every session ends with
-// [ErrRestored], once a recovered node leads. Afterwards, start with a new inner.
+// [ErrRestored], once a recovered node leads. Afterwards, start with a new inner. Of cfg, it uses only
+// ServiceVersion and Logger.
 func RecoverCluster(conf *raft.Config, inner raft.FSM, logs raft.LogStore, stable raft.StableStore,
-	snaps raft.SnapshotStore, trans raft.Transport, configuration raft.Configuration, opts ...fsm.WrapOption,
+	snaps raft.SnapshotStore, trans raft.Transport, configuration raft.Configuration, cfg AttachConfig, opts ...fsm.WrapOption,
 ) error {
-	a, err := newAdoption(conf, inner, storage.Stores{Log: logs, Stable: stable, Snapshots: snaps}, trans, nil, opts)
+	a, err := newAdoption(conf, inner, storage.Stores{Log: logs, Stable: stable, Snapshots: snaps}, trans, cfg.Logger, opts)
 	if err == nil {
+		a.machine.SetVersion(cfg.ServiceVersion)
 		err = a.recover(trans, configuration)
 	}
 	return failedTo("RecoverCluster", err)

@@ -24,6 +24,8 @@ type (
 	// SessionObserver is a Service that learns when sessions open and end. See
 	// [fsm.SessionObserver].
 	SessionObserver = fsm.SessionObserver
+	// VersionObserver is a [Service] that learns of the switch to a higher version.
+	VersionObserver = fsm.VersionObserver
 	// Session describes a session to a SessionObserver.
 	Session = fsm.Session
 	// EndReason is why a session has ended.
@@ -49,7 +51,7 @@ const (
 )
 
 // ErrUnknownCommand is what a service in a [Group] returns for a command that
-// is meant for another.
+// is meant for another, or for a later version. See [fsm.ErrUnknownCommand].
 var ErrUnknownCommand = fsm.ErrUnknownCommand
 
 // Group runs several services as one. See [fsm.Group].

@@ -57,7 +57,7 @@ func Start(cfg Config) (_ *Node, err error) {
 	cluster.admin = admin.NewServer(m, n.server, n.Ready, log)
 	n.open()
 	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
-		hooks.Started(harness.Inside{Machine: n.machine, Crash: func() error { return n.close(errCrashed) }, Snapshot: m.Cut})
+		hooks.Started(harness.Inside{Machine: n.machine, Crash: func() error { return n.close(errCrashed) }, Snapshot: m.Cut, Mend: m.Mend})
 	}
 	return n, nil
 }

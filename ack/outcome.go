@@ -65,13 +65,14 @@ type ServiceError struct {
 	Code    int // 0 unless the service returned a *ServiceError itself, or wrapped one
 	Message string
 
-	cause error
+	cause    error
+	received bool
 }
 
-// Applied returns the ServiceError of a command that has applied, but whose reply could
-// not be kept, as for its size. The error has that message, and matches cause.
+// Applied returns the ServiceError that a caller gets for a command that has applied. The error has that
+// message, and matches cause, which may be nil, or say more: as that the reply was too large to keep.
 func Applied(cause error, message string) *ServiceError {
-	return &ServiceError{Message: message, cause: cause}
+	return &ServiceError{Message: message, cause: cause, received: true}
 }
 
 // Error returns the Message.
@@ -79,3 +80,10 @@ func (e *ServiceError) Error() string { return e.Message }
 
 // Unwrap returns the cause that [Applied] was given, and nil for an error of the service's own.
 func (e *ServiceError) Unwrap() error { return e.cause }
+
+// Is makes an error from [Applied] match the service's own value: by Code, or if both have none, by Message.
+// Two values of the service's own stay apart.
+func (e *ServiceError) Is(target error) bool {
+	own, ok := target.(*ServiceError)
+	return e.received && ok && own != nil && own.Code == e.Code && (e.Code != 0 || own.Message == e.Message)
+}

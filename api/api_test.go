@@ -50,7 +50,7 @@ func features(t *testing.T) []string {
 	for _, line := range goCommand(t, nil, "list", "-export", "-deps", "-f", "{{.ImportPath}} {{.Name}} {{.Export}}", "./...") {
 		f := strings.SplitN(line, " ", 3)
 		exports[f[0]] = f[2]
-		if strings.HasPrefix(f[0], module) && !strings.Contains(f[0], "/internal/") && f[1] != "main" && f[2] != "" {
+		if strings.HasPrefix(f[0], module) && !strings.Contains(f[0], "/internal/") && !strings.Contains(f[0], "/examples/") && f[1] != "main" && f[2] != "" {
 			public = append(public, f[0])
 		}
 	}

@@ -17,10 +17,11 @@ import (
 	"github.com/raftonce/raftonce/bench/internal/child"
 	"github.com/raftonce/raftonce/bench/internal/cluster"
 	"github.com/raftonce/raftonce/bench/internal/effects"
+	"github.com/raftonce/raftonce/bench/internal/large"
 	"github.com/raftonce/raftonce/bench/internal/system"
 )
 
-const commandNames = "compare, latency, failover, crowd, idle, endurance, snapshot, disk and effects"
+const commandNames = "compare, latency, failover, crowd, idle, endurance, snapshot, typed, disk and effects"
 
 // A command is one kind of measurement.
 type command interface {
@@ -56,7 +57,7 @@ func untilInterrupted() (context.Context, context.CancelFunc) {
 }
 
 func serveIfChild() {
-	child.ServeIfChild(system.Runner{}, new(cluster.Node), new(cluster.Crowd), effects.Trials{}, new(effects.Host))
+	child.ServeIfChild(system.Runner{}, new(cluster.Node), new(cluster.Crowd), effects.Trials{}, new(effects.Host), large.Snapshots{})
 }
 
 func run(ctx context.Context, args []string, out, progress io.Writer) (err error) {
@@ -72,6 +73,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		"idle":      new(idle),
 		"endurance": new(endurance),
 		"snapshot":  new(snapshot),
+		"typed":     new(typedState),
 		"disk":      new(disk),
 		"effects":   new(outbox),
 	}[name]

@@ -43,6 +43,7 @@ func TestEveryCommandRunsAndLeavesNothingBehind(t *testing.T) {
 		{"endurance -duration 300ms -load 4", nil, []string{"30ms", "300ms", "a follower"}},
 		{"snapshot -sessions 2 -keys 10 -state 4 -runs 1", nil, []string{"snapshot, to disk", "elections meanwhile"}},
 		{"-systems raftonce-bolt,raftonce-scatter -loads 2" + brief, nil, []string{"raftonce on boltstate", "raftonce on boltstate, rows scattered"}},
+		{"typed -state 2 -runs 1", nil, []string{"allocated beyond Clone", "peak heap in a restore"}},
 		{"disk -small 1 -large 2 -keys 100 -load 2" + brief, nil, []string{"join of a wiped follower", "live heap with 100 keys"}},
 		{"effects -lanes 10 -handling 1ms -waiting 50 -clusters 2" + brief, nil, []string{"a tenth dead, and full", "a client", "idle clusters"}},
 	} {

@@ -16,7 +16,7 @@ import (
 )
 
 // Service is a raftonce.Service whose state is all in Bolt, and obeys the same rules. It may also
-// be a [Querier], a [SessionObserver] or an [Importer].
+// be a [Querier], a [SessionObserver], a [VersionObserver] or an [Importer].
 //
 // Many commands share the transaction, so a method must neither commit it nor roll it back, and an
 // error undoes nothing. It must not keep the transaction or what it has read there, though it may
@@ -34,6 +34,11 @@ type Querier interface {
 type SessionObserver interface {
 	SessionOpened(tx *bbolt.Tx, c *raftonce.Context, s raftonce.Session)
 	SessionEnded(tx *bbolt.Tx, c *raftonce.Context, s raftonce.Session, why raftonce.EndReason)
+}
+
+// VersionObserver is a [Service] that learns of a switch, as a raftonce.VersionObserver does.
+type VersionObserver interface {
+	VersionRaised(tx *bbolt.Tx, c *raftonce.Context, from uint64)
 }
 
 // Importer is a [Service] that once kept its state in memory. Import fills an empty database from a
@@ -61,6 +66,7 @@ var (
 	_ raftonce.Service         = (*State)(nil)
 	_ raftonce.Querier         = (*State)(nil)
 	_ raftonce.SessionObserver = (*State)(nil)
+	_ raftonce.VersionObserver = (*State)(nil)
 	_ raftonce.Durable         = (*State)(nil)
 )
 
@@ -129,6 +135,15 @@ func (s *State) SessionEnded(c *raftonce.Context, session raftonce.Session, why 
 	if observer, ok := s.service.(SessionObserver); ok {
 		tx := s.begin()
 		observer.SessionEnded(tx, c, session, why)
+		checkOpen(tx)
+	}
+}
+
+// VersionRaised tells the service.
+func (s *State) VersionRaised(c *raftonce.Context, from uint64) {
+	if observer, ok := s.service.(VersionObserver); ok {
+		tx := s.begin()
+		observer.VersionRaised(tx, c, from)
 		checkOpen(tx)
 	}
 }

@@ -5,12 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 )
 
 // reruns is high because a map of two keys keeps its order 7 times in 8.
 const reruns = 128
 
-// CheckService checks a service alone, with no cluster. It runs the commands,
+// CheckService checks a service alone, with no cluster, at Config.Version. It runs the commands,
 // a second apart by the log's time, from a session that has subscribed. Then it
 // jumps to the next timer a few times, and halfway through those it closes the
 // session and opens another. It returns an error unless it gets the same replies,
@@ -26,16 +27,20 @@ const reruns = 128
 // It ignores Config.Nodes and Config.Configure. Without Config.State, a field that a
 // snapshot forgets is noticed only if a later reply, emission or snapshot depends on it.
 func CheckService(cfg Config, commands ...[]byte) error {
-	err := cfg.check()
+	return withTrials(cfg.check(), commands, func(newTrial func(Config) *trial) error { return newTrial(cfg).run() })
+}
+
+// withTrials calls check, unless its configuration or its commands are of no use.
+func withTrials(misconfigured error, commands [][]byte, check func(newTrial func(Config) *trial) error) error {
+	err, dir := misconfigured, ""
 	if err == nil && len(commands) == 0 {
-		err = errors.New("CheckService needs at least one command")
-	}
-	t := &trial{Config: cfg, commands: commands}
-	if err == nil {
-		t.dir, err = os.MkdirTemp("", "clustertest-")
+		err = errors.New("a check needs at least one command")
 	}
 	if err == nil {
-		err = cmp.Or(t.run(), os.RemoveAll(t.dir))
+		dir, err = os.MkdirTemp("", "clustertest-")
+	}
+	if err == nil {
+		err = cmp.Or(check(func(cfg Config) *trial { return &trial{Config: cfg, commands: commands, dir: dir} }), os.RemoveAll(dir))
 	}
 	if err != nil {
 		return fmt.Errorf("clustertest: %w", err)
@@ -43,19 +48,27 @@ func CheckService(cfg Config, commands ...[]byte) error {
 	return nil
 }
 
+// understood returns an error if the first run has checked nothing.
+func (t *trial) understood() error {
+	if !slices.ContainsFunc(t.first.results[:len(t.commands)], func(r result) bool { return !r.unknown() }) {
+		return errors.New("the service knows none of the commands, so nothing was checked; for a typed service, use Command.Encode")
+	}
+	return nil
+}
+
 func (t *trial) run() error {
 	for i := range 1 + reruns {
-		if err := t.once(nil); err != nil && i == 0 {
+		if err := t.once(); err != nil && i == 0 {
 			return err
 		} else if err != nil {
 			return fmt.Errorf("the service is not deterministic: in a second run, %w", err)
 		}
 	}
-	if t.understood == 0 {
-		return errors.New("the service knows none of the commands, so nothing was checked; for a typed service, use Command.Encode")
+	if err := t.understood(); err != nil {
+		return err
 	}
 	t.unasked = true
-	if err := t.once(nil); err != nil {
+	if err := t.once(); err != nil {
 		return fmt.Errorf("a query changes the state: in a run without them, %w", err)
 	}
 	t.unasked = false

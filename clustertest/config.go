@@ -29,6 +29,15 @@ type Config struct {
 	// no Commit first. Its snapshots differ among replicas, so only State compares them.
 	Durable func(dir string) (raftonce.Service, error)
 
+	// Version is the service's raftonce.Config.ServiceVersion. A new cluster switches
+	// to it before its first command, and so does [CheckService].
+	Version uint64
+
+	// Previous is the release before this one. With it, [Simulate] starts each cluster on
+	// that, and upgrades one node after another under the faults. A node goes by the Service or
+	// Durable, Version, Configure and Invariant of the release that it runs. The rest of the kit ignores it.
+	Previous *Config
+
 	// Configure may change a node's configuration, each time that it starts.
 	// Addr, Listener and Dial belong to the kit, and in [Simulate] so does
 	// StallTimeout. A TuneRaft sees the kit's
@@ -76,6 +85,20 @@ func (cfg Config) checkBuiltIn() error {
 	return nil
 }
 
+// checkFollows returns an error unless cfg can be the release after old.
+func (cfg Config) checkFollows(old Config) error {
+	if err := cfg.check(); err != nil {
+		return err
+	}
+	if err := old.check(); err != nil {
+		return fmt.Errorf("in the old release, %w", err)
+	}
+	if cfg.Version < old.Version {
+		return fmt.Errorf("the new release has Version %d, and the old one %d; a version cannot go down", cfg.Version, old.Version)
+	}
+	return nil
+}
+
 // open returns a node's service.
 func (cfg Config) open(id, dir string) (service raftonce.Service, err error) {
 	if cfg.Durable == nil {
@@ -96,7 +119,7 @@ func (cfg Config) open(id, dir string) (service raftonce.Service, err error) {
 }
 
 func (cfg Config) rig(dir string) rig.Config {
-	c := rig.Config{Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.open, Configure: cfg.Configure, Tempo: tempo.Real, Dir: dir}
+	c := rig.Config{Nodes: cmp.Or(cfg.Nodes, 3), Service: cfg.open, Version: cfg.Version, Configure: cfg.Configure, Tempo: tempo.Real, Dir: dir}
 	if cfg.State != nil {
 		c.State = func(s raftonce.Service) string { return cfg.State(asGiven(s)) }
 	}

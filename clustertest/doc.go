@@ -5,6 +5,7 @@
 //     test controls.
 //   - [CheckService] checks that it is deterministic, and that its snapshots hold
 //     all of its state.
+//   - [CheckUpgrade] checks that one release of it can follow another.
 //   - [Simulate] runs whole clusters under random faults and load, on a simulated
 //     clock, network and disks, and checks the library's promises and yours.
 //   - [Start] gives a test a [Cluster] on real raft, real files and loopback

@@ -27,15 +27,15 @@ type Driver struct {
 	machine *solo.Machine
 }
 
-// NewDriver returns a driver whose clock says now. A time before 1970, such as
-// the zero Time, means the start of 1970. The clock ends at the start of 2262.
+// NewDriver returns a driver at service version 0, whose clock says now. A time before 1970,
+// such as the zero Time, means the start of 1970. The clock ends at the start of 2262.
 func NewDriver(service raftonce.Service, now time.Time) *Driver {
 	if epoch := time.Unix(0, 0); now.Before(epoch) {
 		now = epoch
 	} else if now.After(endOfTime) {
 		now = endOfTime
 	}
-	return &Driver{solo.New(service, now)}
+	return &Driver{solo.New(service, 0, now)}
 }
 
 // Submit runs a command from the driver's session, and returns what
@@ -64,6 +64,15 @@ func (d *Driver) Advance(by time.Duration) error {
 		}
 	}
 	return fmt.Errorf("clustertest: the service is still emitting after %d entries", maxRounds)
+}
+
+// Upgrade makes the switch to a service version, as a cluster does once all of its members
+// run that one. It fails if the version is lower than the driver's, or if a migration panics.
+func (d *Driver) Upgrade(version uint64) error {
+	if now := d.machine.Progress().Versions.Service; version < now {
+		return fmt.Errorf("clustertest: Upgrade to version %d from %d: a version cannot go down", version, now)
+	}
+	return d.machine.Upgrade(version)
 }
 
 // Query returns what [raftonce.Client.Query] would.

@@ -12,7 +12,7 @@ import (
 // maxPoints bounds the snapshots, each of which costs a replay.
 const maxPoints = 512
 
-// point is a snapshot taken before a step.
+// point is a snapshot taken before a step. The zero point is the start, with no snapshot.
 type point struct {
 	step     int
 	bookmark solo.Bookmark
@@ -47,7 +47,7 @@ func (t *trial) points(late bool) (points []point, _ error) {
 	}
 	err := t.with(func(service raftonce.Service) error {
 		defer write()
-		return t.whole(service, take)
+		return t.play(service, point{}, take)
 	})
 	if err != nil {
 		return nil, fmt.Errorf("in a run with snapshots, %w", err)
@@ -59,7 +59,7 @@ func (t *trial) points(late bool) (points []point, _ error) {
 func (t *trial) replay(points []point, used bool) error {
 	if used {
 		return t.with(func(service raftonce.Service) error {
-			err := t.whole(service, nil)
+			err := t.play(service, point{}, nil)
 			for i := 0; i < len(points) && err == nil; i++ {
 				err = t.goOn(service, points[i])
 			}
@@ -75,11 +75,7 @@ func (t *trial) replay(points []point, used bool) error {
 }
 
 func (t *trial) goOn(service raftonce.Service, p point) error {
-	m, err := solo.Resume(service, p.snapshot, p.bookmark)
-	if err == nil {
-		err = t.play(m, service, p.step, nil)
-	}
-	if err != nil {
+	if err := t.play(service, p, nil); err != nil {
 		return fmt.Errorf("after a snapshot taken before %s, %w", t.name(p.step), err)
 	}
 	return nil

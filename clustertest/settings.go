@@ -38,6 +38,7 @@ type settings struct {
 	noPreVote      bool
 	effectWorkers  int
 	linked         bool // to a second cluster with these settings, and faults of its own
+	rolls          bool // from the previous release to this one
 }
 
 // userService is what the settings depend on of the user's service.
@@ -113,9 +114,16 @@ func draw(seed uint64, cfg Config, s Schedule, user userService) settings {
 	if len(cfg.Links) > 0 && !user.plain && d.kind != rig.Started {
 		d.kind, d.hardware.NewRaft = rig.Attached, true
 	}
+	if (cfg.Previous != nil || cfg.Version > 0) && d.kind != rig.Started {
+		d.hardware.NewRaft = true
+	}
 	canLink := d.kind == rig.Started || (d.kind == rig.Attached && d.hardware.NewRaft) // the others stay at format 1, or cannot emit
 	if d.linked = canLink && (len(cfg.Links) > 0 || (r.IntN(3) == 0 && !cfg.hasService())); d.linked {
 		d.plan.Duration, d.commandBytes = d.plan.Round, d.commandBytes/2 // so that a pair takes no more memory than one
+	}
+	builtInRolls := r.IntN(3) == 0 && !cfg.hasService() && (d.kind == rig.Started || d.hardware.NewRaft)
+	if d.rolls = cfg.Previous != nil || builtInRolls; d.rolls {
+		d.plan.Roll(r)
 	}
 	return d
 }

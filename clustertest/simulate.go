@@ -24,7 +24,8 @@ const seedVariable = "CLUSTERTEST_SEED"
 // real clients. It is the quick way to test a service. For Schedule.Duration of real time, it
 // runs one short-lived cluster after another on each core. Each draws its own size, timeouts,
 // limits and few kinds of fault, among them many that Run lacks: a crash between two writes,
-// a disk that hangs, a narrow link, an outage of minutes, an operator's restore.
+// a disk that hangs, a narrow link, an outage of minutes, an operator's restore. With
+// Config.Previous, each is upgraded meanwhile.
 //
 // Beside the checks of Run, it checks that a sound quorum commits, that a node which returns
 // catches up, that Node.Ready tells the truth, and that no node's goroutines or connections
@@ -69,6 +70,11 @@ func simulate(t *testing.T, cfg Config, s Schedule) (_ Report, err error) {
 	}
 	if err := cmp.Or(cfg.checkBuiltIn(), s.withCommand(cfg).check()); err != nil {
 		return Report{}, err
+	}
+	if cfg.Previous != nil {
+		if err := cfg.checkFollows(*cfg.Previous); err != nil {
+			return Report{}, err
+		}
 	}
 	m := &simulation{t: t, cfg: cfg, s: s, began: time.Now(), report: Report{Seed: s.Seed, Faults: map[string]int{}, Checked: map[string]int{}}}
 	if m.user, err = m.cfg.examine(t.TempDir()); err != nil {

@@ -46,7 +46,7 @@ func (cfg Config) witnessed(dir string, preset func(*raftonce.Config)) rig.Confi
 	outer := inner
 	outer.Service = func(id, dir string) (raftonce.Service, error) {
 		if !cfg.hasService() {
-			return newWitnessedGroup(new(load.Chain)), nil
+			return newWitnessedGroup(&load.Chain{Second: cfg.Version >= 2}), nil
 		}
 		service, err := cfg.open(id, dir)
 		return newWitnessedGroup(service), err

@@ -77,17 +77,7 @@ func (w *world) add(seed uint64, dir string, side *pair.Side) error {
 		return err
 	}
 	d := w.settings
-	rigConfig := w.cfg.witnessed(dir, d.preset)
-	rigConfig.Nodes, rigConfig.Tempo = d.nodes, d.tempo
-	configure := rigConfig.Configure
-	rigConfig.Configure = func(c *raftonce.Config) {
-		configure(c)
-		// The user's need not suit the timeouts that were drawn, nor the checks' bounds; and no address is real.
-		if c.StallTimeout, c.Links = 0, nil; side != nil {
-			side.Configure(c)
-		}
-	}
-	sim, err := rig.NewSimulation(rigConfig, d.kind, d.hardware)
+	sim, err := rig.NewSimulation(w.releases(dir, side), d.kind, d.hardware)
 	if err != nil {
 		return err
 	}
@@ -106,6 +96,35 @@ func (w *world) add(seed uint64, dir string, side *pair.Side) error {
 	}
 	w.clusters = append(w.clusters, c)
 	return nil
+}
+
+// releases returns the configuration of a cluster's nodes.
+func (w *world) releases(dir string, side *pair.Side) rig.Config {
+	cfg := w.cfg
+	if w.settings.rolls && cfg.Previous == nil {
+		first := cfg
+		first.Version, cfg.Version, cfg.Previous = 1, 2, &first
+	}
+	latest := w.release(cfg, dir, side)
+	if cfg.Previous != nil {
+		previous := w.release(*cfg.Previous, dir, side)
+		latest.Previous = &previous
+	}
+	return latest
+}
+
+func (w *world) release(cfg Config, dir string, side *pair.Side) rig.Config {
+	rigConfig := cfg.witnessed(dir, w.settings.preset)
+	rigConfig.Nodes, rigConfig.Tempo = w.settings.nodes, w.settings.tempo
+	configure := rigConfig.Configure
+	rigConfig.Configure = func(c *raftonce.Config) {
+		configure(c)
+		// The user's need not suit the timeouts that were drawn, nor the checks' bounds; and no address is real.
+		if c.StallTimeout, c.Links = 0, nil; side != nil {
+			side.Configure(c)
+		}
+	}
+	return rigConfig
 }
 
 func (c *simulated) run() {

@@ -23,8 +23,6 @@ type Key struct {
 	Reply []byte
 }
 
-func (k *Key) cost() int { return KeyCost + len(k.Name) + len(k.Reply) }
-
 // Keys is a table of idempotency keys. The zero Keys is empty.
 //
 // Give each command to [Keys.Do], and call [Keys.Expire] as the log's time moves on.
@@ -32,14 +30,17 @@ type Keys struct {
 	byName map[string]*Key // a key is never modified, so All may share it
 	order  []*Key          // oldest first
 	bytes  int             // the sum of the keys' costs
+	size   Size
 }
+
+func (t *Keys) cost(k *Key) int { return KeyCost + len(k.Name) + t.size.of(k.Reply) }
 
 // NewKeys is the inverse of [Keys.All]. It fails if two rows have one name.
 func NewKeys(rows iter.Seq[Key]) (*Keys, error) {
 	t := new(Keys)
 	for key := range rows {
 		t.order = append(t.order, &key)
-		t.bytes += key.cost()
+		t.bytes += t.cost(&key)
 	}
 	// Sizing the map once keeps the time to read a snapshot in proportion to its size.
 	t.byName = make(map[string]*Key, len(t.order))
@@ -62,6 +63,14 @@ func (t *Keys) All() iter.Seq[Key] {
 				return
 			}
 		}
+	}
+}
+
+// SizeBy has replies count for what size says, those that are stored too.
+func (t *Keys) SizeBy(size Size) {
+	t.size, t.bytes = size, 0
+	for _, key := range t.order {
+		t.bytes += t.cost(key)
 	}
 }
 
@@ -102,7 +111,7 @@ func (t *Keys) store(key Key) {
 	}
 	t.byName[key.Name] = &key
 	t.order = append(t.order, &key)
-	t.bytes += key.cost()
+	t.bytes += t.cost(&key)
 }
 
 // Expire forgets the oldest keys, for as long as their Expires is before now. So a key that
@@ -110,11 +119,11 @@ func (t *Keys) store(key Key) {
 func (t *Keys) Expire(now time.Duration) {
 	for len(t.order) > 0 && t.order[0].Expires < now {
 		delete(t.byName, t.order[0].Name)
-		t.bytes -= t.order[0].cost()
+		t.bytes -= t.cost(t.order[0])
 		t.order[0] = nil
 		t.order = t.order[1:]
 	}
 	if len(t.order) == 0 {
-		*t = Keys{} // a map never shrinks
+		*t = Keys{size: t.size} // a map never shrinks
 	}
 }

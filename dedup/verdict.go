@@ -36,3 +36,14 @@ type Bound struct {
 }
 
 func (b Bound) hasRoom(replies, bytes int) bool { return replies < b.Replies && bytes < b.Bytes }
+
+// Size says what a reply counts for in [Bound].Bytes. With none, that is its length. Sizes decide verdicts, so
+// use one if replicas may store replies of different lengths, as when a release rewords an error.
+type Size func(reply []byte) int
+
+func (s Size) of(reply []byte) int {
+	if s == nil {
+		return len(reply)
+	}
+	return s(reply)
+}

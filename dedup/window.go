@@ -10,7 +10,8 @@ import "slices"
 type Window struct {
 	floor   uint64   // the client has every reply through this number
 	replies [][]byte // for floor+1 onwards; no higher number has run
-	bytes   int      // the sum of the replies' lengths
+	bytes   int      // what the replies count for
+	size    Size
 }
 
 // WindowRow is all that a [Window] holds, for a snapshot.
@@ -30,6 +31,14 @@ func NewWindow(row WindowRow) *Window {
 
 // Row returns what the window holds now. Later calls of its methods leave that as it is.
 func (w *Window) Row() WindowRow { return WindowRow{w.floor, slices.Clone(w.replies)} }
+
+// SizeBy has replies count for what size says, those that are stored too.
+func (w *Window) SizeBy(size Size) {
+	w.size, w.bytes = size, 0
+	for _, reply := range w.replies {
+		w.bytes += size.of(reply)
+	}
+}
 
 func (w *Window) last() uint64 { return w.floor + uint64(len(w.replies)) }
 
@@ -55,7 +64,7 @@ func (w *Window) Do(seq uint64, bound Bound, run func() (reply []byte)) ([]byte,
 
 func (w *Window) store(reply []byte) {
 	w.replies = append(w.replies, reply)
-	w.bytes += len(reply)
+	w.bytes += w.size.of(reply)
 }
 
 // Raise frees the replies through floor; a lower floor changes nothing. It returns false,
@@ -73,7 +82,7 @@ func (w *Window) Raise(floor uint64) (ok bool) {
 	}
 	freed := int(floor - w.floor)
 	for _, reply := range w.replies[:freed] {
-		w.bytes -= len(reply)
+		w.bytes -= w.size.of(reply)
 	}
 	if w.floor = floor; freed >= len(w.replies)-freed {
 		w.replies = slices.Delete(w.replies, 0, freed) // few are moved, and the array serves again

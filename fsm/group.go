@@ -13,7 +13,10 @@ const maxGroup = 255
 
 // ErrUnknownCommand is what a service in a [Group] returns for a command that
 // is meant for another. The group returns it only if all of them do.
-var ErrUnknownCommand = errors.New("unknown command")
+//
+// Return it too, unwrapped and having changed nothing, for a command of a version that the cluster has not
+// reached. From format 2 its idempotency key then stays free, so that a retry after the switch runs.
+var ErrUnknownCommand = wire.ErrUnknownCommand
 
 // Group runs several services as one. Each sees every command, offer and timer,
 // in the order given here, and has its own timer keys and its own part of the
@@ -72,16 +75,21 @@ func (g group) Query(c *QueryContext, query []byte) ([]byte, error) {
 }
 
 func (g group) SessionOpened(c *Context, s Session) {
-	g.eachObserver(c, func(o SessionObserver) { o.SessionOpened(c, s) })
+	each(g, c, func(o SessionObserver) { o.SessionOpened(c, s) })
 }
 
 func (g group) SessionEnded(c *Context, s Session, why EndReason) {
-	g.eachObserver(c, func(o SessionObserver) { o.SessionEnded(c, s, why) })
+	each(g, c, func(o SessionObserver) { o.SessionEnded(c, s, why) })
 }
 
-func (g group) eachObserver(c *Context, tell func(SessionObserver)) {
+func (g group) VersionRaised(c *Context, from uint64) {
+	each(g, c, func(o VersionObserver) { o.VersionRaised(c, from) })
+}
+
+// each calls tell for the services that are an Observer.
+func each[Observer any](g group, c *Context, tell func(Observer)) {
 	for i, service := range g {
-		if observer, ok := service.(SessionObserver); ok {
+		if observer, ok := service.(Observer); ok {
 			c.call().As(i, func() { tell(observer) })
 		}
 	}
@@ -97,7 +105,9 @@ type firstResult struct {
 
 func (f *firstResult) add(reply []byte, err error) {
 	if err = wire.RealError(err); errors.Is(err, ErrUnknownCommand) {
-		f.unknown = err
+		if !errors.Is(f.unknown, ErrUnknownCommand) || wire.IsUntouched(f.unknown) { // one that may have acted speaks for all
+			f.unknown = err
+		}
 		return
 	}
 	f.understood = true

@@ -24,8 +24,8 @@ type Service interface {
 	// later call. It must not keep c.
 	//
 	// An error rolls nothing back, and what was emitted stands. The error's text
-	// is stored as the reply, so it must be deterministic too. A panic stops the
-	// node.
+	// is stored as the reply, so it must be deterministic too, though a later
+	// release may reword one that is under 4 KiB. A panic stops the node.
 	Apply(c *Context, cmd []byte) (reply []byte, err error)
 
 	// Snapshot returns the state as it is now. No command runs meanwhile, so
@@ -71,5 +71,11 @@ func (a app) Observe(call *replica.Invocation, name string, ended wire.Reason) {
 		observer.SessionOpened((*Context)(call), s)
 	default:
 		observer.SessionEnded((*Context)(call), s, EndReason(ended))
+	}
+}
+
+func (a app) VersionRaised(call *replica.Invocation, from uint64) {
+	if observer, ok := a.Service.(VersionObserver); ok {
+		observer.VersionRaised((*Context)(call), from)
 	}
 }

@@ -107,3 +107,19 @@ func TestBatchThatLacksItsFirstNumberIsNotTakenForARetry(t *testing.T) {
 		t.Errorf("got %+v, and the error %v", result, err)
 	}
 }
+
+func TestRepliesCountForWhatSizeBySaysInOldSessionsAndNew(t *testing.T) {
+	heavy := func([]byte) int { return 50 }
+	old, later := newClient(t), new(client)
+	old.submit(0, 1, "a")
+	old.table.SizeBy(heavy)
+	later.table.SizeBy(heavy)
+	later.grant, _ = later.table.Open(session.Request{ID: [16]byte{1}}, 0, 1)
+	for _, c := range []*client{old, later} {
+		c.submit(0, 1, "abc")
+		full := len(c.ran)
+		if c.submit(1, 3, "c"); full != 2 || len(c.ran) != 3 {
+			t.Errorf("%d ran until the window was full, and in all %q", full, c.ran)
+		}
+	}
+}

@@ -31,6 +31,7 @@ type Table struct {
 	byID      map[[16]byte]*live
 	names     map[string]Name
 	lastEpoch uint64 // no session, live or ended, has had a higher one
+	size      dedup.Size
 }
 
 type live struct {
@@ -95,7 +96,16 @@ func (t *Table) put(s *live) {
 	if t.names == nil {
 		t.names = map[string]Name{}
 	}
+	s.window.SizeBy(t.size)
 	t.byEpoch[s.Epoch], t.byID[s.ID] = s, s
+}
+
+// SizeBy is [dedup.Window.SizeBy] for every session, those to come too.
+func (t *Table) SizeBy(size dedup.Size) {
+	t.size = size
+	for _, s := range t.byEpoch {
+		s.window.SizeBy(size)
+	}
 }
 
 // Get returns the live session with this epoch.

@@ -49,9 +49,10 @@ func TestReplicaThatDiffersSaysSoWithTheIndex(t *testing.T) {
 			submit(t, client, "next", "3")
 
 			index := harness.Receive(t, "n3 to slip", slipped)
-			log.await(t, "differs from the leader's")
+			log.await(t, "has diverged from the leader's")
 			awaitItems(t, listOf(c, "n2"), "fine", "slip", "next")
 			log.await(t, "index="+strconv.FormatUint(index, 10)+" agreed_through")
+			log.await(t, "candidates=1 command=slip")
 			for id, want := range map[string]uint64{"n1": 0, "n2": 0, "n3": index} {
 				if got := c.Node(id).Status().DivergedAt; got != want {
 					t.Errorf("%s has DivergedAt %d; want %d", id, got, want)

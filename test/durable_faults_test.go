@@ -102,7 +102,7 @@ func TestDatabaseClosesAfterRecoverCluster(t *testing.T) {
 	must(t, errors.Join(node.Close(), state.Close()))
 
 	state = openDiskList(t, path)
-	must(t, raftonce.RecoverCluster(stores.conf, fsm.New(state, quiet), stores.log, stores.log, stores.snapshots, stores.transport(), onlyMember))
+	must(t, raftonce.RecoverCluster(stores.conf, fsm.New(state, quiet), stores.log, stores.log, stores.snapshots, stores.transport(), onlyMember, raftonce.AttachConfig{Logger: quiet}))
 	must(t, state.Close()) // which waits for every view
 }
 
@@ -115,7 +115,7 @@ func TestServiceOnDiskCanBeRecoveredThoughNobodyCalledUpgrade(t *testing.T) {
 	must(t, errors.Join(node.Close(), state.Close()))
 
 	// With the quorum lost, it is too late for Upgrade.
-	must(t, raftonce.RecoverCluster(stores.conf, fsm.New(openDiskList(t, path), quiet), stores.log, stores.log, stores.snapshots, stores.transport(), onlyMember))
+	must(t, raftonce.RecoverCluster(stores.conf, fsm.New(openDiskList(t, path), quiet), stores.log, stores.log, stores.snapshots, stores.transport(), onlyMember, raftonce.AttachConfig{Logger: quiet}))
 }
 
 func TestRaftsOwnRecoverClusterWithABareDurableIsLoud(t *testing.T) {
@@ -235,7 +235,7 @@ func TestNodeDoesNotStartOnADatabaseThatARecoveryHasLeftHalfway(t *testing.T) {
 	last, _ := stores.log.LastIndex()
 	must(t, stores.log.StoreLog(&raft.Log{Index: last + 1, Term: 2, Type: raft.LogCommand, Data: []byte("never committed")}))
 	recoverOn := func(snapshots raft.SnapshotStore) error {
-		return raftonce.RecoverCluster(stores.conf, openDiskFSM(disk), stores.log, stores.log, snapshots, stores.transport(), onlyMember)
+		return raftonce.RecoverCluster(stores.conf, openDiskFSM(disk), stores.log, stores.log, snapshots, stores.transport(), onlyMember, raftonce.AttachConfig{Logger: quiet})
 	}
 	wantNamed(t, recoverOn(fullSnapshots{stores.snapshots}), "no space")
 	_, err := stores.try(openDiskFSM(disk))

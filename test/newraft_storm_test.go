@@ -136,7 +136,7 @@ func TestKeysOutliveAFallbackAndARecovery(t *testing.T) {
 		a.cfg.Logger = log.logger()
 		for _, recovers := range []bool{false, true, false} {
 			if elapse(time.Second); recovers {
-				must(t, raftonce.RecoverCluster(a.config(), new(ownFSM), a.logs, a.stable, a.snaps, a.trans, voting("n1")))
+				must(t, raftonce.RecoverCluster(a.config(), new(ownFSM), a.logs, a.stable, a.snaps, a.trans, voting("n1"), raftonce.AttachConfig{Logger: quiet}))
 			}
 			inner := new(ownFSM)
 			node = a.lead(t, inner)

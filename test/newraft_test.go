@@ -192,7 +192,7 @@ func TestRecoverClusterKeepsKeysRunsNoRetryAndEndsSessions(t *testing.T) {
 		propose(t, m, "key", "pay", 1)
 	}
 	c.recoverAlone(m, logged, func(p ownParts, alone raft.Configuration) error {
-		return raftonce.RecoverCluster(p.config, p.fsm, p.log, m.bolt, p.snapshots, p.transport, alone)
+		return raftonce.RecoverCluster(p.config, p.fsm, p.log, m.bolt, p.snapshots, p.transport, alone, raftonce.AttachConfig{Logger: quiet})
 	})
 	propose(t, m, "key", "pay", 1)
 	wantRestored(t, client)

@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/harness"
@@ -102,7 +105,7 @@ func TestCommandRefusedByTheServiceHoldsUpNoOther(t *testing.T) {
 
 func TestResultOverTheLimitIsAnErrorOfACommandThatApplied(t *testing.T) {
 	t.Parallel()
-	const limit = 1000
+	const limit = 5000 // an error's text may always have 4 KiB
 	service := &list{then: func(c *raftonce.Context, cmd string) ([]byte, error) {
 		switch cmd {
 		case "fits":
@@ -220,4 +223,46 @@ func TestACallerThatPanicsInWaitHoldsUpNobody(t *testing.T) {
 	g.open()
 	harness.Receive(t, "the first ack", first.Done())
 	submit(t, client, "b", "2")
+}
+
+// The window counts each of these replies for 256 bytes, and the connection's queue for 4,000.
+func TestAWindowOfWordyErrorsDoesNotCostTheConnection(t *testing.T) {
+	t.Parallel()
+	const length = 4000
+	refusal := errors.New(strings.Repeat("x", length))
+	node := startAlone(t, raftonce.Config{
+		Service: &list{then: func(*raftonce.Context, string) ([]byte, error) { return nil, refusal }},
+		Limits:  raftonce.Limits{WindowCommands: 1 << 15},
+	})
+	var dials atomic.Int64
+	client := dialWith(t, raftonce.ClientConfig{Addrs: []string{node.Addr()}, Dial: countingDial(&dials)})
+	before := dials.Load()
+	for i, pending := range acceptAll(t, client, numbered("c", 30000)) {
+		if _, err := pending.Wait(bounded(t)); !errors.As(err, new(*raftonce.ServiceError)) {
+			t.Fatalf("command %d: %v", i, err)
+		}
+	}
+	if again := dials.Load() - before; again > 0 {
+		t.Errorf("with texts of %d bytes, the client had to connect %d more times", length, again)
+	}
+}
+
+func countingDial(dials *atomic.Int64) func(context.Context, string) (net.Conn, error) {
+	return func(ctx context.Context, addr string) (net.Conn, error) {
+		dials.Add(1)
+		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return nil, err
+		}
+		return gigabit{conn}, nil
+	}
+}
+
+// gigabit reads no more than about 100 MB a second.
+type gigabit struct{ net.Conn }
+
+func (c gigabit) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	time.Sleep(time.Duration(n) * 10 * time.Nanosecond)
+	return n, err
 }

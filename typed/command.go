@@ -1,9 +1,10 @@
 // Package typed lets you write a service as a state struct and handlers from
 // command type to reply type, and call it with those types.
 //
-// Values are stored as canonical MessagePack, with fields by name. So fields may
-// be added and removed between releases, but not renamed, unless tagged
-// `codec:"OldName"`. A time.Time comes back in UTC, and two pointers to one
+// Values are stored as canonical MessagePack, with fields by name. A field that is tagged
+// `codec:",omitzero"` is left out while it is zero: tag so each one that a later release adds to a
+// command, a reply or a message. To rename one, tag it `codec:"OldName"`.
+// A time.Time comes back in UTC, and two pointers to one
 // value come back as pointers to two.
 //
 // A type that would lose something, through an unexported field or an
@@ -19,7 +20,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/ack"
 	"github.com/raftonce/raftonce/fsm"
-	"github.com/raftonce/raftonce/typed/internal/pack"
+	"github.com/raftonce/raftonce/internal/pack"
 )
 
 // Command describes commands of type C, whose replies are of type R. Declare it
@@ -65,12 +66,12 @@ func (c Command[C, R]) Reply(reply []byte, err error) (R, error) {
 
 // Offer is [fsm.Context.Offer] with types.
 func (c Command[C, R]) Offer(ctx *raftonce.Context, cmd C) error {
-	return c.emit(&cmd, ctx.Offer)
+	return c.emit(ctx, &cmd, ctx.Offer)
 }
 
 // Schedule is [fsm.Context.Schedule] with types.
 func (c Command[C, R]) Schedule(ctx *raftonce.Context, key string, at time.Time, cmd C) error {
-	return c.emit(&cmd, func(b []byte) { ctx.Schedule(key, at, b) })
+	return c.emit(ctx, &cmd, func(b []byte) { ctx.Schedule(key, at, b) })
 }
 
 // EffectOn is [fsm.Context.EffectOn] for the lane of a link, whose receiver then gets the command.
@@ -80,7 +81,7 @@ func (c Command[C, R]) EffectOn(ctx *raftonce.Context, lane string, cmd C) error
 
 // Report is [raftonce.Effect.Report] with types. Handle the command with [OnOwn].
 func (c Command[C, R]) Report(effect raftonce.Effect, cmd C) error {
-	return c.emit(&cmd, effect.Report)
+	return c.emit(nil, &cmd, effect.Report)
 }
 
 // Codec returns the [fsm.Codec] for a wrapped FSM whose responses are of type T,

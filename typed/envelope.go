@@ -1,11 +1,15 @@
 package typed
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"reflect"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/typed/internal/pack"
+	"github.com/raftonce/raftonce/internal/pack"
+	"github.com/raftonce/raftonce/internal/replica"
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // envelope puts a T behind its name: a length byte, the name, and the value.
@@ -35,8 +39,9 @@ func (e envelope[T]) seal(v *T) ([]byte, error) {
 	return sealed, nil
 }
 
-func (e envelope[T]) emit(v *T, send func([]byte)) error {
-	sealed, err := e.seal(v)
+// emit gives v to send, which emits it on c.
+func (e envelope[T]) emit(c *raftonce.Context, v *T, send func([]byte)) error {
+	sealed, err := e.sealFor(c, v)
 	if err == nil {
 		send(sealed)
 	}
@@ -44,16 +49,37 @@ func (e envelope[T]) emit(v *T, send func([]byte)) error {
 }
 
 func (e envelope[T]) emitOn(c *raftonce.Context, lane string, v *T) error {
-	sealed, err := e.seal(v)
+	sealed, err := e.sealFor(c, v)
 	if err != nil {
 		return err
 	}
 	return c.EffectOn(lane, sealed)
 }
 
-func (e envelope[T]) decode(value []byte) (T, error) {
-	v, err := pack.Decode[T](value)
-	if err != nil {
+func (e envelope[T]) sealFor(c *raftonce.Context, v *T) ([]byte, error) {
+	sealed, err := e.seal(v)
+	_, value := open(sealed)
+	trace[T](invocation(c), replica.Emitted, e.name, value)
+	return sealed, err
+}
+
+// trace takes a nil c, with which a test may call a service.
+func trace[T any](c *replica.Invocation, role replica.Role, name string, value []byte) {
+	if c != nil {
+		c.Trace(replica.Trace{Role: role, Name: name, Type: reflect.TypeFor[T](), Value: value})
+	}
+}
+
+func (e envelope[T]) decode(value []byte, strict bool) (T, error) {
+	decode := pack.Decode[T]
+	if strict {
+		decode = pack.DecodeStrictly[T]
+	}
+	v, err := decode(value)
+	switch {
+	case errors.Is(err, pack.ErrUnknownField): // a later release may know it
+		err = wire.Unknown(fmt.Sprintf(" %q: %v", e.name, err))
+	case err != nil:
 		err = fmt.Errorf("%q does not decode: %w", e.name, err)
 	}
 	return v, err

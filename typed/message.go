@@ -17,12 +17,12 @@ func NewMessage[T any](name string) Message[T] { return Message[T]{newEnvelope[T
 
 // Send is [fsm.Context.Send] with types.
 func (m Message[T]) Send(c *raftonce.Context, to raftonce.SessionID, event T) (sent bool, err error) {
-	err = m.emit(&event, func(b []byte) { sent = c.Send(to, b) })
+	err = m.emit(c, &event, func(b []byte) { sent = c.Send(to, b) })
 	return sent, err
 }
 
 // Effect is [fsm.Context.Effect] with types.
-func (m Message[T]) Effect(c *raftonce.Context, effect T) error { return m.emit(&effect, c.Effect) }
+func (m Message[T]) Effect(c *raftonce.Context, effect T) error { return m.emit(c, &effect, c.Effect) }
 
 // EffectOn is [fsm.Context.EffectOn] with types.
 func (m Message[T]) EffectOn(c *raftonce.Context, lane string, effect T) error {
@@ -44,5 +44,5 @@ func (m Message[T]) Decode(b []byte) (none T, _ error) {
 	if string(name) != m.name {
 		return none, fmt.Errorf("the message is a %q, not a %q", name, m.name)
 	}
-	return m.decode(value)
+	return m.decode(value, false)
 }

@@ -1,30 +1,40 @@
 package typed
 
 import (
-	"bytes"
 	"fmt"
-	"io"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/typed/internal/pack"
+	"github.com/raftonce/raftonce/internal/pack"
 )
 
 // NewService returns a service that keeps its state in *state, which must be in
 // its initial form, the same on every node. Look at it only from handlers, or
 // within Node.ReadStale.
 //
+// A field that a snapshot lacks gets its initial value, as on a node that replays the log. So a later
+// release may add fields to S. NewService panics if one is tagged omitzero and does not start as zero. One that is
+// tagged "-", or lies in an element of a map or a slice, comes back as zero.
+//
 // A snapshot encodes the state while no command runs. If the state is large,
-// give S a method "Clone() *S": only that then holds commands up.
+// give S a method "Clone() *S": only that then holds commands up, and no encoded copy is held in memory.
+// A clone may share whatever is never changed again.
 func NewService[S any](state *S, with ...Handler[S]) raftonce.Service {
 	mustStore[S]("NewService")
 	if state == nil {
 		panic("typed: NewService: the state is nil")
 	}
-	return &service[S]{state, NewHandlers(with...)}
+	initial, err := pack.Append(nil, state)
+	if err == nil {
+		if err := pack.CheckStart(state); err != nil {
+			panic(fmt.Sprintf("typed: NewService: %v", err))
+		}
+	}
+	return &service[S]{state, initial, NewHandlers(with...)}
 }
 
 type service[S any] struct {
 	state    *S
+	initial  []byte // nil if the state did not encode, as it may later
 	handlers *Handlers[S]
 }
 
@@ -44,33 +54,6 @@ func (s *service[S]) SessionEnded(c *raftonce.Context, session raftonce.Session,
 	s.handlers.SessionEnded(s.state, c, session, why)
 }
 
-func (s *service[S]) Snapshot() (io.WriterTo, error) {
-	if cloner, ok := any(s.state).(interface{ Clone() *S }); ok {
-		return clone[S]{cloner.Clone()}, nil
-	}
-	encoded, err := pack.Append(nil, s.state)
-	return bytes.NewReader(encoded), err
-}
-
-type clone[S any] struct{ state *S }
-
-func (c clone[S]) WriteTo(w io.Writer) (int64, error) {
-	encoded, err := pack.Append(nil, c.state)
-	if err != nil {
-		return 0, err
-	}
-	return bytes.NewReader(encoded).WriteTo(w)
-}
-
-func (s *service[S]) Restore(r io.Reader) error {
-	encoded, err := io.ReadAll(r)
-	if err != nil {
-		return err
-	}
-	restored, err := pack.Decode[S](encoded)
-	if err != nil {
-		return fmt.Errorf("the snapshot does not decode as a %T: %w", restored, err)
-	}
-	*s.state = restored
-	return nil
+func (s *service[S]) VersionRaised(c *raftonce.Context, from uint64) {
+	s.handlers.VersionRaised(s.state, c, from)
 }

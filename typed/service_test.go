@@ -237,7 +237,12 @@ func TestSnapshotIsOfItsMomentWithOrWithoutClone(t *testing.T) {
 }
 
 func TestMistakesInADeclarationPanicByName(t *testing.T) {
-	type lossy struct{ hidden int }
+	type (
+		lossy  struct{ hidden int }
+		tagged struct {
+			Limit int `codec:",omitzero"`
+		}
+	)
 	add := typed.On(Add, (*Counter).add)
 	for _, c := range []struct {
 		mention string
@@ -250,6 +255,9 @@ func TestMistakesInADeclarationPanicByName(t *testing.T) {
 		{"1 to 255 bytes", func() { typed.NewCommand[int, int]("") }},
 		{"1 to 255 bytes", func() { typed.NewCommand[int, int](strings.Repeat("a", 256)) }},
 		{"two handlers", func() { typed.NewService(new(Counter), add, add) }},
+		{"two handlers", func() { typed.NewService(new(Counter), add.Since(2), add, add.Since(2)) }},
+		{"would never run", func() { typed.OnUpgrade(0, func(*Counter, *raftonce.Context) {}) }},
+		{"tagged.Limit is tagged omitzero and does not start as zero", func() { typed.NewService(&tagged{Limit: 1}) }},
 		{"state is nil", func() { typed.NewService(nil, add) }},
 	} {
 		func() {

@@ -36,6 +36,8 @@ var commands = []*command{
 	{"members remove", "ID", quick, "", "take a member out of the cluster",
 		"A leader hands over first. It is refused if the voters left up would be no quorum.", removeMember},
 	{"transfer", "[ID]", quick, "", "make another voter the leader", "With no ID, any that has caught up.", transfer},
+	{"mend", "ID", slow, "yes", "replace the state of a node that has diverged with the leader's",
+		"Commands go on meanwhile. If it is the leader that is wrong, transfer first.", mendMember},
 	{"sessions list", "", quick, "limit", "list sessions, and names that have no holder", "", listSessions},
 	{"sessions end", "ID", quick, "yes", "end a session",
 		"Its client is told, and does not learn the outcome of commands in flight. Its name and cursor stay.", endSession},

@@ -73,3 +73,11 @@ func takeSnapshot(ctx context.Context, t *tool, _ []string) error {
 	}
 	return show(t, s, fmt.Sprintf("%s has a snapshot at entry %d, of %s", word(s.Node), s.Index, size(s.Bytes)))
 }
+
+func mendMember(ctx context.Context, t *tool, args []string) error {
+	id := args[0]
+	if err := t.confirm(ctx, fmt.Sprintf("The state of node %s will be replaced with the leader's.", word(id))); err != nil {
+		return err
+	}
+	return order(ctx, t, "mended node "+word(id), func(ctx context.Context) error { return t.client.Mend(ctx, id) })
+}

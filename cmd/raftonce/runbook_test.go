@@ -76,6 +76,23 @@ func TestRollingUpgradeRaisesTheVersionAtItsEnd(t *testing.T) {
 	})
 }
 
+func TestMendClearsDivergence(t *testing.T) {
+	c := startCluster(t, three...)
+	client, leader := c.dial(""), c.awaitHealthy(three...)
+	_, err := client.Submit(bounded(t), []byte("diverge"))
+	must(t, err)
+	submit(t, client, "x", "2")
+	c.awaitProblem("`raftonce mend` gives it the leader's state")
+	c.tool("mend", leader).want(t, exitDeclined, "will be replaced")
+	for _, id := range three {
+		if id != leader {
+			c.awaitSuccess("mend", id, "-yes").want(t, 0, "mended node "+id)
+		}
+	}
+	c.awaitHealthy(three...)
+	submit(t, client, "x", "3")
+}
+
 func TestBackupMendsDivergence(t *testing.T) {
 	c := startCluster(t, three...)
 	old := c.dial("")

@@ -164,6 +164,11 @@ func (s *Store) SessionEnded(c *raftonce.Context, session raftonce.Session, why 
 	_ = s.call(func(tx *sql.Tx) error { s.handlers.SessionEnded(tx, c, session, why); return nil })
 }
 
+// VersionRaised tells the handlers.
+func (s *Store) VersionRaised(c *raftonce.Context, from uint64) {
+	_ = s.call(func(tx *sql.Tx) error { s.handlers.VersionRaised(tx, c, from); return nil })
+}
+
 // GetRow is raftonce.Durable's.
 func (s *Store) GetRow(key []byte) (value []byte, _ error) {
 	tx, err := s.Tx()

@@ -28,6 +28,11 @@ func (c *Client) Transfer(ctx context.Context, id string) (string, error) {
 	return a.Leader, err
 }
 
+// Mend replaces a follower's state with the leader's. It does no harm to ask again.
+func (c *Client) Mend(ctx context.Context, id string) error {
+	return c.order(ctx, request{Op: opMend, ID: id})
+}
+
 // End ends a session.
 func (c *Client) End(ctx context.Context, epoch uint64) error {
 	return c.order(ctx, request{Op: opEnd, Epoch: epoch})

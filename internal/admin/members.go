@@ -53,3 +53,15 @@ func (s *Server) transfer(ctx context.Context, id string) (leader string, err er
 	}
 	return "", err
 }
+
+// mend ends with an entry, by which the follower learns at once of all that has committed meanwhile.
+func (s *Server) mend(ctx context.Context, id string) error {
+	err := s.leader.Barrier(ctx)
+	if err == nil {
+		err = s.member.Mend(ctx, id)
+	}
+	if err == nil {
+		_ = s.leader.Barrier(ctx) // the node is mended whatever becomes of this
+	}
+	return err
+}

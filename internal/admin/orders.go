@@ -30,6 +30,9 @@ func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, er
 		err = s.remove(ctx, req.ID)
 	case opTransfer:
 		a.Leader, err = s.transfer(ctx, req.ID)
+	case opMend:
+		out.note("sending the leader's state")
+		err = s.mend(ctx, req.ID)
 	case opSessions:
 		a.Sessions, err = s.sessions(ctx, req.After)
 	case opEnd:

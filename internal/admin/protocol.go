@@ -35,6 +35,7 @@ const (
 	opAdd        = "add"
 	opRemove     = "remove"
 	opTransfer   = "transfer"
+	opMend       = "mend"
 	opSessions   = "sessions"
 	opEnd        = "end"
 	opDeleteName = "delete-name"

@@ -195,7 +195,7 @@ func (r *Report) row(member Member, node heard) Row {
 		r.complain("node %q: %s", s.ID, s.NotReady)
 	}
 	if s.DivergedAt != 0 {
-		r.complain("node %q has diverged, by entry %d", s.ID, s.DivergedAt)
+		r.complain("node %q has diverged, by entry %d; `raftonce mend` gives it the leader's state", s.ID, s.DivergedAt)
 	} else if s.Applied == r.View.Applied && s.Hash != r.View.Hash {
 		r.complain("nodes %q and %q have diverged, by entry %d", s.ID, r.View.ID, s.Applied)
 	}

@@ -3,6 +3,7 @@
 package harness
 
 import (
+	"context"
 	"net"
 	"time"
 
@@ -32,6 +33,8 @@ type Inside struct {
 	Machine *replica.Machine
 	// Crash stops the node as Close does, but with no hand-over.
 	Crash func() error
+	// Mend is the operator's order. It is nil for an attached node.
+	Mend func(ctx context.Context, id string) error
 	// Snapshot takes one, and keeps no more of the log than trailing entries.
 	Snapshot func(trailing uint64) error
 }

@@ -4,13 +4,15 @@ import (
 	"context"
 	"time"
 
-	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // entriesInFlight bounds the committer's entries that have not applied. While they are out,
 // work piles up for the next: that is all the batching there is, so an idle leader appends at once.
 const entriesInFlight = 4
+
+// longestSleep bounds how late an idle leader finds that the last member has been upgraded.
+const longestSleep = time.Second
 
 // committer is the one goroutine of a leadership that builds entries.
 type committer struct {
@@ -111,7 +113,7 @@ func (c *committer) awaitDraft(alarm *time.Timer) *draft {
 		if d := c.gather(); d != nil {
 			return d
 		}
-		alarm.Reset(c.clock.untilAlarm(c.cfg.Machine.Progress(), c.noneInFlight()))
+		alarm.Reset(min(c.clock.untilAlarm(c.cfg.Machine.Progress(), c.noneInFlight()), longestSleep))
 		select {
 		case <-c.inbox.wake:
 		case <-alarm.C:
@@ -133,7 +135,7 @@ func (c *committer) gather() *draft {
 	backlogHasRoom := progress.Backlog < c.drafts.settings.MaxBacklogBytes
 	tick := c.clock.untilTick(progress) <= 0
 	// An entry in flight delivers offers and timers too; only the last one out needs a successor.
-	due := idle && (c.clock.untilDue(progress) == 0 || c.hasOthersSettings(progress) || c.drafts.lanesAreDue(progress))
+	due := idle && (c.clock.untilDue(progress) == 0 || c.drafts.hasNews(progress))
 	if !tick && !due && !c.inbox.hasWork(backlogHasRoom) {
 		return nil
 	}
@@ -155,12 +157,6 @@ func (c *committer) gather() *draft {
 		return nil // all that waited was withdrawn, or has an entry of its own
 	}
 	return d
-}
-
-// hasOthersSettings reports whether the log has another leader's settings. They are replaced
-// at once, or an idle cluster would go on reporting them.
-func (c *committer) hasOthersSettings(progress replica.Progress) bool {
-	return progress.Settings != c.drafts.settings && progress.Settings != wire.Settings{}
 }
 
 // place puts a call of the command lane into d, if commands can share an entry. If not, the

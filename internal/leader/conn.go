@@ -33,8 +33,8 @@ type conn struct {
 
 func newConn(l *leadership, link *tcp.Conn, id [16]byte, welcome *wire.Welcome, confirms bool) *conn {
 	machine := l.server.cfg.Machine
-	// A client that reads is owed one window of replies at the most.
-	out := newSender(link, 2*(welcome.WindowBytes+wire.MaxFrame))
+	// A client that reads is owed one window of replies at the most, in which an error's text counts for less than it takes.
+	out := newSender(link, 2*(welcome.WindowBytes+wire.MaxFrame)+welcome.WindowCommands*wire.MaxWording)
 	out.send(welcome)
 	return &conn{
 		machine: machine, validator: l.server.validator, inbox: l.inbox, clients: l.clients,

@@ -105,6 +105,15 @@ func (s *drafts) start(progress replica.Progress) *draft {
 	return d
 }
 
+// hasNews reports whether start has something for the log that is worth an entry of its own. Otherwise
+// an idle cluster would go on reporting another leader's settings, and would never make a switch.
+// A log that has no entry of ours yet can wait for its first, unless a migration may be due.
+func (s *drafts) hasNews(progress replica.Progress) bool {
+	versions := s.cfg.Cluster.Versions()
+	outdated := progress.Settings != s.settings || versions.Raises(progress.Versions)
+	return outdated && progress.Settings != wire.Settings{} || versions.Service > progress.Versions.Service || s.lanesAreDue(progress)
+}
+
 // lanesAreDue reports whether the log lacks our settings for lanes, and could have them.
 func (s *drafts) lanesAreDue(progress replica.Progress) bool {
 	return progress.LaneSettings != s.cfg.Lanes.LaneSettings && max(progress.Versions.Format, s.cfg.Cluster.Versions().Format) >= wire.LaneFormat

@@ -186,15 +186,20 @@ func (m *Membership) checkQuorumWithout(ctx context.Context, id string) error {
 	if len(voters) == 0 {
 		return fmt.Errorf("node %q is the only voter", id)
 	}
-	up, missing := m.others.survey(ctx, voters, nil)
-	answering := len(slices.DeleteFunc(up, func(p Profile) bool { return !m.Self.sharesRaftWith(p) }))
-	if id != m.ID {
-		answering++
-	}
-	if answering <= len(voters)/2 {
+	if answering, missing := m.countUp(ctx, voters); answering <= len(voters)/2 {
 		return errors.Join(fmt.Errorf("without node %q, only %d of %d voters would be up, which is no quorum", id, answering, len(voters)), missing)
 	}
 	return nil
+}
+
+// countUp returns how many of these members answer, and why the rest do not.
+func (n *node) countUp(ctx context.Context, members map[string]string) (answering int, missing error) {
+	up, missing := n.others.survey(ctx, members, nil)
+	answering = len(slices.DeleteFunc(up, func(p Profile) bool { return !n.Self.sharesRaftWith(p) }))
+	if _, listed := members[n.ID]; listed {
+		answering++
+	}
+	return answering, missing
 }
 
 // recordMoves puts the addresses that members have given into the configuration.

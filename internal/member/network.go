@@ -48,6 +48,7 @@ type network struct {
 	pool      pool
 	followers followers
 	latest    latest
+	withheld  withheld
 	standing  atomic.Pointer[standing]
 	// candidates has when each last asked this node for a vote.
 	candidates presence

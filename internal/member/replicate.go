@@ -19,7 +19,7 @@ const (
 
 // AppendEntries sends a member entries, or a heartbeat.
 func (n *network) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	c := newCall(id, addr, kindAppendEntries, req, resp)
+	c := newCall(id, addr, kindAppendEntries, n.withheld.from(id, req), resp)
 	if req.PrevLogEntry == 0 && len(req.Entries) == 0 {
 		// The commit index tells a follower how far behind it is while a long request is on its way.
 		// It commits nothing by it, in this release or the first: the request vouches for no entry.
@@ -75,6 +75,9 @@ func (n *network) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req
 	// The answer follows the member's Restore, which gets as long as raft would give it.
 	c.content, c.leeway = content, rpcTimeout*time.Duration(min(req.Size/raft.DefaultTimeoutScale, 1<<20))
 	n.needs.Sending(c.to, req)
+	if n.withheld.is(id) {
+		return n.pool.do(c) // a mend must hear of a failure at once
+	}
 	return n.replicate(c, req.Term)
 }
 

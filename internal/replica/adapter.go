@@ -62,6 +62,8 @@ type runner interface {
 	run(call *Invocation, body []byte) (reply wire.Reply, response any)
 	// observe tells of a session that has ended, or has opened if ended is 0.
 	observe(call *Invocation, name string, ended wire.Reason)
+	// versionRaised tells of the switch to a higher service version.
+	versionRaised(call *Invocation, from uint64)
 	// now returns the log's time at e, given that at the entry before.
 	now(before int64, e *wire.Entry) int64
 	// keyLifetime is how long to keep a key, so that it lasts for retention at least.

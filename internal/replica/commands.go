@@ -95,7 +95,7 @@ func (j *judge) decideKeyed(origin Origin, cmd wire.Command) (d Decision) {
 	}
 	first, verdict := s.keys.Do(key, s.keyBound(), func() (reply []byte, keep bool) {
 		d = j.decideNew(origin, &cmd)
-		return bytes.Clone(d.Reply), d.Index != 0 // a key outlasts the replies of its batch
+		return bytes.Clone(d.Reply), d.Index != 0 && !d.untouched // a key outlasts the replies of its batch
 	})
 	switch verdict {
 	case dedup.Duplicate:

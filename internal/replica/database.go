@@ -124,7 +124,7 @@ func (d *database) readPlace() (found bool) {
 func (d *database) load() (*state, error) {
 	s, err := readRows(&d.rows, d.place.FirstOffer)
 	if err == nil {
-		s.keys = &d.keys
+		s.keys, d.keys.size = &d.keys, s.replySize()
 	}
 	return s, err
 }
@@ -134,7 +134,7 @@ func (d *database) take(s *state) *state {
 	d.rows.clear()
 	d.place = wire.Place{}
 	keys := slices.Collect(s.keys.All())
-	s.keys = &d.keys
+	s.keys, d.keys.size = &d.keys, s.replySize()
 	// All in the order of the rows' keys: Bolt takes quadratic time over any other, within one transaction.
 	s.track()
 	s.writeChanges(&d.rows)

@@ -45,6 +45,9 @@ func (s durableService) restore(source io.ReadCloser) (*state, error) {
 	var size byteCount
 	r := bufio.NewReader(io.TeeReader(source, &size))
 	front, counts, err := readSnapshot(r)
+	if err == nil {
+		err = s.process.checkVersions(front.Versions)
+	}
 	given := front
 	switch {
 	case err != nil:

@@ -58,8 +58,11 @@ type Invocation struct {
 	entered int        // the position that a group entered last, which format 1 takes for that service
 	dropped error      // the first emission that was over a limit
 
-	open    bool   // Apply has not returned
-	message []byte // what it was given, while it is open
+	trace func(Trace) // or nil
+
+	switching bool   // VersionRaised has not returned
+	open      bool   // Apply has not returned
+	message   []byte // what it was given, while it is open
 }
 
 // BareInvocation returns a session's call that belongs to no machine: its time stands still,
@@ -117,6 +120,9 @@ func (c *Invocation) explain(panicked error) error {
 	const shown = 200
 	o, size := c.origin, len(c.message)
 	switch {
+	case c.switching:
+		return fmt.Errorf("%w, at the switch to service version %d; mend that migration, and start every node on the mended release "+
+			"with the same version and its data as it is", panicked, c.state.Versions.Service)
 	case !c.open:
 		return panicked
 	case o.Kind == FromTimer:

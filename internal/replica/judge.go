@@ -19,6 +19,7 @@ type judge struct {
 	log        *slog.Logger
 	pulse      *health.Pulse // beats for each call of the user's code
 	divergence divergence
+	trace      func(Trace) // or nil
 
 	// These belong to the entry being applied.
 	runner   runner
@@ -89,7 +90,7 @@ func (j *judge) applyRecord(record wire.Record, v *Verdict) {
 	case *wire.Settings:
 		j.adopt(*r)
 	case *wire.Versions:
-		s.Versions = wire.Versions{Format: max(s.Versions.Format, r.Format), Service: max(s.Versions.Service, r.Service)}
+		j.raise(*r)
 	case *wire.Restore:
 		j.endAllAfterRestore()
 	}
@@ -141,13 +142,13 @@ func (j *judge) fire(due []*timer) {
 }
 
 func (j *judge) invoke(origin Origin) *Invocation {
-	j.call = Invocation{state: j.state, result: j.result, wall: j.wall, origin: origin, owner: wire.Outermost}
+	j.call = Invocation{state: j.state, result: j.result, trace: j.trace, wall: j.wall, origin: origin, owner: wire.Outermost}
 	return &j.call
 }
 
 // run is the one place where the user's state machine is given a command, an offer or a timer.
 func (j *judge) run(origin Origin, body []byte) Decision {
-	call := j.invoke(origin)
+	call, before := j.invoke(origin), j.state.Hash
 	call.message, call.open = body, true
 	reply, response := j.runner.run(call, body)
 	call.message, call.open = nil, false
@@ -155,12 +156,23 @@ func (j *judge) run(origin Origin, body []byte) Decision {
 	if call.dropped != nil {
 		reply = wire.ReplyBecause(wire.FailedTooLarge, call.dropped)
 	}
+	if j.state.Hash != before { // it has emitted, whatever it says
+		reply.Untouched = false
+	}
 	encoded := reply.Append(j.replies.Take(reply.Room()))
-	j.state.mix(hashReply, encoded)
+	j.state.mixReply(&reply, encoded)
+	j.divergence.noteRun(origin, body)
 	if reply.Status != wire.OK && !origin.hasCaller() {
 		j.reportUnheard(origin.String(), string(reply.Body))
 	}
-	return Decision{Reply: encoded, Index: j.state.Index, Response: response}
+	return Decision{Reply: encoded, Index: j.state.Index, Response: response, untouched: reply.Untouched}
+}
+
+// noteUnheard follows a call of the service that has no reply.
+func (j *judge) noteUnheard(call *Invocation, origin string) {
+	if j.pulse.Beat(); call.dropped != nil {
+		j.reportUnheard(origin, call.dropped.Error())
+	}
 }
 
 func (j *judge) reportUnheard(origin, failure string) {

@@ -19,7 +19,6 @@ type Machine struct {
 
 	adapter adapter
 	log     *slog.Logger
-	version uint64 // of the service
 	turns   storage.Turns
 
 	mu    lock // held whenever the user's code runs, which keeps its calls apart
@@ -61,9 +60,6 @@ func (m *Machine) machine() *Machine { return m }
 
 // Kind describes the user's state machine.
 func (m *Machine) Kind() Kind { return m.adapter }
-
-// SetVersion gives the service's version, before the first entry.
-func (m *Machine) SetVersion(version uint64) { m.version = version }
 
 // Apply runs one committed entry. The response to one of ours is a *Result, unless
 // the machine has stopped: then it is the error.
@@ -122,23 +118,13 @@ func (m *Machine) changeHeld(f func() error, failed func(error) error) error {
 	}
 	err := catch(m.log, f)
 	if err == nil {
-		err = m.checkVersions()
+		err = m.checkVersions(m.judge.state.Versions)
 	}
 	if err != nil {
 		return failed(err)
 	}
 	m.publish(m.judge.state.progress(), m.Restores())
 	return nil
-}
-
-// checkVersions stops a node that is older than what the cluster has agreed on,
-// since it would apply the log differently.
-func (m *Machine) checkVersions() error {
-	agreed := m.judge.state.Versions
-	if agreed.Service > m.version {
-		return fmt.Errorf("the cluster has moved on to service version %d, and Config.ServiceVersion is %d; upgrade this node", agreed.Service, m.version)
-	}
-	return wire.CheckFormat(max(agreed.Format, 1), wire.Format)
 }
 
 func (m *Machine) stop(err error) error {

@@ -11,6 +11,7 @@ import (
 // Process is what a machine knows of its own process. None of it is replicated, and
 // none of it takes a lock.
 type Process struct {
+	version           uint64 // of the service
 	claimed           atomic.Bool
 	sawSnapshot       atomic.Bool
 	restores          atomic.Uint64

@@ -40,7 +40,7 @@ func (m *Machine) Query(epoch uint64, query []byte) (encoded []byte, err error) 
 		if errors.Is(failure, wire.ErrNoQuerier) {
 			encoded = wire.ReplyBecause(wire.NoQuerier, failure).Encode()
 		} else {
-			encoded = wire.ReplyOf(answer, failure, m.judge.state.Settings.MaxMessageBytes).Encode()
+			encoded = m.judge.state.serviceReplyOf(answer, failure).Encode()
 		}
 	})
 	return encoded, err
@@ -59,6 +59,9 @@ func (m *Machine) Events(epoch uint64, after wire.EventFloor) (events *wire.Even
 
 // Diverged is the index by which this replica was found to differ from the leader's, or 0.
 func (m *Machine) Diverged() uint64 { return m.judge.divergence.foundAt.Load() }
+
+// Vindicate forgets a divergence, since an operator has taken this replica's state for the right one.
+func (m *Machine) Vindicate() { m.judge.divergence.foundAt.Store(0) }
 
 // SessionSummary is what an operator may see of a session. Its ID is left out:
 // that is the secret which lets a client resume it.
@@ -101,6 +104,19 @@ func (m *Machine) Sessions(after uint64, n int) (all []SessionSummary, err error
 	return all[:min(n, len(all))], err
 }
 
-// WriteLibrary writes the library's state as a snapshot in memory would have it, which is equal on
-// all replicas. The caller must be within Read.
-func (m *Machine) WriteLibrary(w io.Writer) error { return m.judge.state.view().write(w) }
+// WriteLibrary writes what is equal on all replicas: the library's state as a snapshot in memory would
+// have it, but for the wording of errors. The caller must be within Read.
+func (m *Machine) WriteLibrary(w io.Writer) error {
+	v := m.judge.state.view()
+	for _, row := range v.table.Sessions {
+		for i, reply := range row.Window.Replies {
+			row.Window.Replies[i] = wire.Unworded(reply)
+		}
+	}
+	keys := slices.Collect(v.keys)
+	for i := range keys {
+		keys[i].Reply = wire.Unworded(keys[i].Reply)
+	}
+	v.keys = slices.Values(keys)
+	return v.write(w)
+}

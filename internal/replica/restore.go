@@ -103,9 +103,8 @@ func (l *loader) add(item wire.Item) error {
 }
 
 func (l *loader) finish() (*state, error) {
-	var tableErr, keysErr error
-	l.state.sessions, tableErr = session.NewTable(l.table)
-	l.state.keys, keysErr = dedup.NewKeys(func(yield func(dedup.Key) bool) {
+	sessions, tableErr := session.NewTable(l.table)
+	keys, keysErr := dedup.NewKeys(func(yield func(dedup.Key) bool) {
 		for more := true; more && len(l.keys) > 0; {
 			more = yield(dedup.Key(*queue.Pop(&l.keys))) // so that no key is in memory twice
 		}
@@ -113,6 +112,8 @@ func (l *loader) finish() (*state, error) {
 	if err := cmp.Or(tableErr, keysErr); err != nil {
 		return nil, fmt.Errorf("%w: %w", wire.ErrMalformed, err)
 	}
+	l.state.sessions, l.state.keys = sessions, keys
+	l.state.sizeReplies()
 	return l.state, nil
 }
 

@@ -21,6 +21,7 @@ type diskKeys struct {
 	rows  *rows
 	place *wire.Place // has the counts
 	added uint64      // since the last sweep
+	size  dedup.Size  // or nil
 }
 
 func orderKey(number uint64) []byte { return wire.NumberedKey([]byte{wire.KeyOrderRow}, number) }
@@ -60,7 +61,7 @@ func (k *diskKeys) Do(key dedup.Key, bound dedup.Bound, run func() (reply []byte
 func (k *diskKeys) store(keys ...dedup.Key) {
 	first, byName := k.place.NextKey, make([]int, 0, 1)
 	for i, key := range keys {
-		cost := dedup.KeyCost + len(key.Name) + len(key.Reply)
+		cost := k.cost(key.Name, key.Reply)
 		k.rows.write(orderKey(k.place.NextKey), &wire.KeyOrder{Name: key.Name, Expires: key.Expires, Cost: cost})
 		k.place.NextKey++
 		k.place.KeyBytes += cost
@@ -71,6 +72,37 @@ func (k *diskKeys) store(keys ...dedup.Key) {
 	for _, i := range byName {
 		key := keys[i]
 		k.rows.write(wire.NamedKey(wire.KeyRow, key.Name), &wire.StoredKey{Number: first + uint64(i), Fingerprint: key.Fingerprint, Index: key.Index, Reply: key.Reply})
+	}
+}
+
+func (k *diskKeys) cost(name string, reply []byte) int {
+	if k.size != nil {
+		return dedup.KeyCost + len(name) + k.size(reply)
+	}
+	return dedup.KeyCost + len(name) + len(reply)
+}
+
+// SizeBy reads every key, a page at a time, and writes those whose cost changes.
+func (k *diskKeys) SizeBy(size dedup.Size) {
+	k.size = size
+	for number := k.place.FirstKey; number < k.place.NextKey; {
+		var page []wire.KeyOrder
+		k.inOrder(number, func(order wire.KeyOrder) bool {
+			page = append(page, order)
+			return len(page) < leastSweep
+		})
+		if len(page) == 0 {
+			return // the database has failed
+		}
+		for _, order := range page {
+			stored, _ := k.find(order.Name)
+			if cost := k.cost(order.Name, stored.Reply); cost != order.Cost {
+				k.place.KeyBytes += cost - order.Cost
+				order.Cost = cost
+				k.rows.write(orderKey(number), &order)
+			}
+			number++
+		}
 	}
 }
 

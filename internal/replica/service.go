@@ -28,6 +28,7 @@ type App interface {
 	Query(call *Invocation, query []byte) ([]byte, error)
 	// Observe tells of a session that has ended, or has opened if ended is 0.
 	Observe(call *Invocation, name string, ended wire.Reason)
+	VersionRaised(call *Invocation, from uint64)
 }
 
 // New returns a machine that runs a service, and has seen no entry. durable is nil unless the
@@ -81,6 +82,9 @@ func (s *service) apply(j *judge, l *raft.Log) (response any, err error) {
 		return errForeign, nil
 	}
 	entry, err := wire.DecodeEntry(l.Data)
+	if err == nil {
+		err = s.process.checkEntry(entry)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -92,12 +96,15 @@ func (s *service) run(call *Invocation, body []byte) (wire.Reply, any) {
 	// an entry that raft may yet send to a follower. An empty copy is always nil,
 	// because a snapshot does not keep the difference and a service can see it.
 	answer, err := s.app.Apply(call, append([]byte(nil), body...))
-	return wire.ReplyOf(answer, err, call.state.Settings.MaxMessageBytes), nil
+	return call.state.serviceReplyOf(answer, err), nil
 }
 
 func (s *service) observe(call *Invocation, name string, ended wire.Reason) {
 	s.app.Observe(call, name, ended)
 }
+
+func (s *service) versionRaised(call *Invocation, from uint64) { s.app.VersionRaised(call, from) }
+
 func (s *service) query(call *Invocation, query []byte) ([]byte, error) {
 	return s.app.Query(call, query)
 }
@@ -135,6 +142,9 @@ func (s *service) restore(source io.ReadCloser) (*state, error) {
 	var size byteCount
 	r := bufio.NewReader(io.TeeReader(source, &size))
 	restored, err := readState(r)
+	if err == nil { // first, or the error would be that of a service which cannot read a later one's state
+		err = s.process.checkVersions(restored.Versions)
+	}
 	if err == nil {
 		err = s.restoreOwn(r)
 	}

@@ -140,8 +140,5 @@ func (j *judge) ended(gone session.Session, reason wire.Reason) {
 func (j *judge) observe(of session.Session, ended wire.Reason) {
 	call := j.invoke(Origin{Kind: FromSession, Session: of.Epoch})
 	j.runner.observe(call, of.Name, ended)
-	j.pulse.Beat()
-	if call.dropped != nil {
-		j.reportUnheard("session notice", call.dropped.Error())
-	}
+	j.noteUnheard(call, "session notice")
 }

@@ -34,6 +34,7 @@ type keyTable interface {
 	Do(key dedup.Key, bound dedup.Bound, run func() (reply []byte, keep bool)) (dedup.Key, dedup.Verdict)
 	Has(name string) bool
 	Expire(now time.Duration)
+	SizeBy(dedup.Size)
 	Len() int
 	Bytes() int
 	All() iter.Seq[dedup.Key]
@@ -116,6 +117,8 @@ const (
 	hashEvent
 	hashEffect
 	hashLane
+	hashWorded
+	hashUnknown
 )
 
 // mix adds a reply or an emission to the running hash, by which replicas that

@@ -43,6 +43,8 @@ type Decision struct {
 	Index    uint64 // of the entry that ran the command, or 0 if it was refused
 	Replayed bool   // its key had run before
 	Response any    // what a wrapped FSM has just returned
+
+	untouched bool // as in wire.Reply
 }
 
 // storedReply decodes a copy of the reply, since the original is part of the state.

@@ -86,6 +86,9 @@ func (w *wrapper) apply(j *judge, l *raft.Log) (response any, err error) {
 
 func (w *wrapper) applyMarked(j *judge, e *innerEntry) (*Result, error) {
 	entry, err := decodeMarked(e.log)
+	if err == nil {
+		err = w.process.checkEntry(entry)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -141,10 +144,11 @@ func (e *innerEntry) run(call *Invocation, _ []byte) (wire.Reply, any) {
 			e.response = e.wrapper.Inner.Apply(unmarked(e.log))
 		}
 	}
-	return storeResponse(e.response, e.wrapper.Codec, call.state.Settings.MaxMessageBytes), e.response
+	return call.state.storeResponse(e.response, e.wrapper.Codec), e.response
 }
 
 func (*innerEntry) observe(*Invocation, string, wire.Reason) {}
+func (*innerEntry) versionRaised(*Invocation, uint64)        {}
 
 // now leaves the step out. Entries of one command each are appended side by side, and
 // can overtake each other: a step that came late would put the time ahead for good. A

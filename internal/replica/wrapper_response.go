@@ -15,7 +15,7 @@ type Codec interface {
 }
 
 // storeResponse returns what to store of a wrapped FSM's response.
-func storeResponse(response any, codec Codec, limit int) wire.Reply {
+func (s *state) storeResponse(response any, codec Codec) wire.Reply {
 	if response == nil {
 		return wire.Reply{Status: wire.Nothing}
 	}
@@ -23,7 +23,7 @@ func storeResponse(response any, codec Codec, limit int) wire.Reply {
 	if codec != nil {
 		var body []byte
 		if body, problem = codec.Encode(response); problem == nil {
-			reply := wire.ReplyOf(body, nil, limit)
+			reply := s.replyOf(body, nil)
 			if reply.Status == wire.OK {
 				reply.Status = wire.Coded
 			}
@@ -32,12 +32,12 @@ func storeResponse(response any, codec Codec, limit int) wire.Reply {
 	}
 	switch response := response.(type) {
 	case []byte:
-		return wire.ReplyOf(response, nil, limit)
+		return s.replyOf(response, nil)
 	case error:
 		if wire.RealError(response) == nil {
 			return wire.Reply{Status: wire.Nothing}
 		}
-		return wire.ReplyOf(nil, response, limit)
+		return s.replyOf(nil, response)
 	}
 	return wire.ReplyBecause(wire.FailedUnstorable, fmt.Errorf("%w: it is of type %T: %w", wire.ErrUnstorable, response, problem))
 }

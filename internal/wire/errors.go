@@ -24,6 +24,7 @@ var (
 	ErrDenied          = errors.New("the certificate is not authorized for this session")
 	ErrLaneFull        = errors.New("the lane is full")
 	ErrCursorMoved     = errors.New("the link's cursor is not the one that its command expects")
+	ErrUnknownCommand  = errors.New("unknown command")
 	ErrClosed          = errors.New("closed")
 )
 

@@ -31,6 +31,9 @@ type Reply struct {
 	Status Status
 	Code   int64  // only if Failed
 	Body   []byte // the service's reply if OK, and otherwise the error's text
+
+	// Untouched says that the service did not know the command, and did nothing. It is not encoded.
+	Untouched bool
 }
 
 func (r *Reply) code(c *coder) {

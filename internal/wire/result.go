@@ -44,7 +44,12 @@ func (r Reply) Result() ([]byte, error) {
 	text := string(r.Body)
 	switch r.Status {
 	case Failed:
-		return nil, &ack.ServiceError{Code: int(r.Code), Message: text}
+		if r.Code == 0 && SaysUnknown(text) {
+			return nil, ack.Applied(ErrUnknownCommand, text)
+		}
+		own := ack.Applied(nil, text)
+		own.Code = int(r.Code)
+		return nil, own
 	case FailedTooLarge:
 		return nil, ack.Applied(ErrTooLarge, text)
 	case FailedUnstorable:

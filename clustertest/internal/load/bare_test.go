@@ -69,7 +69,7 @@ func startBare(t *testing.T) map[*raft.Raft]*deaf {
 	for _, transport := range transports {
 		cfg, store := raft.DefaultConfig(), raft.NewInmemStore()
 		cfg.LocalID, cfg.LogOutput = raft.ServerID(transport.LocalAddr()), io.Discard
-		machine := solo.New(NewWitness(mute{}), time.Now())
+		machine := solo.New(NewWitness(mute{}), 0, time.Now())
 		r, err := raft.NewRaft(cfg, bare{machine: machine}, store, store, raft.NewInmemSnapshotStore(), transport)
 		if err == nil {
 			t.Cleanup(func() { _ = r.Shutdown().Error() })

@@ -10,6 +10,7 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest/internal/probe"
@@ -45,9 +46,11 @@ type line struct {
 	Delivery bool
 }
 
+// sum takes only the witness's part of an error, since another release may word the rest differently.
 func sum(reply []byte, err error) uint32 {
 	if err != nil {
-		return ^crc32.ChecksumIEEE([]byte(err.Error()))
+		found, _, _ := strings.Cut(err.Error(), ":")
+		return ^crc32.ChecksumIEEE([]byte(found))
 	}
 	return crc32.ChecksumIEEE(reply)
 }

@@ -67,6 +67,7 @@ func (l *life) attach(cfg raftonce.Config) error {
 		EffectWorkers: cfg.EffectWorkers, EffectTimeout: cfg.EffectTimeout, Links: cfg.Links,
 	}
 	if stores := l.mount.Stores(false); l.sim.hardware.NewRaft {
+		attachConfig.ServiceVersion = cfg.ServiceVersion
 		l.node, err = raftonce.NewRaft(config, wrapped, stores.WrapLog(stores.Log), stores.Stable, stores.Snapshots, trans, attachConfig)
 	} else {
 		l.node, err = attachByHand(config, wrapped, cfg.Dir, stores, trans, attachConfig)
@@ -128,12 +129,11 @@ func (s *Simulation) Found() error {
 	if err := s.StartAll(); err != nil {
 		return err
 	}
-	return s.askLeader(func(l *life) error {
-		if err := l.node.Enable(l.host.Life()); err != nil || !s.hardware.NewRaft { // the others stay at format 1
-			return err
-		}
-		return l.node.Upgrade(l.host.Life())
-	})
+	err := s.askLeader(func(l *life) error { return l.node.Enable(l.host.Life()) })
+	if err != nil || !s.hardware.NewRaft { // the others stay at format 1
+		return err
+	}
+	return s.Switch()
 }
 
 // Admit gives an attached node that was added its vote, once it has caught up.

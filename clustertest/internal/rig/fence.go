@@ -92,6 +92,10 @@ func (f *fence) SessionEnded(c *raftonce.Context, s raftonce.Session, why rafton
 	f.apply(func() { f.inner.SessionEnded(c, s, why) })
 }
 
+func (f *fence) VersionRaised(c *raftonce.Context, from uint64) {
+	f.apply(func() { f.inner.VersionRaised(c, from) })
+}
+
 // Snapshot writes the view at once, since one that stayed open would keep the database from closing.
 func (f *fence) Snapshot() (io.WriterTo, error) {
 	var whole []byte

@@ -56,7 +56,7 @@ func (s *Simulation) launchOn(hostName string, d *disk.Disk, p place) (*life, er
 		cfg raftonce.Config
 		err error
 	)
-	if l.local, cfg, err = newLocal(s.cfg, p, s.socket(hostName), host, mortal{s.Journal, host}, mortalLog{s.Log, host}); err != nil {
+	if l.local, cfg, err = newLocal(s.release(p.ID), p, s.socket(hostName), host, mortal{s.Journal, host}, mortalLog{s.Log, host}); err != nil {
 		return nil, err
 	}
 	l.excused = l.isHarm

@@ -80,7 +80,7 @@ func newLocal(cfg Config, p place, socket network.Socket, host *network.Host, to
 		return nil, raftonce.Config{}, errors.Join(err, wrap.Release(service))
 	}
 	nodeConfig := raftonce.Config{
-		ID: p.ID, Dir: p.Dir, Peers: maps.Clone(p.Peers), Service: service,
+		ID: p.ID, Dir: p.Dir, Peers: maps.Clone(p.Peers), Service: service, ServiceVersion: cfg.Version,
 		Logger: newLogger(log, slog.LevelInfo),
 	}
 	if cfg.Configure != nil {

@@ -20,6 +20,9 @@ import (
 
 // This file has what an operator, or the program around a node, does to a simulated cluster.
 
+// mendHeartbeats is how long an operator waits for a mend. The follower applies nothing meanwhile.
+const mendHeartbeats = 15
+
 // claimant returns a node that is awake and believes that it leads, or nil.
 func (s *Simulation) claimant() *life {
 	ids := s.IDs()
@@ -74,6 +77,18 @@ func (s *Simulation) Backup() ([]byte, error) {
 	var backup bytes.Buffer
 	err := l.node.Backup(ctx, &backup)
 	return backup.Bytes(), errors.Join(err, ctx.Err())
+}
+
+// MendNode has the leader replace a follower's state with its own.
+func (s *Simulation) MendNode(id string) error {
+	l := s.claimant()
+	if l == nil {
+		return errNoLeader
+	}
+	s.Log.Printf("have %s mend %s", l.ID, id)
+	ctx, cancel := context.WithTimeout(l.host.Life(), s.Tempo.Heartbeats(mendHeartbeats))
+	defer cancel()
+	return l.inside.Mend(ctx, id)
 }
 
 // Refound gives the cluster up, and makes a new one of a single node: from the backup, or

@@ -20,9 +20,11 @@ import (
 type Config struct {
 	Nodes     int
 	Service   func(id, dir string) (raftonce.Service, error) // dir is the node's, or empty for a service in memory
+	Version   uint64
 	Configure func(*raftonce.Config)
 	State     func(raftonce.Service) string
 	Invariant func(raftonce.Service) error
+	Previous  *Config // only a simulation runs it
 
 	Tempo tempo.Tempo
 	Dir   string

@@ -60,6 +60,7 @@ type Simulation struct {
 	machines sync.Mutex
 	disks    map[string]*disk.Disk
 	skews    map[string]time.Duration
+	outdated []string // the nodes that start on Config.Previous
 }
 
 // NewSimulation reserves addresses for the cluster and for one more node, and starts none.
@@ -71,7 +72,9 @@ func NewSimulation(cfg Config, kind Kind, hardware Hardware) (_ *Simulation, err
 	if s.Rig, err = newRig(cfg, s.memory); err != nil {
 		return nil, err
 	}
-	s.world = s
+	if s.world = s; cfg.Previous != nil {
+		s.outdated = s.IDs()
+	}
 	for i := range cfg.Nodes + 1 {
 		id := fmt.Sprint("n", i+1)
 		if err := errors.Join(s.reserve(id), s.reserve(raftPort(id))); err != nil {
@@ -110,6 +113,7 @@ func (s *Simulation) Disk(id string) *disk.Disk {
 }
 
 func (s *Simulation) erase(id string) error {
+	s.Deploy(id) // the others may make the switch while it is no member
 	s.machines.Lock()
 	defer s.machines.Unlock()
 	delete(s.disks, id)

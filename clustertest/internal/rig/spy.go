@@ -48,6 +48,12 @@ func (s *spy) SessionEnded(c *raftonce.Context, session raftonce.Session, why ra
 	s.check()
 }
 
+func (s *spy) VersionRaised(c *raftonce.Context, from uint64) {
+	s.enter(c)
+	s.Inner.VersionRaised(c, from)
+	s.check()
+}
+
 func (s *spy) Restore(r io.Reader) error {
 	s.report()
 	s.index = 0

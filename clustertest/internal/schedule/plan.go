@@ -31,6 +31,8 @@ const (
 	clockJump    = "clock jump"
 	restore      = "restore of a backup"
 	raftRestore  = "raft's Restore"
+	mend         = "mend"
+	upgrade      = "upgrade"
 )
 
 // How long faults last, in heartbeat timeouts. Heavy ones end on either side of raft's
@@ -87,6 +89,7 @@ var simulatedFaults = []fault{
 	{restore, 1, false, 0, (*run).restoreBackup},
 	{"recovery", 1, false, 0, (*run).recover},
 	{raftRestore, 2, false, 0, (*run).rewind},
+	{mend, 12, false, 0, (*run).mend},
 }
 
 // Plan says which faults a run has, and how they are spread over its time.
@@ -157,6 +160,11 @@ func Draw(r *rand.Rand, t tempo.Tempo, lasting time.Duration) Plan {
 		need(named(strand))
 	}
 	return p
+}
+
+// Roll adds the steps of a rolling upgrade, which take from a moment to all of the first round.
+func (p *Plan) Roll(r *rand.Rand) {
+	p.faults = append(p.faults, fault{upgrade, tempo.Between(r, 4, 200), true, outage, (*run).upgrade})
 }
 
 func named(names ...string) func(fault) bool {

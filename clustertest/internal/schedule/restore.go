@@ -154,3 +154,14 @@ func (r *run) replace(id string) error {
 	}
 	return err
 }
+
+// mend replaces a sound follower's state, which must change nothing.
+func (r *run) mend(node string) (effect, error) {
+	if r.attached() || node == r.Rig.Leading() {
+		return effect{}, errSkipped
+	}
+	return r.tasks.start(mend, func() error { return r.Sim.MendNode(node) }, func(err error) error {
+		r.watch.Cut()
+		return r.unlessRefused(err)
+	})
+}

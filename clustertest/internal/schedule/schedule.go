@@ -166,7 +166,9 @@ func (r *run) makeWhole() error {
 			return err
 		}
 	}
-	r.roster.joining = nil
+	if r.roster.joining = nil; r.Plan.has(upgrade) {
+		return r.finishUpgrade()
+	}
 	return nil
 }
 

@@ -38,10 +38,10 @@ type Machine struct {
 }
 
 // New returns a machine whose clock says now.
-func New(service fsm.Service, now time.Time) *Machine {
+func New(service fsm.Service, version uint64, now time.Time) *Machine {
 	m := blank(service)
 	// After an error, every later entry fails too.
-	if _, err := m.append(wire.Entry{Wall: now.UnixNano(), Records: []wire.Record{&settings, &wire.Versions{Format: wire.Format}}}); err == nil {
+	if _, err := m.append(wire.Entry{Wall: now.UnixNano(), Records: []wire.Record{&settings, &wire.Versions{Format: wire.Format, Service: version}}}); err == nil {
 		_ = m.open()
 	}
 	return m
@@ -86,7 +86,8 @@ func (m *Machine) As(name string) error {
 func blank(service fsm.Service) *Machine {
 	m := new(Machine)
 	m.Machine = fsm.New(service, slog.New(slog.NewTextHandler(&m.log, nil))).(*replica.Machine)
-	_ = m.ResumeAlone() // after an error, every entry fails
+	m.SetVersion(math.MaxUint64) // the test says when to switch
+	_ = m.ResumeAlone()          // after an error, every entry fails
 	return m
 }
 
@@ -252,6 +253,12 @@ func resultOf(encoded []byte) ([]byte, error) {
 // Step runs an entry that is d later than the one before.
 func (m *Machine) Step(d time.Duration) error {
 	_, err := m.afterEffects(wire.Entry{Wall: m.Progress().Now + int64(d), Step: d})
+	return err
+}
+
+// Upgrade runs the entry that switches to a version.
+func (m *Machine) Upgrade(version uint64) error {
+	_, err := m.afterEffects(wire.Entry{Wall: m.Progress().Now, Records: []wire.Record{&wire.Versions{Format: wire.Format, Service: version}}})
 	return err
 }
 

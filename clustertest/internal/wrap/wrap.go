@@ -37,6 +37,13 @@ func (i Inner) SessionEnded(c *raftonce.Context, s raftonce.Session, why raftonc
 	}
 }
 
+// VersionRaised passes the call on.
+func (i Inner) VersionRaised(c *raftonce.Context, from uint64) {
+	if observer, ok := i.Service.(raftonce.VersionObserver); ok {
+		observer.VersionRaised(c, from)
+	}
+}
+
 // Keep returns outer, which is a Durable if inner, the service within it, is one.
 func Keep(outer, inner raftonce.Service) raftonce.Service {
 	if durable, ok := inner.(raftonce.Durable); ok {

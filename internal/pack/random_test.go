@@ -2,9 +2,11 @@ package pack
 
 import (
 	"bytes"
+	"errors"
 	"math/rand"
 	"reflect"
 	"testing"
+	"testing/iotest"
 	"testing/quick"
 	"time"
 
@@ -48,7 +50,9 @@ func fill(r *rand.Rand, v reflect.Value) reflect.Value {
 			v.SetMapIndex(fresh(v.Type().Key()), fresh(v.Type().Elem()))
 		}
 	case kind == reflect.Slice, kind == reflect.Array:
-		resize(v, n)
+		if kind == reflect.Slice {
+			v.Set(reflect.MakeSlice(v.Type(), n, n))
+		}
 		for i := range v.Len() {
 			fill(r, v.Index(i))
 		}
@@ -63,14 +67,22 @@ func TestRandomValuesOfRandomTypesComeBackWhole(t *testing.T) {
 	for seed := range int64(3000) {
 		r := rand.New(rand.NewSource(seed))
 		want := fill(r, reflect.New(randomType(r, 4, false)).Elem())
-		s, err := shapeOf(want.Type())
-		if err != nil {
-			t.Fatalf("seed %d: %v", seed, err)
+		var (
+			whole    encoder
+			streamed bytes.Buffer
+		)
+		stream := encoder{w: &streamed, sorters: map[*shape][]*sorter{}}
+		if err := errors.Join(whole.whole(want), stream.whole(want), stream.flush(), scan(whole.buf)); err != nil || !bytes.Equal(whole.buf, streamed.Bytes()) {
+			t.Fatalf("seed %d: %#v is %x, and as a stream %x, with the error %v", seed, want, whole.buf, streamed.Bytes(), err)
 		}
-		encoded, err := s.append(nil, want, 0)
-		got := reflect.New(want.Type()).Elem()
-		if err != nil || scan(encoded) != nil || !(&decoder{rest: encoded}).decode(s, got) || !reflect.DeepEqual(got.Interface(), want.Interface()) {
-			t.Fatalf("seed %d: %#v came back as %#v, with the error %v", seed, want, got, err)
+		for _, from := range []source{{rest: whole.buf}, {r: iotest.OneByteReader(&streamed), buf: make([]byte, readBytes)}} {
+			got := reflect.New(want.Type()).Elem()
+			if from.r != nil {
+				fill(r, got) // none of which may be left
+			}
+			if err := (&decoder{source: from}).whole(got, from.r != nil); err != nil || !reflect.DeepEqual(got.Interface(), want.Interface()) {
+				t.Fatalf("seed %d: %#v came back as %#v, with the error %v", seed, want, got, err)
+			}
 		}
 	}
 }

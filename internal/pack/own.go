@@ -60,9 +60,9 @@ func (s *shape) merges(keys []byte, n int) bool {
 	if !s.hasBinary() {
 		return false
 	}
-	d, key := decoder{rest: keys}, reflect.New(s.Type).Elem()
+	d, key := decoder{source: source{rest: keys}}, reflect.New(s.Type).Elem()
 	distinct := reflect.MakeMap(reflect.MapOf(s.Type, reflect.TypeFor[bool]()))
-	for i := 0; i < n && d.decode(s, key); i++ {
+	for i := 0; i < n && d.decode(s, key, false, 0); i++ {
 		distinct.SetMapIndex(key, reflect.ValueOf(true))
 	}
 	return distinct.Len() < n

@@ -3,101 +3,11 @@ package pack
 import (
 	"math"
 	"reflect"
-	"slices"
-	"strings"
 	"time"
 )
 
-// decoder reads what has passed scan, so it believes every length.
-type decoder struct {
-	rest   []byte
-	misfit string // the path of the field that did not fit
-}
-
 // token is a value without those that it contains.
 type token []byte
-
-func (d *decoder) next() (_ token, values int) {
-	size, n, _ := measure(d.rest)
-	t := d.rest[:size]
-	d.rest = d.rest[size:]
-	return t, int(n)
-}
-
-func (d *decoder) skip() {
-	for left := 1; left > 0; left-- {
-		_, values := d.next()
-		left += values
-	}
-}
-
-// decode reads one value into v, and reports whether it fits. Nil fits all types,
-// as their zero value.
-func (d *decoder) decode(s *shape, v reflect.Value) bool {
-	v.SetZero()
-	if d.rest[0] != nilCode && s.form == asPointer {
-		v.Set(reflect.New(s.elem.Type))
-		s, v = s.elem, v.Elem()
-	}
-	switch t, values := d.next(); {
-	case t[0] == nilCode:
-		return true
-	case s.form == asList:
-		return t.isCounted(smallArrayCode, array16Code) && d.list(s, v, values)
-	case s.form == asMap:
-		return t.isCounted(smallMapCode, map16Code) && d.pairs(s, v, values/2)
-	case s.form == asStruct:
-		return t.isCounted(smallMapCode, map16Code) && d.fields(s, v, values/2)
-	default:
-		return t.decode(s, v)
-	}
-}
-
-// resize makes a slice n long, and reports whether v has room for n.
-func resize(v reflect.Value, n int) bool {
-	if v.Kind() == reflect.Slice {
-		v.Set(reflect.MakeSlice(v.Type(), n, n))
-	}
-	return n <= v.Len()
-}
-
-func (d *decoder) list(s *shape, v reflect.Value, n int) bool {
-	fits := resize(v, n)
-	for i := 0; i < n && fits; i++ {
-		fits = d.decode(s.elem, v.Index(i))
-	}
-	return fits
-}
-
-func (d *decoder) pairs(s *shape, v reflect.Value, n int) bool {
-	v.Set(reflect.MakeMapWithSize(s.Type, n))
-	key, value := reflect.New(s.key.Type).Elem(), reflect.New(s.elem.Type).Elem()
-	for range n {
-		if !d.decode(s.key, key) || hasNaN(key) || !d.decode(s.elem, value) {
-			return false
-		}
-		v.SetMapIndex(key, value)
-	}
-	return v.Len() == n
-}
-
-func (d *decoder) fields(s *shape, v reflect.Value, n int) bool {
-	for range n {
-		t, _ := d.next()
-		name, ok := t.content()
-		if !ok {
-			return false
-		}
-		i, known := slices.BinarySearchFunc(s.fields, string(name), func(f field, name string) int { return strings.Compare(f.name, name) })
-		if !known {
-			d.skip() // it has been removed, or is of a later release
-		} else if !d.decode(s.fields[i].shape, v.FieldByIndex(s.fields[i].index)) {
-			d.misfit = "." + s.fields[i].name + d.misfit
-			return false
-		}
-	}
-	return true
-}
 
 // decode is for the forms that contain no other value.
 func (t token) decode(s *shape, v reflect.Value) bool {
@@ -135,7 +45,10 @@ func setContent(s *shape, v reflect.Value, content []byte) bool {
 	case asBinary:
 		return unmarshal(v, content) == nil
 	default:
-		return resize(v, len(content)) && copy(v.Bytes(), content) == len(content)
+		if v.Kind() == reflect.Slice {
+			v.Set(reflect.MakeSlice(v.Type(), len(content), len(content)))
+		}
+		return copy(v.Bytes(), content) == len(content)
 	}
 }
 

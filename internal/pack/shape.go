@@ -36,9 +36,11 @@ type shape struct {
 }
 
 type field struct {
-	name  string
-	index []int
-	shape *shape
+	name     string
+	index    []int
+	shape    *shape
+	omitZero bool
+	declared string // as in "Receipt.Fee"
 }
 
 var shapes sync.Map // of *shape, by reflect.Type
@@ -58,6 +60,15 @@ func shapeOf(t reflect.Type) (*shape, error) {
 func (s *shape) nillable() bool {
 	kind := s.Kind()
 	return s.form != asBinary && (kind == reflect.Pointer || kind == reflect.Slice || kind == reflect.Map)
+}
+
+// field finds one by its stored name, or returns nil.
+func (s *shape) field(name []byte) *field {
+	i, known := slices.BinarySearchFunc(s.fields, string(name), func(f field, name string) int { return strings.Compare(f.name, name) })
+	if !known {
+		return nil
+	}
+	return &s.fields[i]
 }
 
 // survey has the shapes begun so far, so that a type may contain itself.
@@ -114,10 +125,13 @@ func (seen survey) describe(t reflect.Type, path string) (_ *shape, err error) {
 func (seen survey) addFields(s *shape, t reflect.Type, index []int, path string) (err error) {
 	for i := 0; i < t.NumField() && err == nil; i++ {
 		f := t.Field(i)
-		tag, _, _ := strings.Cut(f.Tag.Get("codec"), ",")
+		tag, options, _ := strings.Cut(f.Tag.Get("codec"), ",")
 		own, path := field{name: cmp.Or(tag, f.Name), index: append(slices.Clone(index), i)}, path+"."+f.Name
+		own.omitZero, own.declared = slices.Contains(strings.Split(options, ","), "omitzero"), cmp.Or(t.Name(), "struct")+"."+f.Name
 		switch {
 		case tag == "-":
+		case f.Anonymous && tag == "" && own.omitZero && f.Type.Kind() == reflect.Struct && !codesItself(f.Type):
+			err = fmt.Errorf("%s is embedded, so its fields are stored as the outer struct's; tag those omitzero", path)
 		case f.Anonymous && tag == "" && f.Type.Kind() == reflect.Struct && !codesItself(f.Type):
 			err = seen.addFields(s, f.Type, own.index, path)
 		case !f.IsExported():
