@@ -89,7 +89,7 @@ func TestCheckUpgradeFindsATimerThatNoLongerDecodesAfterTheSwitch(t *testing.T) 
 		if c.Version() >= 2 {
 			return Receipt{}, newExpire.Schedule(c, o.Item, c.Now().Add(time.Hour), byNumber{1})
 		}
-		return Receipt{}, oldExpire.Schedule(c, o.Item, c.Now().Add(time.Hour), byName{o.Item})
+		return Receipt{}, oldExpire.Schedule(c, o.Item, c.Now().Add(time.Hour), byName(o))
 	})
 	onOld := typed.OnOwn(oldExpire, func(*Shop, *raftonce.Context, byName) (int, error) { return 0, nil })
 	onNew := typed.OnOwn(newExpire, func(*Shop, *raftonce.Context, byNumber) (int, error) { return 0, nil }).Since(2)
