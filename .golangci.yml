@@ -31,7 +31,7 @@ linters:
         # What everything else stands on.
         ground:
           list-mode: lax
-          files: ["**/ack/*.go", "**/internal/wire/*.go", "**/internal/pack/*.go", "**/internal/queue/*.go", "**/internal/raftapi/*.go", "**/internal/health/*.go", "!$test"]
+          files: ["**/ack/*.go", "**/internal/wire/*.go", "**/internal/pack/*.go", "**/internal/queue/*.go", "**/internal/readindex/*.go", "**/internal/raftapi/*.go", "**/internal/health/*.go", "!$test"]
           deny: [{ pkg: github.com/raftonce/raftonce }]
           allow:
             - github.com/raftonce/raftonce/ack
@@ -110,6 +110,7 @@ linters:
             - github.com/raftonce/raftonce/internal/health
             - github.com/raftonce/raftonce/transport
             - github.com/raftonce/raftonce/internal/failover
+            - github.com/raftonce/raftonce/internal/readindex
             - github.com/raftonce/raftonce/internal/replica
             - github.com/raftonce/raftonce/internal/storage
             - github.com/raftonce/raftonce/internal/tcp

@@ -64,6 +64,23 @@ func Dial(ctx context.Context, cfg ClientConfig) (*Client, error) {
 	return &Client{c}, nil
 }
 
+// NewClient returns a client for a server that must stay up, whatever becomes of the cluster. It returns at once,
+// and opens a session in the background; calls wait for that until their context ends. It opens another whenever
+// it has lost one, to an expiry, an operator or a restore, so only [Client.Close] ends it.
+//
+// What was in flight is then settled as with [ClientConfig].Reopen. Give each command a key, so that
+// it is safe to submit it again. cfg must have no Name.
+func NewClient(cfg ClientConfig) (*Client, error) {
+	if cfg.Name != "" {
+		return nil, errors.New("raftonce: NewClient cannot take a Name, whose cursor is of one session; use Dial")
+	}
+	resolved, err := cfg.resolve()
+	if err != nil {
+		return nil, fmt.Errorf("raftonce: %w", err)
+	}
+	return &Client{client.Start(resolved)}, nil
+}
+
 func (cfg ClientConfig) resolve() (none client.Config, _ error) {
 	addrs, err := tcp.DialAddresses(cfg.Addrs)
 	if err == nil && len(addrs) == 0 {
@@ -144,8 +161,20 @@ func (c *Client) DeleteName(ctx context.Context) error {
 // loss. Goroutines that share such a client must each Wait for their own commands.
 func (c *Client) Flush(ctx context.Context) error { return c.c.Flush(ctx) }
 
-// Session returns the number by which services know this client's session: its epoch.
+// Session returns the number by which services know this client's session: its epoch. It is 0 before the first.
 func (c *Client) Session() SessionID { return SessionID(c.c.Session()) }
+
+// ClientStats counts what a client has done to ride out faults.
+type ClientStats struct {
+	Connected  bool   // it has a connection to a leader, as far as it knows
+	Sessions   uint64 // opened
+	Reconnects uint64 // times that it has carried a session to a new connection
+	Resends    uint64 // copies of commands that it has sent again
+	InFlight   int    // commands that await an ack
+}
+
+// Stats returns the counts so far.
+func (c *Client) Stats() ClientStats { return ClientStats(c.c.Stats()) }
 
 // Done is closed when the client has ended, and every [Pending] is settled. A
 // client ends when it is closed or loses its session; an outage does not end it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/tcp"
@@ -24,6 +25,11 @@ type cluster interface {
 	diskErr() error
 	snapshotBytes() int64
 	backup(ctx context.Context, server *leader.Server, w io.Writer) error
+
+	// readIndex is a readindex.Ask.
+	readIndex(ctx context.Context) (uint64, error)
+	// survey reports on as much of the cluster as this node can see. own lacks what only a member knows.
+	survey(ctx context.Context, own *admin.Status) (*admin.Report, error)
 
 	// tryStores finds out whether a wrapper's entries and snapshots would be kept.
 	tryStores(ctx context.Context) error

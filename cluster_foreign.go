@@ -6,16 +6,23 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/raftapi"
+	"github.com/raftonce/raftonce/internal/readindex"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
+
+// barrierTimeout bounds a read's wait for raft to take its entry, after which it tries again.
+const barrierTimeout = time.Second
 
 // foreignCluster is the cluster of an attached node, whose members are not ours to know.
 type foreignCluster struct {
@@ -72,6 +79,22 @@ func (*foreignCluster) fatal() <-chan error       { return nil }
 func (*foreignCluster) diskErr() error            { return nil }
 func (*foreignCluster) snapshotBytes() int64      { return 0 }
 func (*foreignCluster) handOver()                 {}
+
+// readIndex has no index to wait for: a barrier ends once this node's FSM has all before it.
+func (c *foreignCluster) readIndex(ctx context.Context) (uint64, error) {
+	err := raft.ErrNotLeader
+	if c.Leads() {
+		err = raftapi.Await(ctx, c.raft.Barrier(barrierTimeout))
+	}
+	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrRaftShutdown) {
+		return 0, readindex.Final{Err: err}
+	}
+	return 0, err
+}
+
+func (c *foreignCluster) survey(_ context.Context, own *admin.Status) (*admin.Report, error) {
+	return admin.SurveyAlone(c.raft, own), nil
+}
 
 func (*foreignCluster) tryStores(context.Context) error { return nil }
 

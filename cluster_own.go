@@ -39,6 +39,12 @@ func (c *ownCluster) backup(ctx context.Context, server *leader.Server, w io.Wri
 	return backup.Take(ctx, c.member, server, w)
 }
 
+func (c *ownCluster) readIndex(ctx context.Context) (uint64, error) { return c.member.Reads.Ask(ctx) }
+
+func (c *ownCluster) survey(ctx context.Context, own *admin.Status) (*admin.Report, error) {
+	return c.admin.Survey(ctx, own)
+}
+
 func (*ownCluster) tryStores(context.Context) error { return nil }
 
 // upgrade only has to write an entry: each carries the format that all members are known to read.
@@ -60,15 +66,16 @@ func (c *ownCluster) helloToClient(theirs wire.Hello) (ours wire.Hello, introduc
 }
 
 func (c *ownCluster) greet(link *tcp.Conn, theirs wire.Hello) (ours wire.Hello, serve func(), err error) {
-	role, name := RolePeer, theirs.ID
-	if theirs.Purpose == wire.ForOperator {
-		role, name = RoleOperator, ""
+	// A member that gives its ID may ask, as an operator does, for this node's status, and for nothing else.
+	role := RolePeer
+	if theirs.Purpose == wire.ForOperator && theirs.ID == "" {
+		role = RoleOperator
 	}
-	if err := c.security.authorizer(role, c.member.Log)(link, name); err != nil {
+	if err := c.security.authorizer(role, c.member.Log)(link, theirs.ID); err != nil {
 		return wire.Hello{Purpose: theirs.Purpose}, nil, err
 	}
-	if role == RoleOperator {
-		serve = func() { c.admin.Serve(link) }
+	if theirs.Purpose == wire.ForOperator {
+		serve = func() { c.admin.Serve(link, role == RoleOperator) }
 	} else {
 		serve, err = c.member.Greet(link, theirs)
 	}

@@ -1,12 +1,14 @@
 package raftonce
 
 import (
+	"context"
 	"fmt"
 	"time"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/leader"
+	"github.com/raftonce/raftonce/internal/readindex"
 )
 
 // closeTimeout bounds Close, which would otherwise wait for a service that hangs.
@@ -22,7 +24,10 @@ type Node struct {
 	parts
 	addr          string
 	server        *leader.Server
+	reads         *readindex.Asker
 	stopObserving func()
+	running       context.Context // ends when the node begins to stop
+	stop          context.CancelCauseFunc
 
 	closing  chan error // takes the first reason
 	done     chan struct{}
@@ -36,12 +41,6 @@ func (n *Node) Raft() *raft.Raft { return n.raft }
 
 // Addr returns the address at which clients reach the node.
 func (n *Node) Addr() string { return n.addr }
-
-// ReadStale runs read while the service is at rest, so that it may look at the
-// service's state. That state may be arbitrarily old, on the leader too. No
-// command applies on this node meanwhile. It fails only if the replica has
-// stopped with its state half changed.
-func (n *Node) ReadStale(read func()) error { return n.machine.Read(read) }
 
 // Ready is nil if the node is a member, leads or knows who does, and is moving: it
 // has heard within 5 seconds how far the log is committed, its service is at most 5 to

@@ -22,3 +22,7 @@ func (p *Pending) Wait(ctx context.Context) ([]byte, error) {
 
 // Done is closed when Wait would return the command's final result at once.
 func (p *Pending) Done() <-chan struct{} { return (*client.Pending)(p).Done() }
+
+// Replayed reports whether the command's key had run before, so that its result is that of the first run. It is
+// false until Done is closed. Before the log is at format 2, it may be false too if the command had to be sent again.
+func (p *Pending) Replayed() bool { return (*client.Pending)(p).Replayed() }

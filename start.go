@@ -55,6 +55,7 @@ func Start(cfg Config) (_ *Node, err error) {
 	})
 	n.addr = m.Self.Addr()
 	cluster.admin = admin.NewServer(m, n.server, n.Ready, log)
+	m.Reads.Lead = n.server.ReadIndex
 	n.open()
 	if hooks, ok := cfg.Listener.(harness.Hooks); ok {
 		hooks.Started(harness.Inside{Machine: n.machine, Crash: func() error { return n.close(errCrashed) }, Snapshot: m.Cut, Mend: m.Mend})

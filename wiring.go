@@ -2,6 +2,7 @@ package raftonce
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/outbox"
 	"github.com/raftonce/raftonce/internal/raftapi"
+	"github.com/raftonce/raftonce/internal/readindex"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -60,6 +62,8 @@ func newNode(p parts) *Node {
 		WallClock: harness.WallClock(p.listener),
 		Log:       p.log,
 	})
+	n.running, n.stop = context.WithCancelCause(context.Background())
+	n.reads = readindex.New(p.cluster.readIndex)
 	return n
 }
 
@@ -69,6 +73,9 @@ func (n *Node) open() {
 	if n.listener != nil {
 		closePort = tcp.Serve(n.listener, n.tls, n.greet, n.log).Close
 	}
+	withdraw := admin.Publish(n.raft, func(ctx context.Context) (*admin.Report, error) {
+		return n.cluster.survey(ctx, admin.Describe(n.machine, n.server, n.Ready))
+	})
 	go func() {
 		defer close(n.done)
 		reporter := admin.NewReporter(n.id, n.machine, n.server)
@@ -76,6 +83,9 @@ func (n *Node) open() {
 		if !errors.Is(n.err, ErrClosed) && n.machine.Err() == nil {
 			n.log.Error("this node has stopped", "error", n.err)
 		}
+		n.stop(n.err)
+		n.reads.Close(n.err)
+		withdraw()
 		if !n.server.Close() {
 			n.log.Warn("stopping with entries in flight")
 		}

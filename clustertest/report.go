@@ -82,7 +82,7 @@ func inflict(ctx context.Context, cfg schedule.Config, report *Report, progress 
 			p = cfg.Probe.Totals
 		}
 		report.Checked = map[string]int{
-			"queries": t.Queries, "cursors": p.Items, "passed deadlines": p.Late, "timers": p.Timers,
+			"queries": t.Queries, "reads on nodes": t.Reads, "cursors": p.Items, "passed deadlines": p.Late, "timers": p.Timers,
 			"events": p.Events, "effects": p.Effects, "reports": p.Reports, "sessions": p.Sessions,
 		}
 		report.Elapsed, report.LeaderChanges = time.Since(began), cfg.Rig.Journal.LeaderChanges()

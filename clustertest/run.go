@@ -131,7 +131,7 @@ func (s Schedule) run(ctx context.Context, cfg Config, dir string, report *Repor
 	rate := cmp.Or(s.Rate, 2000)
 	return inflict(ctx, schedule.Config{
 		Rig: r, Seed: report.Seed, Plan: schedule.Soak(cmp.Or(s.Duration, defaultDuration), rate), Picture: filepath.Join(dir, pictureFile),
-		Load:  &load.Load{History: load.NewHistory(), Config: r.ClientConfig, Command: s.Command, Query: s.Query, Rate: rate, Tempo: r.Tempo},
+		Load:  &load.Load{History: load.NewHistory(), Config: r.ClientConfig, Command: s.Command, Query: s.Query, NodeQuery: r.Query, Rate: rate, Tempo: r.Tempo},
 		Probe: probe.NewLoad(r.ClientConfig, r.Tempo, dir),
 	}, report, s.progress)
 }

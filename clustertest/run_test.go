@@ -23,7 +23,7 @@ func TestSeededScheduleFindsNoViolation(t *testing.T) {
 			t.Fatal(err)
 		}
 		if checked := report.Checked; len(report.Faults) > 0 && report.Offers >= 2 && report.NotApplied > 0 &&
-			checked["queries"] > 0 && checked["cursors"] > 0 && checked["events"] > 0 && checked["timers"] >= 2 && checked["effects"] >= 2 {
+			checked["queries"] > 0 && checked["reads on nodes"] > 0 && checked["cursors"] > 0 && checked["events"] > 0 && checked["timers"] >= 2 && checked["effects"] >= 2 {
 			return
 		}
 	}

@@ -85,7 +85,7 @@ func (w *world) add(seed uint64, dir string, side *pair.Side) error {
 		Rig: sim.Rig, Sim: sim, Seed: seed, Plan: d.plan, Picture: filepath.Join(dir, pictureFile),
 		Load: &load.Load{
 			History: load.NewHistory(), Config: sim.ClientConfig, Command: w.s.withCommand(w.cfg).Command, Query: w.s.Query,
-			Rate: d.rate, Bulk: d.commandBytes, Tempo: d.tempo, Apply: sim.Apply, Plain: d.kind.RunsPlainFSM(),
+			Rate: d.rate, Bulk: d.commandBytes, Tempo: d.tempo, Apply: sim.Apply, NodeQuery: sim.Query, Plain: d.kind.RunsPlainFSM(),
 		},
 	}}
 	if !d.kind.RunsPlainFSM() {

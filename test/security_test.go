@@ -165,13 +165,16 @@ func TestCertificateIsGoodOnlyForItsOwnRoleAndName(t *testing.T) {
 	}{
 		{raftonce.RoleClient, "n2", wire.ForRaft, raftonce.RolePeer},
 		{raftonce.RoleClient, "n2", wire.ForPeer, raftonce.RolePeer},
-		{raftonce.RoleClient, "n2", wire.ForOperator, raftonce.RoleOperator},
-		{raftonce.RolePeer, "n2", wire.ForOperator, raftonce.RoleOperator},
+		{raftonce.RoleClient, "n2", wire.ForOperator, raftonce.RolePeer},
 		{raftonce.RoleOperator, "n2", wire.ForRaft, raftonce.RolePeer},
 		{raftonce.RolePeer, "n3", wire.ForPeer, raftonce.RolePeer},
 	} {
 		_, err := greetAs(t, ca.config(c.role, c.holder), addr, wire.Hello{Purpose: c.purpose, ID: "n2"})
 		wantMention(t, err, "not authorized for the "+string(c.lacks)+" role")
+	}
+	for _, role := range []raftonce.Role{raftonce.RoleClient, raftonce.RolePeer} {
+		_, err := greetAs(t, ca.config(role, "n2"), addr, wire.Hello{Purpose: wire.ForOperator})
+		wantMention(t, err, "not authorized for the operator role")
 	}
 	_, err := greetAs(t, ca.config(raftonce.RolePeer, "n2"), addr, wire.Hello{Purpose: wire.ForPeer, ID: "n2"})
 	must(t, err)
@@ -182,6 +185,19 @@ func TestCertificateIsGoodOnlyForItsOwnRoleAndName(t *testing.T) {
 	_, err = raftonce.Dial(bounded(t), ca.client(addr, "shipping", "billing"))
 	wantCause(t, err, raftonce.ErrDenied)
 	submit(t, billing, "not fenced", "1")
+}
+
+func TestPeerMayAskForANodesStatusAndGiveNoOrder(t *testing.T) {
+	t.Parallel()
+	ca := newAuthority(t)
+	addr := startAlone(t, raftonce.Config{ID: "n1", Service: newList(), Security: ca.security("n1")}).Addr()
+	for op, allowed := range map[string]bool{"status": true, "sessions": false, "snapshot": false, "backup": false} {
+		link, err := greetAs(t, ca.config(raftonce.RolePeer, "n2"), addr, wire.Hello{Purpose: wire.ForOperator, ID: "n2"})
+		must(t, err)
+		if _, err := tcp.CallJSON[struct{}](bounded(t), link, map[string]string{"op": op}); (err == nil) != allowed {
+			t.Errorf("%q got the error %v", op, err)
+		}
+	}
 }
 
 func TestNamedSessionCannotBeTakenEvenWithItsID(t *testing.T) {

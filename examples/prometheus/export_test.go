@@ -110,14 +110,16 @@ func TestPrometheusReadsWhatTheNodeHasDone(t *testing.T) {
 	must(t, node.Raft().Snapshot().Error())
 	awaitValues(ctx, t, handler, map[string]float64{
 		"raftonce_commands": 2, "raftonce_duplicates": 1, "raftonce_commit": positive, "raftonce_sessions": 1, "raftonce_keys": 2,
-		"raftonce_effects": 2, "raftonce_offers": 0, "raftonce_events": 0, "raftonce_backlog_bytes": 2 * (64 + 6),
+		"raftonce_commands_applied_total": 2, "raftonce_duplicates_dropped_total": 1, "raftonce_commit_duration_seconds": positive,
+		"raftonce_unheard_errors_total": 0,
+		"raftonce_effects":              2, "raftonce_offers": 0, "raftonce_events": 0, "raftonce_backlog_bytes": 2 * (64 + 6),
 		"raftonce_snapshot_bytes": float64(node.Status().SnapshotBytes), "raftonce_diverged_at": 0,
 		"raftonce_ready": 1, "raftonce_leader": 1, "raftonce_oldest_effect_age_seconds": positive, "raftonce_effect_failures_total": positive,
 		"raftonce_lanes": 0, "raftonce_link_problems": 0,
 	})
 
 	line.cut()
-	awaitValues(ctx, t, handler, map[string]float64{"raftonce_expiries": positive, "raftonce_sessions": 0})
+	awaitValues(ctx, t, handler, map[string]float64{"raftonce_expiries": positive, "raftonce_sessions_expired_total": positive, "raftonce_sessions": 0})
 
 	diverge(t, node)
 	awaitValues(ctx, t, handler, map[string]float64{"raftonce_diverged_at": positive})

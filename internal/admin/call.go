@@ -34,6 +34,7 @@ type Client struct {
 	// cluster is that of the nodes at Addrs. Addresses get reused, and an order
 	// must not follow a redirect into another cluster.
 	cluster uuid.UUID
+	member  string // its ID, if it is a node that asks
 }
 
 // writeError is a failure on the operator's side, for which no node is to blame.

@@ -63,7 +63,7 @@ func (c *Client) dialOurs(ctx context.Context, addr string) (*tcp.Conn, error) {
 
 // dial connects to a node of any cluster.
 func (c *Client) dial(ctx context.Context, addr string) (*tcp.Conn, wire.Hello, error) {
-	link, greeting, err := c.Dialer.Dial(ctx, addr, wire.Hello{Purpose: wire.ForOperator}.Encode())
+	link, greeting, err := c.Dialer.Dial(ctx, addr, wire.Hello{Purpose: wire.ForOperator, ID: c.member}.Encode())
 	if err != nil {
 		return nil, wire.Hello{}, err
 	}

@@ -15,7 +15,10 @@ const ReportInterval = time.Second
 func key(name string) []string { return []string{"raftonce", name} }
 
 // Committed records how long an entry took, from its append to its verdicts.
-func Committed(node string, appended time.Time) { measure(node, "commit", appended) }
+func Committed(node string, appended time.Time) {
+	measure(node, "commit", appended)
+	sample(node, "commit_duration_seconds", float32(time.Since(appended).Seconds()))
+}
 
 // Health is what a report says beyond the replicated state.
 type Health struct {
@@ -46,13 +49,20 @@ func (r *Reporter) Report(health Health) {
 	if jumps != r.jumps {
 		r.jumps, r.counted = jumps, p // a snapshot's counts were not this node's work
 	}
-	for name, counts := range map[string][2]uint64{
-		"commands":         {p.Commands, r.counted.Commands},
-		"duplicates":       {p.Duplicates, r.counted.Duplicates},
-		"expiries":         {p.Expiries, r.counted.Expiries},
-		"unheard_failures": {p.Failures, r.counted.Failures},
+	// Each has the name that was released, and one by Prometheus's conventions. That is not the first
+	// with a suffix, since OpenMetrics would take the two for one family.
+	for _, c := range []struct {
+		released, name string
+		now, before    uint64
+	}{
+		{"commands", "commands_applied_total", p.Commands, r.counted.Commands},
+		{"duplicates", "duplicates_dropped_total", p.Duplicates, r.counted.Duplicates},
+		{"expiries", "sessions_expired_total", p.Expiries, r.counted.Expiries},
+		{"unheard_failures", "unheard_errors_total", p.Failures, r.counted.Failures},
 	} {
-		count(r.node, name, float32(counts[0]-min(counts[0], counts[1])))
+		rise := float32(c.now - min(c.now, c.before))
+		count(r.node, c.released, rise)
+		count(r.node, c.name, rise)
 	}
 	r.counted = p
 	r.reportEffects(p)

@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 	"unicode/utf8"
 
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/backup"
-	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -20,7 +18,7 @@ func (s *Server) obey(ctx context.Context, req request, out *line) (a answer, er
 	}
 	switch req.Op {
 	case opStatus:
-		a.Status = s.status()
+		a.Status = s.complete(Describe(s.member.Machine, s.leader, s.ready))
 	case opSnapshot:
 		out.note("taking a snapshot")
 		a.Snapshot, err = s.snapshot(ctx)
@@ -106,45 +104,4 @@ func (s *Server) evict(ctx context.Context, record *wire.Evict, unknown string) 
 		err = errors.New(unknown)
 	}
 	return err
-}
-
-// status waits neither for the service nor for other nodes.
-func (s *Server) status() *Status {
-	m := s.member
-	p := m.Machine.Progress()
-	clients, maxClients := tcp.Clients()
-	status := &Status{
-		Profile: m.Profile(), Applied: p.Index, Hash: fmt.Sprintf("%016x", p.Hash),
-		DivergedAt: m.Machine.Diverged(), AgreedVersion: p.Versions.Service, Clock: time.Now().UTC(),
-		SnapshotBytes: m.Disk.SnapshotSize(), Commands: p.Commands, Offers: p.Offers, Effects: p.Effects, Lanes: p.Lanes,
-		Tables: []Table{
-			{"sessions", p.Sessions, p.Settings.MaxSessions},
-			{"names", p.Names, p.Settings.MaxSessions},
-			{"keys", p.Keys, p.Settings.MaxKeys},
-			{"key bytes", p.KeyBytes, p.Settings.MaxKeyBytes},
-			{"timers", p.Timers, p.Settings.MaxTimers},
-			{"backlog bytes", p.Backlog, p.Settings.MaxBacklogBytes},
-			{"clients", clients, maxClients},
-		},
-	}
-	if p.Lanes > 0 {
-		status.Tables = append(status.Tables, Table{"lane bytes", p.LaneBytes, p.MaxLaneBytes})
-	}
-	if p.Effects > 0 {
-		status.OldestEffect = time.Unix(0, p.OldestEffect).UTC()
-	}
-	if o := s.leader.Outbox(); o != nil {
-		status.EffectTurn, status.Links = o.Turn(""), o.Links()
-		status.StuckLanes, status.StuckTurn = o.Stuck()
-	}
-	if p.Now != 0 {
-		status.LogTime = time.Unix(0, p.Now).UTC()
-	}
-	if err := s.ready(); err != nil {
-		status.NotReady = err.Error()
-	}
-	for _, one := range m.Roster.Members() {
-		status.Members = append(status.Members, Member{ID: string(one.ID), Addr: m.Roster.Address(one), Voter: one.Suffrage == raft.Voter})
-	}
-	return status
 }

@@ -104,6 +104,7 @@ type Status struct {
 	LogTime       time.Time `json:"log_time,omitzero"`
 	SnapshotBytes int64     `json:"snapshot_bytes"`
 	Commands      uint64    `json:"commands"`
+	Duplicates    uint64    `json:"duplicates,omitempty"`
 	Offers        int       `json:"offers"`
 	Effects       int       `json:"effects"`
 	Tables        []Table   `json:"tables"`

@@ -31,9 +31,10 @@ func NewServer(m *member.Member, l *leader.Server, ready func() error, log *slog
 }
 
 // Serve answers the request on link, and closes it. The work stops if link closes first.
-func (s *Server) Serve(link *tcp.Conn) {
+// Anyone but an operator may ask only for the status.
+func (s *Server) Serve(link *tcp.Conn, operator bool) {
 	req, err := tcp.AcceptRequest[request](link)
-	if err != nil || link.SetReadDeadline(time.Time{}) != nil {
+	if err != nil || (!operator && req.Op != opStatus) || link.SetReadDeadline(time.Time{}) != nil {
 		return
 	}
 	ctx, cancel := context.WithCancel(context.Background())

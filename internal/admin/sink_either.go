@@ -31,6 +31,14 @@ func measure(node, name string, start time.Time) {
 	}
 }
 
+func sample(node, name string, v float32) {
+	if onlyHashicorpIsSet() {
+		metrics.AddSampleWithLabels(key(name), v, labels[metrics.Label](node))
+	} else {
+		armon.AddSampleWithLabels(key(name), v, labels[armon.Label](node))
+	}
+}
+
 func count(node, name string, n float32) {
 	if onlyHashicorpIsSet() {
 		metrics.IncrCounterWithLabels(key(name), n, labels[metrics.Label](node))

@@ -16,6 +16,8 @@ func measure(node, name string, start time.Time) {
 	metrics.MeasureSinceWithLabels(key(name), start, labels(node))
 }
 
+func sample(node, name string, v float32) { metrics.AddSampleWithLabels(key(name), v, labels(node)) }
+
 func count(node, name string, n float32) { metrics.IncrCounterWithLabels(key(name), n, labels(node)) }
 
 func gauge(node, name string, v float32) { metrics.SetGaugeWithLabels(key(name), v, labels(node)) }

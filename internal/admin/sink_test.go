@@ -22,7 +22,7 @@ func (seen tally) wantEachOnce(t *testing.T) {
 	Committed("n1", time.Now())
 	count("n1", "commands", 3)
 	gauge("n1", "sessions", 2)
-	want := tally{"raftonce.commit node=n1": 1, "raftonce.commands node=n1": 1, "raftonce.sessions node=n1": 1}
+	want := tally{"raftonce.commit node=n1": 1, "raftonce.commit_duration_seconds node=n1": 1, "raftonce.commands node=n1": 1, "raftonce.sessions node=n1": 1}
 	if !maps.Equal(seen, want) {
 		t.Errorf("the sinks got %v; want %v", seen, want)
 	}

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -29,6 +30,8 @@ type Report struct {
 	Warnings []string `json:"warnings,omitempty"`
 	// View is the leader's, or else that of the node with the latest log.
 	View *Status `json:"-"`
+	// Own is that of the node which has asked, if one has.
+	Own *Status `json:"-"`
 }
 
 // Row is one member of a report.
@@ -146,7 +149,7 @@ func report(view *Status, order []string, nodes map[string]heard) *Report {
 	if view.Leader == view.ID {
 		r.Leader = view.ID
 	} else {
-		r.complain("no leader answers")
+		r.complain("no leader answers, so nothing commits; start a majority of the voters, or if they are gone for good, see `raftonce help recover`")
 	}
 	for _, member := range view.Members {
 		r.Members = append(r.Members, r.row(member, nodes[member.Addr]))
@@ -157,25 +160,42 @@ func report(view *Status, order []string, nodes map[string]heard) *Report {
 			r.judgeOutsider(addr, s)
 		}
 	}
+	r.judgeState(view)
+	return r
+}
+
+// judgeState adds what is wrong with the replicated state.
+func (r *Report) judgeState(view *Status) {
 	for _, table := range view.Tables {
 		if table.Limit > 0 && table.Used >= table.Limit {
-			r.complain("full: %s, at %d of %d", table.Name, table.Used, table.Limit)
+			r.complain("full: %s, at %d of %d; %s", table.Name, table.Used, table.Limit, cmp.Or(waysOut[table.Name], "raise Config.Limits with a rolling restart"))
 		}
 	}
 	r.judgeEffects(view)
 	if ahead := view.LogTime.Sub(view.Clock); ahead > toleratedSkew {
 		r.Warnings = append(r.Warnings, fmt.Sprintf("the log's time is %v ahead of the clock of node %q", ahead.Round(time.Second), view.ID))
 	}
-	return r
 }
 
-func (r *Report) row(member Member, node heard) Row {
-	row, s := Row{Member: member, Role: "non-voter"}, node.status
+var waysOut = map[string]string{
+	"sessions":      "end those that nobody closes, with `raftonce sessions list` and `sessions end`, or raise Limits.MaxSessions",
+	"names":         "delete those out of use, with `raftonce sessions delete-name`, or raise Limits.MaxSessions",
+	"backlog bytes": "commands wait for effects; see `raftonce effects list`",
+	"clients":       "raise the process's limit on open files",
+}
+
+func (r *Report) newRow(member Member) Row {
+	row := Row{Member: member, Role: "non-voter"}
 	if member.ID == r.Leader {
 		row.Role = "leader"
 	} else if member.Voter {
 		row.Role = "voter"
 	}
+	return row
+}
+
+func (r *Report) row(member Member, node heard) Row {
+	row, s := r.newRow(member), node.status
 	switch {
 	case s == nil && node.err != nil:
 		row.Error = node.err.Error()
@@ -187,7 +207,7 @@ func (r *Report) row(member Member, node heard) Row {
 		row.Error = fmt.Sprintf("the node at its address is of another cluster, %s", s.Cluster)
 	}
 	if row.Error != "" {
-		r.complain("node %q does not answer: %s", member.ID, row.Error)
+		r.complain("node %q does not answer: %s; start it, or if it is gone for good, take it out with `raftonce members remove`", member.ID, row.Error)
 		return row
 	}
 	row.Status, row.Lag = s, r.View.Reached-min(s.Reached, r.View.Reached)

@@ -10,6 +10,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -67,10 +68,11 @@ type Client struct {
 	goodbye      bool          // the writer should end the session
 	refusal      error         // why nothing more is accepted
 	err          error         // why the client has ended
+	sent         uint64        // the highest number that this session has sent
+	stats        Stats
 }
 
-// Dial opens a session. It tries until ctx ends.
-func Dial(ctx context.Context, cfg Config) (*Client, error) {
+func newClient(cfg Config) (*Client, *keeper) {
 	c := &Client{
 		cfg:        cfg,
 		done:       make(chan struct{}),
@@ -79,7 +81,15 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		expect:     queue.NewBell(),
 	}
 	c.callers.writer = c.wakeWriter
-	k := &keeper{client: c, finder: newFinder(cfg.Dialer, cfg.Addrs)}
+	return c, &keeper{client: c, finder: newFinder(cfg.Dialer, cfg.Addrs), outlives: never}
+}
+
+// Dial opens a session. It tries until ctx ends.
+func Dial(ctx context.Context, cfg Config) (*Client, error) {
+	c, k := newClient(cfg)
+	if cfg.Reopen {
+		k.outlives = expiry
+	}
 	link, err := k.open(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("raftonce: cannot open a session: %w", err)
@@ -89,6 +99,21 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	go k.run(ctx, link)
 	return c, nil
 }
+
+// Start returns a client that has no session yet, and opens one whenever it has none.
+func Start(cfg Config) *Client {
+	c, k := newClient(cfg)
+	k.outlives = anything
+	ctx, stop := context.WithCancel(context.Background())
+	c.stop = stop
+	go k.run(ctx, nil)
+	return c
+}
+
+// noSession gives no credit, so that nothing is accepted before the first session.
+var noSession = &wire.Welcome{MaxMessageBytes: wire.MaxMessage}
+
+func (c *Client) terms() *wire.Welcome { return cmp.Or(c.welcome.Load(), noSession) }
 
 // Cursor returns the name's cursor as Dial found it.
 func (c *Client) Cursor() []byte { return bytes.Clone(c.cursor) }
@@ -105,7 +130,7 @@ func (c *Client) LostFor() time.Duration {
 }
 
 // Session returns the session's epoch.
-func (c *Client) Session() uint64 { return c.welcome.Load().Epoch }
+func (c *Client) Session() uint64 { return c.terms().Epoch }
 
 // Done is closed when the client has ended, and every Pending is settled.
 func (c *Client) Done() <-chan struct{} { return c.done }
@@ -141,6 +166,9 @@ func (c *Client) Close() {
 	c.goodbye = true
 	c.mu.Unlock()
 	c.wakeWriter.Ring()
+	if c.welcome.Load() == nil { // there is no session to end
+		c.stop()
+	}
 	select {
 	case <-c.done:
 	case <-time.After(closeGoodbyeTimeout): // the session will expire instead
@@ -167,6 +195,7 @@ func (c *Client) abandon(cause error) {
 		c.lost = cause
 	}
 	c.queue.Abandon(cause, (*Pending).abandon)
+	c.sent = 0
 	c.queries.Abandon(cause, func(p *Pending, _ error) { p.abandon(ack.NotApplied(cause)) })
 	c.makeRoom()
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
-// These bound the backoff between tries to reopen while the table is full.
+// These bound the backoff between tries to reopen after a refusal, as while the table is full.
 const (
 	minReopenPause = 250 * time.Millisecond
 	maxReopenPause = 5 * time.Second
@@ -20,6 +20,16 @@ const (
 type keeper struct {
 	client *Client
 	finder *finder
+	// outlives says whether to try for a new session, after this has ended one or has refused one.
+	outlives func(cause error) bool
+}
+
+func never(error) bool    { return false }
+func anything(error) bool { return true }
+
+// expiry is false after a restore, which the user must hear of even if no command was in flight.
+func expiry(cause error) bool {
+	return errors.Is(cause, wire.ErrTooManySessions) || (errors.Is(cause, wire.ErrSessionExpired) && !errors.Is(cause, wire.ErrRestored))
 }
 
 // open starts a new session, and returns a connection that has it.
@@ -62,6 +72,11 @@ func (k *keeper) connect(ctx context.Context, first wire.Message) (*connection, 
 		c.welcome.Store(m)
 		c.mu.Lock()
 		defer c.mu.Unlock()
+		if c.stats.Connected = true; c.session.Epoch == 0 {
+			c.stats.Sessions++
+		} else {
+			c.stats.Reconnects++
+		}
 		c.session.Epoch = m.Epoch
 		c.queue.Rewind()
 		c.queries.Rewind()
@@ -76,16 +91,20 @@ func (k *keeper) connect(ctx context.Context, first wire.Message) (*connection, 
 	return nil, err
 }
 
-// run is the client's goroutine.
+// run is the client's goroutine. link is nil if there is no session yet.
 func (k *keeper) run(ctx context.Context, link *connection) {
 	c := k.client
 	var err error
+	if link == nil {
+		link, err = k.reopen(ctx)
+	}
 	for err == nil {
-		if err = k.keep(ctx, link); k.mayReopen(err) {
-			c.cfg.Log.Warn("the session has expired; opening a new one", "session", c.Session())
+		if err = k.keep(ctx, link); k.mayReopen(ctx, err) {
+			c.cfg.Log.Warn("the session has expired; opening a new one", "session", c.Session(), "cause", err)
 			c.mu.Lock()
 			c.abandon(err)
 			c.mu.Unlock()
+			k.forgetIfGone(err)
 			link, err = k.reopen(ctx)
 		}
 	}
@@ -111,6 +130,9 @@ func (k *keeper) keep(ctx context.Context, link *connection) error {
 	for silences := 0; ; {
 		v, start := &conversation{client: c, finder: k.finder, link: link, silences: silences}, time.Now()
 		err := v.run(ctx)
+		c.mu.Lock()
+		c.stats.Connected = false
+		c.mu.Unlock()
 		if silences = v.silences; v.ended || ctx.Err() != nil {
 			return err
 		}
@@ -131,22 +153,29 @@ func (k *keeper) keep(ctx context.Context, link *connection) error {
 	}
 }
 
-// mayReopen is false after a restore, which the user must hear of even if no
-// command was in flight.
-func (k *keeper) mayReopen(cause error) bool {
+func (k *keeper) mayReopen(ctx context.Context, cause error) bool {
 	c := k.client
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.cfg.Reopen && c.refusal == nil && errors.Is(cause, wire.ErrSessionExpired) && !errors.Is(cause, wire.ErrRestored)
+	return ctx.Err() == nil && c.refusal == nil && k.outlives(cause)
+}
+
+// forgetIfGone lets the user's addresses lead into another cluster, as they do after a restore.
+func (k *keeper) forgetIfGone(cause error) {
+	if errors.Is(cause, wire.ErrRestored) {
+		k.finder = newFinder(k.client.cfg.Dialer, k.client.cfg.Addrs)
+	}
 }
 
 func (k *keeper) reopen(ctx context.Context) (*connection, error) {
 	pause := backoff{least: minReopenPause, most: maxReopenPause}
 	for {
 		link, err := k.open(ctx)
-		if !errors.Is(err, wire.ErrTooManySessions) {
+		if err == nil || ctx.Err() != nil || !k.outlives(err) {
 			return link, err
 		}
+		k.client.cfg.Log.Warn("cannot open a session; trying again", "error", err)
+		k.forgetIfGone(err)
 		if err := pause.wait(ctx); err != nil {
 			return nil, err
 		}

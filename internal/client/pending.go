@@ -15,6 +15,7 @@ type Pending struct {
 	done      atomic.Pointer[chan struct{}] // nil until it is asked for, or the command is settled
 	reply     []byte
 	err       error
+	replayed  bool // its key had run before
 	abandoned bool // it was settled without an ack
 }
 
@@ -38,6 +39,9 @@ func (p *Pending) Done() <-chan struct{} {
 
 // Result may be called once Done is closed.
 func (p *Pending) Result() ([]byte, error) { return p.reply, p.err }
+
+// Replayed reports whether the command has an ack which says that its key had run before.
+func (p *Pending) Replayed() bool { return p.IsDone() && p.replayed }
 
 // Await reports whether the command was settled before ctx ended.
 func (p *Pending) Await(ctx context.Context) bool {

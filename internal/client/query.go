@@ -15,7 +15,7 @@ func (c *Client) Query(ctx context.Context, query []byte) ([]byte, error) {
 		return nil, ack.NotApplied(err)
 	}
 	hasRoom := func() bool {
-		return c.queries.Len() < wire.MaxQueries && c.queries.Bytes() < c.welcome.Load().WindowBytes
+		return c.queries.Len() < wire.MaxQueries && c.queries.Bytes() < c.terms().WindowBytes
 	}
 	if err := c.lockWithRoom(ctx, hasRoom); err != nil {
 		return nil, ack.NotApplied(err)

@@ -68,6 +68,7 @@ func (v *conversation) recordReplies(acks *wire.Acks, acked []*Pending) ([]*Pend
 			return acked, fmt.Errorf("an ack for number %d came after that for %d", seq, c.queue.Floor())
 		}
 		p.reply, p.err = reply.Result()
+		p.replayed = reply.Replayed
 		acked = append(acked, p)
 	}
 	if c.queue.Len() == 0 {

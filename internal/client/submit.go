@@ -38,7 +38,7 @@ func (c *Client) Submit(ctx context.Context, cmd *wire.Command) (*Pending, error
 }
 
 func (c *Client) checkSize(ctx context.Context, what string, body []byte) error {
-	if limit := c.welcome.Load().MaxMessageBytes; len(body) > limit {
+	if limit := c.terms().MaxMessageBytes; len(body) > limit {
 		return wire.TooLarge(what, len(body), limit)
 	}
 	return ctx.Err()
@@ -59,7 +59,7 @@ func (c *Client) Credit() (commands, bytes int) {
 }
 
 func (c *Client) credit() (commands, bytes int) {
-	welcome := c.welcome.Load()
+	welcome := c.terms()
 	return welcome.WindowCommands - c.queue.Len(), welcome.WindowBytes - c.queue.Bytes()
 }
 

@@ -52,6 +52,7 @@ func (v *conversation) nextFrames(frames []byte, batch *wire.Batch) []byte {
 			batch.First = seq
 		}
 		batch.Commands.Add(cmd)
+		c.noteSent(seq)
 	}
 	for !hold && len(frames) < wire.FrameTarget {
 		_, query, ok := c.queries.Next(wire.MaxQueries, welcome.WindowBytes)

@@ -88,6 +88,11 @@ func (c *conn) checkSession(v *replica.Verdict) bool {
 
 // ack sends the client the replies to a batch that has committed and applied.
 func (c *conn) ack(v *replica.Verdict) {
+	if !c.confirms {
+		for i, reply := range v.Acks.Replies {
+			v.Acks.Replies[i] = wire.AsFirst(reply)
+		}
+	}
 	c.out.sendAcks(v.Acks)
 	if errors.Is(v.Stopped, session.ErrGap) {
 		c.hangUp() // on its next connection, the client sends again from its floor

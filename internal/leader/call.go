@@ -103,6 +103,23 @@ func (s *Server) Barrier(ctx context.Context) error {
 	return s.control(ctx, &wire.Finished{}).cause
 }
 
+// ReadIndex returns an index by which a replica has all that was acked, or read anywhere, before the call.
+// An entry proves that this node still leads. It also tells the followers of that commit, and follows it in their machines.
+func (s *Server) ReadIndex(ctx context.Context) (uint64, error) {
+	l, err := s.awaitServing(ctx)
+	if err != nil {
+		return 0, err
+	}
+	index := s.cfg.Raft.CommitIndex()
+	if err := l.control(ctx, &wire.Finished{}).cause; err != nil {
+		return 0, err
+	}
+	if s.cfg.Raft.CurrentTerm() != l.term { // another may have led in between
+		return 0, errLeadershipOver
+	}
+	return index, nil
+}
+
 // control makes a call in the control lane, if this node leads.
 func (s *Server) control(ctx context.Context, record wire.Record) outcome {
 	l, err := s.awaitServing(ctx)

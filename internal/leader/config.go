@@ -45,6 +45,7 @@ type Raft interface {
 	State() raft.RaftState
 	CurrentTerm() uint64
 	LastIndex() uint64
+	CommitIndex() uint64
 	ReloadableConfig() raft.ReloadableConfig
 }
 

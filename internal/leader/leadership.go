@@ -23,6 +23,7 @@ var (
 // clients send again whatever has no ack: the one way to recover.
 type leadership struct {
 	server    *Server
+	term      uint64
 	ctx       context.Context
 	end       context.CancelCauseFunc
 	ready     chan struct{} // closed when the machine has caught up with the log
@@ -40,6 +41,7 @@ type leadership struct {
 func startLeadership(s *Server, term *ledTerm) *leadership {
 	l := &leadership{
 		server:    s,
+		term:      term.number,
 		inherited: s.cfg.Raft.LastIndex(),
 		ready:     make(chan struct{}),
 		wanted:    queue.NewBell(),

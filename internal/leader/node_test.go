@@ -69,6 +69,7 @@ func (r *fakeRaft) State() raft.RaftState {
 
 func (*fakeRaft) Barrier(time.Duration) raft.Future { return failedFuture{} }
 func (*fakeRaft) LastIndex() uint64                 { return 0 }
+func (*fakeRaft) CommitIndex() uint64               { return 0 }
 func (*fakeRaft) CurrentTerm() uint64               { return 1 }
 func (*fakeRaft) ReloadableConfig() raft.ReloadableConfig {
 	return raft.ReloadableConfig{HeartbeatTimeout: time.Second, ElectionTimeout: time.Second}

@@ -29,6 +29,7 @@ type Member struct {
 	*node
 	Membership *Membership
 	Succession *Succession
+	Reads      *Reads
 
 	guard     *transport.Guard
 	watcher   *failover.Watcher
@@ -60,6 +61,7 @@ func Start(cfg Config) (*Member, error) {
 	n.network.gate.set(identity.Stage != storage.CatchingUp, identity.Admission.Term)
 
 	m := &Member{node: n, Succession: &Succession{node: n}, callers: &callers{node: n, strangers: make(chan wire.Hello, 1)}, fatal: make(chan error, 1)}
+	m.Reads = &Reads{node: n}
 	m.Membership = &Membership{node: n, succession: m.Succession, changing: make(chan struct{}, 1)}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	if err := m.startRaft(); err != nil {
@@ -188,9 +190,10 @@ func (m *Member) Profile() Profile {
 	return p
 }
 
-// Close shuts raft down. closePort must close the port and wait for its handlers.
+// Close shuts raft down. No read may be under way. closePort must close the port and wait for its handlers.
 func (m *Member) Close(closePort func()) error {
 	m.stop()
+	m.Reads.HangUp()
 	// First, or raft would wait for peers that do not answer, and a Restore that hangs would keep the lead here.
 	_ = m.network.Close()
 	m.Disk.AwaitRestore(m.Raft)

@@ -29,7 +29,11 @@ const (
 	opWitness = "witness"
 	opAdmit   = "admit"
 	opPromote = "promote"
+	opRead    = "read" // whose answer is another: see Reads
 )
+
+// unknownRequest starts the error for any other, in the first release too.
+const unknownRequest = "unknown request"
 
 type request struct {
 	Op          string            `json:"op"`

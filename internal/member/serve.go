@@ -40,6 +40,10 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 	if err != nil {
 		return
 	}
+	if req.Op == opRead && unmet == nil {
+		m.Reads.serve(link)
+		return
+	}
 	ctx, cancel := context.WithTimeout(m.ctx, changeTimeout)
 	defer cancel()
 	if unmet == nil && req.Starting {
@@ -57,6 +61,8 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 	}
 	switch req.Op {
 	case opProfile:
+	case opRead:
+		err = unmet
 	case opWitness:
 		if err = unmet; err == nil {
 			a.Position = m.watcher.Witness(ctx, req.Term, raft.ServerID(req.ID), req.Position)
@@ -68,7 +74,7 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 			err = m.Membership.promote(ctx, req.ID)
 		}
 	default:
-		err = fmt.Errorf("unknown request %q", req.Op)
+		err = fmt.Errorf("%s %q", unknownRequest, req.Op)
 	}
 	if a.Profile = m.Profile(); err != nil {
 		a.Error = err.Error()

@@ -20,13 +20,20 @@ func (j *judge) submit(r *wire.Submit, v *Verdict) {
 	defer clear(j.commands)
 	j.replies = queue.Slab{}
 	s.changed.session(r.Epoch)
+	var unmarked []uint64 // replayed, which the window of an earlier format cannot say
 	result, err := s.sessions.Submit(
 		session.Batch{ID: r.ID, Epoch: r.Epoch, Floor: r.Floor, First: r.First, Commands: j.commands},
 		s.Clock,
 		dedup.Bound{Replies: s.Settings.WindowCommands, Bytes: s.Settings.WindowBytes},
 		func(seq uint64, encoded []byte) []byte {
 			cmd := wire.CommandOf(encoded)
-			return j.decideInSession(r.Epoch, seq, &cmd).Reply
+			d := j.decideInSession(r.Epoch, seq, &cmd)
+			if d.Replayed && s.Versions.Format >= wire.ReplayedFormat {
+				return wire.AsReplayed(d.Reply)
+			} else if d.Replayed {
+				unmarked = append(unmarked, seq)
+			}
+			return d.Reply
 		})
 	s.Duplicates += uint64(result.Duplicates)
 	switch {
@@ -36,6 +43,9 @@ func (j *judge) submit(r *wire.Submit, v *Verdict) {
 		j.end(r.Epoch, wire.Restored)
 		v.EndReason = wire.Restored
 	default:
+		for _, seq := range unmarked {
+			result.Replies[seq-result.First] = wire.AsReplayed(result.Replies[seq-result.First])
+		}
 		v.Acks, v.Stopped = wire.Acks{First: result.First, Replies: result.Replies}, err
 	}
 }

@@ -2,7 +2,9 @@ package replica
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"io"
 	"slices"
 	"time"
@@ -27,23 +29,49 @@ func (m *Machine) read(f func()) error {
 	return nil
 }
 
+// ReadFrom is Read, once the machine is done with an entry that it is shown at or after index.
+func (m *Machine) ReadFrom(ctx context.Context, index uint64, f func()) error {
+	for m.Done() < index {
+		moved := m.nextProgress()
+		if m.Done() >= index {
+			break
+		}
+		select {
+		case <-moved:
+		case <-m.Failed():
+			return m.Err()
+		case <-ctx.Done():
+			return fmt.Errorf("this node has applied entry %d of %d: %w", m.Done(), index, context.Cause(ctx))
+		}
+	}
+	select {
+	case m.mu <- struct{}{}:
+		defer m.mu.Unlock()
+		return m.read(f)
+	case <-ctx.Done():
+		return fmt.Errorf("the service is busy: %w", context.Cause(ctx))
+	}
+}
+
 // Query answers from the state as it is, with an encoded reply. It is for the
 // caller to see to it that the state is recent enough.
 func (m *Machine) Query(epoch uint64, query []byte) (encoded []byte, err error) {
-	err = m.Read(func() {
-		var answer []byte
-		// A query changes nothing, so its panic need not stop the replica.
-		failure := catch(m.log, func() (err error) {
-			answer, err = m.adapter.query(m.judge.invoke(Origin{Kind: FromSession, Session: epoch}), query)
-			return wire.RealError(err)
-		})
-		if errors.Is(failure, wire.ErrNoQuerier) {
-			encoded = wire.ReplyBecause(wire.NoQuerier, failure).Encode()
-		} else {
-			encoded = m.judge.state.serviceReplyOf(answer, failure).Encode()
-		}
-	})
+	err = m.Read(func() { encoded = m.Answer(epoch, query).Encode() })
 	return encoded, err
+}
+
+// Answer is Query, for a caller that is within Read. The reply's body may last only as long as that.
+func (m *Machine) Answer(epoch uint64, query []byte) wire.Reply {
+	var answer []byte
+	// A query changes nothing, so its panic need not stop the replica.
+	failure := catch(m.log, func() (err error) {
+		answer, err = m.adapter.query(m.judge.invoke(Origin{Kind: FromSession, Session: epoch}), query)
+		return wire.RealError(err)
+	})
+	if errors.Is(failure, wire.ErrNoQuerier) {
+		return wire.ReplyBecause(wire.NoQuerier, failure)
+	}
+	return m.judge.state.serviceReplyOf(answer, failure)
 }
 
 // Events returns one frame's worth of a session's events, those after the given

@@ -12,12 +12,27 @@ type status struct {
 	jumps    uint64 // the restores that progress reflects
 	err      error
 	final    bool
+	moved    chan struct{} // not nil while someone waits for more progress; closed to wake them
 }
 
 func (s *status) publish(progress Progress, jumps uint64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.progress, s.jumps = progress, jumps
+	if s.moved != nil {
+		close(s.moved)
+		s.moved = nil
+	}
+}
+
+// nextProgress is closed by the next publish.
+func (s *status) nextProgress() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.moved == nil {
+		s.moved = make(chan struct{})
+	}
+	return s.moved
 }
 
 // fail stops the machine for good, and returns err.

@@ -23,6 +23,12 @@ const (
 	lastStatus       = iota - 1
 )
 
+// ReplayedFormat is the first in which a window stores [Reply].Replayed.
+const ReplayedFormat = 2
+
+// replayedMark goes before a reply that a key had stored. It is no Status.
+const replayedMark = 0x7f
+
 const maxReply = MaxMessage + 32
 
 // Reply is the decision on a command. Its encoding is what a window stores and
@@ -32,6 +38,8 @@ type Reply struct {
 	Code   int64  // only if Failed
 	Body   []byte // the service's reply if OK, and otherwise the error's text
 
+	// Replayed says that the command's key had run before. It needs format 2 in a window, and protocol 2 in an ack.
+	Replayed bool
 	// Untouched says that the service did not know the command, and did nothing. It is not encoded.
 	Untouched bool
 }
@@ -48,10 +56,13 @@ func (r *Reply) code(c *coder) {
 func (r Reply) Encode() []byte { return r.Append(make([]byte, 0, r.Room())) }
 
 // Room is enough for the reply's encoding, unless it has a large Code.
-func (r Reply) Room() int { return len(r.Body) + 5 }
+func (r Reply) Room() int { return len(r.Body) + 6 }
 
 // Append appends the reply's encoding to buf.
 func (r Reply) Append(buf []byte) []byte {
+	if r.Replayed {
+		buf = append(buf, replayedMark)
+	}
 	if r.Status == OK && len(r.Body) < shortBody {
 		return append(append(buf, 0, byte(len(r.Body))), r.Body...)
 	}
@@ -62,8 +73,8 @@ func (r Reply) Append(buf []byte) []byte {
 
 // DecodeReply is the inverse of [Reply.Encode].
 func DecodeReply(b []byte) (Reply, error) {
-	var r Reply
-	c := coder{buf: b, decoding: true}
+	own := AsFirst(b)
+	r, c := Reply{Replayed: len(own) < len(b)}, coder{buf: own, decoding: true}
 	if body, ok := c.takeShort(); ok {
 		r.Body = body
 	} else {
@@ -71,4 +82,15 @@ func DecodeReply(b []byte) (Reply, error) {
 	}
 	c.require(len(c.buf) == 0, "trailing bytes")
 	return r, c.err
+}
+
+// AsReplayed returns an encoded reply with Replayed set.
+func AsReplayed(encoded []byte) []byte { return append([]byte{replayedMark}, encoded...) }
+
+// AsFirst returns an encoded reply without that.
+func AsFirst(encoded []byte) []byte {
+	if len(encoded) > 0 && encoded[0] == replayedMark {
+		return encoded[1:]
+	}
+	return encoded
 }

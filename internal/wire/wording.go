@@ -34,7 +34,7 @@ func StoredSize(encoded []byte) int {
 // Unworded returns what must be equal in an encoded reply on all replicas.
 func Unworded(encoded []byte) []byte {
 	if r, _ := DecodeReply(encoded); r.IsWorded() {
-		return Reply{Status: r.Status, Code: r.Code}.Encode()
+		return Reply{Status: r.Status, Code: r.Code, Replayed: r.Replayed}.Encode()
 	}
 	return encoded
 }

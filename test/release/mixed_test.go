@@ -2,12 +2,17 @@ package release
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/raftonce/raftonce/internal/harness"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/admin"
@@ -60,6 +65,47 @@ func useAcrossBuilds(t *testing.T, user, nodes build) {
 		}
 		return nil
 	})
+}
+
+// echo replies as the program's ledger does, and keeps nothing.
+type echo struct{}
+
+func (echo) Apply(_ *raftonce.Context, cmd []byte) ([]byte, error) { return cmd, nil }
+func (echo) Snapshot() (io.WriterTo, error)                        { return new(bytes.Buffer), nil }
+func (echo) Restore(io.Reader) error                               { return nil }
+
+func TestReadsAndReplaysWorkOrSayWhyNotBesideReleasedNodes(t *testing.T) {
+	c := startCluster(t, released)
+	c.awaitHealthy(current)
+	ctx, cancel := context.WithTimeout(t.Context(), harness.Patience)
+	defer cancel()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	peers := map[string]string{"n4": listener.Addr().String()}
+	for id, r := range c.relays {
+		peers[id] = r.addr
+	}
+	node, err := raftonce.Start(raftonce.Config{
+		ID: "n4", Listener: listener, Dir: t.TempDir(), Peers: peers, Service: echo{}, Logger: slog.New(slog.DiscardHandler),
+	})
+	must(t, err)
+	defer func() { must(t, node.Close()) }()
+	if err := node.Read(ctx, func() { t.Error("the read has run") }); err == nil || !strings.Contains(err.Error(), "upgrade it") {
+		t.Fatalf("under a released leader, a read got the error %v", err)
+	}
+
+	c.tool(current, "transfer", "n4")
+	must(t, node.Read(ctx, func() {}))
+	client, err := raftonce.Dial(ctx, raftonce.ClientConfig{Addrs: []string{node.Addr()}})
+	must(t, err)
+	defer func() { must(t, client.Close()) }()
+	for _, want := range []bool{false, true} {
+		pending, err := client.SubmitAsync(ctx, []byte("stream 1"), raftonce.WithKey("key"))
+		must(t, err)
+		if _, err := pending.Wait(ctx); pending.Replayed() != want {
+			t.Errorf("at format 1, Replayed is %t, with the error %v", !want, err)
+		}
+	}
 }
 
 func TestLinkToAReleasedClusterSaysThatThatMustBeUpgraded(t *testing.T) {

@@ -69,6 +69,7 @@ type Totals struct {
 	Commands   int // applied
 	Offers     int // delivered
 	Queries    int // answered
+	Reads      int // by Node.Query
 	Replays    int // acks for a key beyond the first
 	NotApplied int // calls
 	Unknown    int // calls that ended so
@@ -118,5 +119,9 @@ func (h *History) noteReading(read reading) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.readings = append(h.readings, read)
-	h.Totals.Queries++
+	if read.onNode {
+		h.Totals.Reads++
+	} else {
+		h.Totals.Queries++
+	}
 }

@@ -35,6 +35,8 @@ type Load struct {
 	Tempo   tempo.Tempo
 	// Apply, if set, stands for Node.Apply, which one more caller then uses.
 	Apply func(context.Context, []byte, ...raftonce.SubmitOption) ([]byte, error)
+	// NodeQuery, if set, stands for Node.Query on any node, which two more callers then use.
+	NodeQuery func(context.Context, []byte) ([]byte, error)
 	// Plain says that the witness runs as a plain FSM, with no offers and no queries.
 	Plain bool
 
@@ -62,6 +64,9 @@ func (l *Load) Start(ctx context.Context, seed uint64) (wait func(patience time.
 	}
 	if l.Apply != nil {
 		running.Go(func() { l.applyDirectly(ctx, rand.New(rand.NewPCG(seed, uint64(len(Hosts))))) })
+	}
+	for i := 1; i <= 2 && l.NodeQuery != nil && !l.Plain; i++ {
+		running.Go(func() { l.askNodes(ctx, rand.New(rand.NewPCG(seed, uint64(len(Hosts)+i)))) })
 	}
 	return func(patience time.Duration) error {
 		defer giveUp()

@@ -9,12 +9,14 @@ import (
 	"time"
 
 	"github.com/raftonce/raftonce"
+	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
 // A reading is a query that was answered.
 type reading struct {
 	register, found uint64
 	start, end      time.Duration
+	onNode          bool // by Node.Query
 }
 
 // Query answers with what is in a register, and then with its service's answer
@@ -63,6 +65,22 @@ func (l *Load) ask(ctx context.Context, client *raftonce.Client, r *rand.Rand) {
 		default:
 			read.found, read.end = found, l.now()
 			l.noteReading(read)
+		}
+	}
+}
+
+// askNodes makes one call of Node.Query after another, until ctx ends. Any may fail, since its node may be cut off.
+func (l *Load) askNodes(ctx context.Context, r *rand.Rand) {
+	for pace := time.Tick(4 * l.Tempo.Beat); ctx.Err() == nil; <-pace {
+		read := reading{register: r.Uint64N(registers), start: l.now()}
+		calling, cancel := context.WithTimeout(ctx, tempo.UpTo(r, l.Tempo.Heartbeats(4)))
+		reply, err := l.NodeQuery(calling, l.nextQuery(r, read.register))
+		cancel()
+		if found, unreadable := (&call{reply: reply, err: err}).previous(); unreadable == nil {
+			read.found, read.end, read.onNode = found, l.now(), true
+			l.noteReading(read)
+		} else if !errors.Is(err, raftonce.ErrNotApplied) {
+			l.fail(errors.Join(fmt.Errorf("a query on a node got %.80q", reply), err))
 		}
 	}
 }

@@ -3,9 +3,11 @@
 package rig
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -161,6 +163,17 @@ func (r *Rig) Local(id string) (*raftonce.Node, raftonce.Service) {
 		return l.node, l.spy.Service
 	}
 	return nil, nil
+}
+
+// Query calls Node.Query on any one node, if that is awake and in this process.
+func (r *Rig) Query(ctx context.Context, query []byte) ([]byte, error) {
+	ids := r.IDs()
+	if l := localOf(r.awake(ids[rand.N(len(ids))])); l != nil {
+		if answer, err := l.node.Query(ctx, query); !l.unplugged() {
+			return answer, err
+		}
+	}
+	return nil, fmt.Errorf("%w: the caller is down with its node", raftonce.ErrNotApplied)
 }
 
 // ClientConfig connects a client through the network, from the named host.
