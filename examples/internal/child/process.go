@@ -74,6 +74,19 @@ func (p *Process[O, A]) Ask(ctx context.Context, order O) (none A, _ error) {
 	}
 }
 
+// Pid is the system's number for the process.
+func (p *Process[O, A]) Pid() int { return p.cmd.Process.Pid }
+
+// Exited reports whether the process is gone.
+func (p *Process[O, A]) Exited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // Kill sends SIGKILL, or its like on Windows, and waits until the process is gone.
 func (p *Process[O, A]) Kill() error {
 	_ = p.cmd.Process.Kill() // it may be gone already
