@@ -18,10 +18,11 @@ import (
 	"github.com/raftonce/raftonce/bench/internal/cluster"
 	"github.com/raftonce/raftonce/bench/internal/effects"
 	"github.com/raftonce/raftonce/bench/internal/large"
+	"github.com/raftonce/raftonce/bench/internal/serving"
 	"github.com/raftonce/raftonce/bench/internal/system"
 )
 
-const commandNames = "compare, latency, failover, crowd, idle, endurance, snapshot, typed, disk and effects"
+const commandNames = "compare, latency, failover, crowd, idle, endurance, snapshot, typed, disk, effects and serve"
 
 // A command is one kind of measurement.
 type command interface {
@@ -57,7 +58,7 @@ func untilInterrupted() (context.Context, context.CancelFunc) {
 }
 
 func serveIfChild() {
-	child.ServeIfChild(system.Runner{}, new(cluster.Node), new(cluster.Crowd), effects.Trials{}, new(effects.Host), large.Snapshots{})
+	child.ServeIfChild(system.Runner{}, new(cluster.Node), new(cluster.Crowd), effects.Trials{}, new(effects.Host), large.Snapshots{}, serving.Servers{})
 }
 
 func run(ctx context.Context, args []string, out, progress io.Writer) (err error) {
@@ -76,6 +77,7 @@ func run(ctx context.Context, args []string, out, progress io.Writer) (err error
 		"typed":     new(typedState),
 		"disk":      new(disk),
 		"effects":   new(outbox),
+		"serve":     new(serve),
 	}[name]
 	if !ok {
 		return fmt.Errorf("no command %q; there are %s", name, commandNames)

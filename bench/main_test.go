@@ -46,6 +46,7 @@ func TestEveryCommandRunsAndLeavesNothingBehind(t *testing.T) {
 		{"typed -state 2 -runs 1", nil, []string{"allocated beyond Clone", "peak heap in a restore"}},
 		{"disk -small 1 -large 2 -keys 100 -load 2" + brief, nil, []string{"join of a wiped follower", "live heap with 100 keys"}},
 		{"effects -lanes 10 -handling 1ms -waiting 50 -clusters 2" + brief, nil, []string{"a tenth dead, and full", "a client", "idle clusters"}},
+		{"serve -callers 4" + brief, nil, []string{"web.Command, 4 in flight", "Node.Read on a follower, 1 in flight", "reads for each entry"}},
 	} {
 		t.Run(strings.Fields(test.args)[0], func(t *testing.T) {
 			dir := t.TempDir()

@@ -28,12 +28,10 @@ func Describe(machine *replica.Machine, server *leader.Server, ready func() erro
 			{"timers", p.Timers, p.Settings.MaxTimers},
 			{"backlog bytes", p.Backlog, p.Settings.MaxBacklogBytes},
 			{"clients", clients, maxClients},
+			{"lane bytes", p.LaneBytes, p.MaxLaneBytes},
 		},
 	}
 	status.AgreedFormat = max(p.Versions.Format, 1)
-	if p.Lanes > 0 {
-		status.Tables = append(status.Tables, Table{"lane bytes", p.LaneBytes, p.MaxLaneBytes})
-	}
 	if p.Effects > 0 {
 		status.OldestEffect = time.Unix(0, p.OldestEffect).UTC()
 	}

@@ -3,7 +3,6 @@
 package effects
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -11,9 +10,7 @@ import (
 	"strings"
 
 	"github.com/raftonce/raftonce"
-	"github.com/raftonce/raftonce/bench/internal/await"
 	"github.com/raftonce/raftonce/bench/internal/load"
-	"github.com/raftonce/raftonce/bench/internal/loopback"
 	"github.com/raftonce/raftonce/bench/internal/system"
 )
 
@@ -51,29 +48,10 @@ func isFull(err error) bool {
 	return errors.As(err, new(*raftonce.ServiceError)) && strings.Contains(err.Error(), raftonce.ErrLaneFull.Error())
 }
 
-// cluster is nodes in this process, and a client.
-type cluster struct {
-	addrs  []string
-	nodes  []*raftonce.Node
-	client *raftonce.Client
-}
-
 // start starts nodes that run an emitter, unless adjust says otherwise.
-func start(dir string, size int, adjust func(*raftonce.Config)) (c cluster, err error) {
-	if c.addrs, err = loopback.Addrs(size); err != nil {
-		return c, err
-	}
-	for i := range size {
-		cfg := system.NodeConfig(i, c.addrs, dir, emitter{})
-		adjust(&cfg)
-		node, err := raftonce.Start(cfg)
-		if err != nil {
-			return c, err
-		}
-		c.nodes = append(c.nodes, node)
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), await.Patience)
-	defer cancel()
-	c.client, err = raftonce.Dial(ctx, raftonce.ClientConfig{Addrs: c.addrs, Logger: system.Quiet})
-	return c, err
+func start(dir string, size int, adjust func(*raftonce.Config)) (system.Local, error) {
+	return system.StartLocal(dir, size, func(cfg *raftonce.Config) {
+		cfg.Service = emitter{}
+		adjust(cfg)
+	})
 }

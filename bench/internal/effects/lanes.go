@@ -54,12 +54,12 @@ func (Trials) Lanes(t LanesTrial, result *load.Sample) error {
 	})
 	ctx := context.Background()
 	for err == nil && t.Dead > 0 {
-		_, err = c.client.Submit(ctx, order(0, t.Dead, 100))
+		_, err = c.Client.Submit(ctx, order(0, t.Dead, 100))
 	}
 	if err != nil && !isFull(err) {
 		return err
 	}
-	if _, err := c.client.Submit(ctx, order(t.Dead, t.Lanes-t.Dead, depth)); err != nil {
+	if _, err := c.Client.Submit(ctx, order(t.Dead, t.Lanes-t.Dead, depth)); err != nil {
 		return fmt.Errorf("beside the dead lanes: %w", err)
 	}
 	var latencies load.Latencies
@@ -68,7 +68,7 @@ func (Trials) Lanes(t LanesTrial, result *load.Sample) error {
 		go func() {
 			for lane := range wanted {
 				began := time.Now()
-				if err := submitFor(ctx, c.client, lane, t.Dead); err != nil {
+				if err := submitFor(ctx, c.Client, lane, t.Dead); err != nil {
 					failed <- err
 					return
 				}
@@ -123,7 +123,7 @@ func (Trials) Waiting(t WaitingTrial, result *Weight) error {
 	}
 	before, ctx := weigh(), context.Background()
 	for first := 0; first < t.Lanes && err == nil; first += 1000 {
-		_, err = c.client.Submit(ctx, order(first, min(1000, t.Lanes-first), 1))
+		_, err = c.Client.Submit(ctx, order(first, min(1000, t.Lanes-first), 1))
 	}
 	err = errors.Join(err, await.Until(ctx, "every lane to fail", func() error {
 		if n := failures.Load(); n < int64(t.Lanes) {

@@ -42,7 +42,7 @@ func (Trials) Link(t LinkTrial, result *load.Sample) error {
 	sender := receiver
 	if err == nil && t.Each > 0 {
 		sender, err = start(filepath.Join(t.Dir, "sender"), system.Replicas, func(cfg *raftonce.Config) {
-			cfg.Links = map[string]raftonce.ClientConfig{"0": {Addrs: receiver.addrs, Name: "sender"}}
+			cfg.Links = map[string]raftonce.ClientConfig{"0": {Addrs: receiver.Addrs, Name: "sender"}}
 		})
 	}
 	if err != nil {
@@ -63,10 +63,10 @@ func (Trials) Link(t LinkTrial, result *load.Sample) error {
 			for i%16 == 0 && sent > arrived()+ahead && !stop.Load() {
 				time.Sleep(time.Millisecond)
 			}
-			_, err = sender.client.SubmitAsync(ctx, cmd)
+			_, err = sender.Client.SubmitAsync(ctx, cmd)
 			sent += uint64(max(t.Each, 1))
 		}
-		done <- errors.Join(err, sender.client.Flush(ctx))
+		done <- errors.Join(err, sender.Client.Flush(ctx))
 	}()
 	time.Sleep(t.Span.Warmup)
 	before, began := arrived(), time.Now()
