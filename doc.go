@@ -21,7 +21,7 @@
 //   - a [*ServiceError]: it ran, and the service returned an error.
 //
 // A program that runs its own raft uses [NewRaft] and [Node.Propose] instead. A service whose
-// state is on disk is a [Durable]. Packages dedup, session and ack hold the idea, and can be used
+// state is on disk is a [Durable]. Package typed gives commands Go types, and package web puts them on HTTP. Packages dedup, session and ack hold the idea, and can be used
 // without the rest.
 //
 // What a service emits through its [Context] waits in the replicated state too,

@@ -197,6 +197,43 @@ func ExampleClient_Query() {
 	// Output: sum: 42
 }
 
+func ExampleNewClient() {
+	ctx, node, stop := startDemoNode(raftonce.Config{Service: new(adder)})
+	defer stop()
+	addrs := []string{node.Addr()}
+
+	client, err := raftonce.NewClient(raftonce.ClientConfig{Addrs: addrs})
+	orPanic(err)
+	defer func() { _ = client.Close() }()
+	for range 2 {
+		pending, err := client.SubmitAsync(ctx, []byte("42"), raftonce.WithKey("request-17"))
+		orPanic(err)
+		sum, err := pending.Wait(ctx)
+		orPanic(err)
+		fmt.Printf("sum: %s, replayed: %t\n", sum, pending.Replayed())
+	}
+	// Output:
+	// sum: 42, replayed: false
+	// sum: 42, replayed: true
+}
+
+func ExampleNode_Read() {
+	service := new(adder)
+	ctx, node, stop := startDemoNode(raftonce.Config{Service: service})
+	defer stop()
+	client, err := raftonce.Dial(ctx, raftonce.ClientConfig{Addrs: []string{node.Addr()}})
+	orPanic(err)
+	defer func() { _ = client.Close() }()
+	_, err = client.Submit(ctx, []byte("42")) // a Read on any node now shows it
+	orPanic(err)
+
+	var sum int
+	err = node.Read(ctx, func() { sum = service.Sum })
+	orPanic(err)
+	fmt.Println("sum:", sum)
+	// Output: sum: 42
+}
+
 func ExampleNode_ReadStale() {
 	service := new(adder)
 	ctx, node, stop := startDemoNode(raftonce.Config{Service: service})

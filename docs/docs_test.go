@@ -2,10 +2,12 @@
 package docs
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -14,7 +16,9 @@ var (
 	repository = os.DirFS("..")
 	goBlock    = regexp.MustCompile("(?ms)^[ \t]*```go\n(.*?)^[ \t]*```")
 	anyBlock   = regexp.MustCompile("(?ms)^[ \t]*```.*?^[ \t]*```")
-	link       = regexp.MustCompile(`\]\(([^)#:]+)(#[^)]*)?\)`)
+	link       = regexp.MustCompile(`\]\(([^)#:]*)(?:#([^)]*))?\)`)
+	heading    = regexp.MustCompile(`(?m)^#+ (.*)$`)
+	notInSlug  = regexp.MustCompile(`[^\w -]`)
 )
 
 // read returns the files with a suffix, by path.
@@ -59,12 +63,31 @@ func TestEveryGoBlockIsFromAFileThatCompiles(t *testing.T) {
 	}
 }
 
-func TestEveryLinkLeadsToAFile(t *testing.T) {
-	for name, page := range read(t, ".md") {
+func hasHeading(page, anchor string) bool {
+	return slices.ContainsFunc(heading.FindAllStringSubmatch(page, -1), func(match []string) bool {
+		return anchor == strings.ReplaceAll(notInSlug.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-")
+	})
+}
+
+func TestEveryLinkLeadsToItsFileAndHeading(t *testing.T) {
+	pages := read(t, ".md")
+	for name, page := range pages {
 		for _, match := range link.FindAllStringSubmatch(anyBlock.ReplaceAllString(page, ""), -1) {
-			if _, err := fs.Stat(repository, path.Join(path.Dir(name), match[1])); err != nil {
+			target, anchor := path.Join(path.Dir(name), cmp.Or(match[1], path.Base(name))), match[2]
+			if _, err := fs.Stat(repository, target); err != nil {
 				t.Errorf("%s: %v", name, err)
+			} else if anchor != "" && !hasHeading(pages[target], anchor) {
+				t.Errorf("%s: %s has no heading for #%s", name, target, anchor)
 			}
+		}
+	}
+}
+
+func TestReadmeListsEveryPage(t *testing.T) {
+	pages := read(t, ".md")
+	for name := range pages {
+		if path.Dir(name) == "docs" && !strings.Contains(pages["README.md"], "("+name+")") {
+			t.Errorf("the README has no link to %s", name)
 		}
 	}
 }
