@@ -18,15 +18,10 @@ const partBytes = 1 << 20
 // AppendEntries sends the request, in parts if it is long.
 func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	if r := g.node.Load(); r != nil && (r.State() != raft.Leader || r.CurrentTerm() != req.Term) {
-		// Raft stops its heartbeats only when the call that carries its entries returns, which
-		// may wait for a hung disk. A follower that still hears them votes for nobody else.
-		if raftapi.Through(req) == (raftapi.Position{}) {
-			return raft.ErrNotLeader
-		}
-		// Raft reads its commit index last, even if it follows another log by then.
-		late := *req
-		late.LeaderCommitIndex = 0
-		req = &late
+		// Raft does not wait for its replication when it steps down. It reads a request's entries one by one,
+		// and its commit index last, so some may be of its successor's log by now. And its heartbeats go on
+		// while that waits for a hung disk; a follower that still hears them votes for nobody else.
+		return raft.ErrNotLeader
 	}
 	if partLength(req.Entries) == len(req.Entries) {
 		return g.Transport.AppendEntries(id, target, req, resp)

@@ -89,11 +89,14 @@ func TestEachPartSaysHowFarTheLogIsCommittedByThenUnlessItsTermIsOver(t *testing
 	guard.Watch(c.a.Raft)
 
 	large := make([]byte, 1<<20)
-	for term, want := range map[uint64]uint64{c.a.CurrentTerm(): c.a.CommitIndex(), c.a.CurrentTerm() - 1: 0} {
-		follower.requests = 0
-		req := &raft.AppendEntriesRequest{Term: term, LeaderCommitIndex: 1, Entries: []*raft.Log{{Index: 1, Data: large}, {Index: 2, Data: large}}}
-		if check(t, guard.AppendEntries("d", "d", req, new(raft.AppendEntriesResponse))); follower.heard != want {
-			t.Errorf("a request of term %d said %d; want %d", term, follower.heard, want)
-		}
+	req := &raft.AppendEntriesRequest{Term: c.a.CurrentTerm(), LeaderCommitIndex: 1, Entries: []*raft.Log{{Index: 1, Data: large}, {Index: 2, Data: large}}}
+	want := c.a.CommitIndex()
+	if check(t, guard.AppendEntries("d", "d", req, new(raft.AppendEntriesResponse))); follower.heard != want {
+		t.Errorf("the last part said %d; want %d", follower.heard, want)
+	}
+	follower.requests = 0
+	req.Term--
+	if err := guard.AppendEntries("d", "d", req, new(raft.AppendEntriesResponse)); !errors.Is(err, raft.ErrNotLeader) || follower.requests > 0 {
+		t.Errorf("of a request of an earlier term, %d parts were sent, with the error %v", follower.requests, err)
 	}
 }
