@@ -38,13 +38,16 @@ type snapshots struct {
 	unread   string   // a snapshot that has replaced the log, and that raft has yet to restore
 }
 
-// tidy makes up for a crash between a snapshot and its dropStale.
+// tidy runs before raft does. It makes up for a crash between a snapshot and its dropStale.
 func (s *snapshots) tidy() error {
 	all, err := s.List()
-	if err == nil && len(all) > 0 {
-		_, err = dropStale(s.log, all[0].Index, all[0].Term)
+	if err != nil || len(all) == 0 {
+		return err
 	}
-	return err
+	if _, err = dropStale(s.log, all[0].Index, all[0].Term); err != nil {
+		return err
+	}
+	return dropStaleTail(s.log, placeOf(all[0]))
 }
 
 // known returns the newest snapshot, or the zero value, and reads nothing from disk.
