@@ -161,7 +161,8 @@ func (c *Client) DeleteName(ctx context.Context) error {
 // loss. Goroutines that share such a client must each Wait for their own commands.
 func (c *Client) Flush(ctx context.Context) error { return c.c.Flush(ctx) }
 
-// Session returns the number by which services know this client's session: its epoch. It is 0 before the first.
+// Session returns the number by which services know this client's session: its epoch. It is 0 while a client from
+// [NewClient] has none.
 func (c *Client) Session() SessionID { return SessionID(c.c.Session()) }
 
 // ClientStats counts what a client has done to ride out faults.

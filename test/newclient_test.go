@@ -4,12 +4,20 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"log/slog"
 	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
 	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/typed"
+	"github.com/raftonce/raftonce/web"
 )
 
 // newClient reaches whichever node m has, if any.
@@ -131,4 +139,113 @@ func TestStatsOfAnUndisturbedClientShowNoResend(t *testing.T) {
 	}
 	must(t, node.Close())
 	harness.WaitFor(t, "the client to notice", func() bool { return !client.Stats().Connected })
+}
+
+// onLog calls itself with each line that a client logs.
+type onLog func(line string)
+
+func (f onLog) Write(p []byte) (int, error) { f(string(p)); return len(p), nil }
+
+// cutOnExpiry returns a client whose network fails just as it learns that its session has expired.
+// Only "seed:1" and the address of the node that m has lead anywhere.
+func cutOnExpiry(t *testing.T, m *mover) (client *raftonce.Client, cut *atomic.Bool) {
+	cut = new(atomic.Bool)
+	var once atomic.Bool
+	client, err := raftonce.NewClient(raftonce.ClientConfig{
+		Addrs: []string{"seed:1"},
+		Logger: slog.New(slog.NewTextHandler(onLog(func(line string) {
+			if strings.Contains(line, "opening a new one") && !once.Swap(true) {
+				cut.Store(true)
+			}
+		}), nil)),
+		Dial: func(ctx context.Context, addr string) (net.Conn, error) {
+			if node := m.Load(); !cut.Load() && (addr == "seed:1" || addr == node.Addr()) {
+				return new(net.Dialer).DialContext(ctx, "tcp", node.Addr())
+			}
+			return nil, &net.OpError{Op: "dial", Err: errors.New("no route")}
+		},
+	})
+	must(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	return client, cut
+}
+
+// The caller retries at once, as it is told to. A copy that the first server held would have no session to expire with.
+func TestCommandAcceptedBetweenSessionsDoesNotOutliveItsKey(t *testing.T) {
+	t.Parallel()
+	type total struct{ N int }
+	pay, sum := typed.NewCommand[int, int]("pay"), typed.NewQuery[struct{}, int]("sum")
+	node := startAlone(t, raftonce.Config{Limits: raftonce.Limits{KeyRetention: time.Hour}, Service: typed.NewService(new(total),
+		typed.On(pay, func(s *total, _ *raftonce.Context, n int) (int, error) { s.N += n; return s.N, nil }),
+		typed.OnQuery(sum, func(s *total, _ *raftonce.QueryContext, _ struct{}) (int, error) { return s.N, nil }))})
+	post := func(c *raftonce.Client, d time.Duration) int {
+		r, w := httptest.NewRequest(http.MethodPost, "/", strings.NewReader("100")), httptest.NewRecorder()
+		r.Header.Set("Idempotency-Key", "order")
+		web.Command(c, pay, web.Timeout(d)).ServeHTTP(w, r)
+		return w.Code
+	}
+	first, cut := cutOnExpiry(t, moverOf(node))
+	harness.WaitFor(t, "a session", func() bool { return first.Session() != 0 })
+	expireSessions(t, node)
+	harness.WaitFor(t, "the expiry", func() bool { _, _ = sum.Ask(brief(t), first, struct{}{}); return cut.Load() })
+	harness.WaitFor(t, "the session to go", func() bool { return first.Session() == 0 })
+
+	if cutOff, other := post(first, 50*time.Millisecond), post(dial(t, node.Addr()), patience); cutOff != http.StatusServiceUnavailable || other != http.StatusOK {
+		t.Errorf("the first server says %d, and the second %d", cutOff, other)
+	}
+	expireSessions(t, node) // two hours pass
+	cut.Store(false)
+	if got, err := sum.Ask(bounded(t), first, struct{}{}); err != nil || got != 100 {
+		t.Fatalf("one payment of 100 has made %d, with the error %v", got, err)
+	}
+}
+
+func TestNewClientWithNoSessionFollowsARestoreToItsSeed(t *testing.T) {
+	t.Parallel()
+	node := startAlone(t, raftonce.Config{Service: newScript()})
+	moving := moverOf(node)
+	client, cut := cutOnExpiry(t, moving)
+	submit(t, client, "first", "1")
+	expireSessions(t, node)
+	harness.WaitFor(t, "the expiry", func() bool { _, _ = client.Query(brief(t), []byte("count")); return cut.Load() })
+
+	cfg := raftonce.Config{ID: "restored", Addr: "127.0.0.1:0", Dir: t.TempDir(), Service: newScript(), Logger: quiet}
+	must(t, raftonce.Restore(cfg, bytes.NewReader(takeBackup(t, node)), nil))
+	moving.Store(startAlone(t, cfg))
+	must(t, node.Close())
+	cut.Store(false)
+	if _, err := client.Query(bounded(t), []byte("count")); err != nil {
+		t.Fatalf("its only address leads to the restored leader, and it has %+v and the error %v", client.Stats(), err)
+	}
+}
+
+func TestNewClientKeepsTheMembersItKnowsThroughARestoreInPlace(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clustertest.Config{Service: scripts})
+	c.MakeLeader("n2")
+	cfg := c.ClientConfig("client")
+	cfg.Addrs = []string{c.Node("n1").Addr()}
+	client, err := raftonce.NewClient(cfg)
+	must(t, err)
+	t.Cleanup(func() { _ = client.Close() })
+	submit(t, client, "a", "1")
+	c.Kill("n1")
+	submit(t, client, "b", "2")
+
+	leader := c.Node(c.Leader()).Raft()
+	taken := leader.Snapshot()
+	must(t, taken.Error())
+	meta, content, err := taken.Open()
+	must(t, err)
+	defer func() { _ = content.Close() }()
+	must(t, leader.Restore(meta, content, patience))
+	wantAnswer(t, c.Dial("other"), "count", "2")
+
+	ctx := bounded(t)
+	for _, err = client.Query(ctx, []byte("count")); err != nil && ctx.Err() == nil; {
+		_, err = client.Query(ctx, []byte("count"))
+	}
+	if err != nil {
+		t.Fatalf("the leader that told it of the restore is up, and it has %+v and the error %v", client.Stats(), err)
+	}
 }

@@ -175,3 +175,27 @@ func TestReadOnAProgramsRaftNeedsItsLeaderAndNoEnable(t *testing.T) {
 		})
 	}
 }
+
+func TestReadAfterSnapshotsJoinsAndRemovals(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, clustertest.Config{Service: scripts})
+	c.MakeLeader("n1")
+	client, n := c.Dial("client"), 0
+	next := func() { n++; submit(t, client, "item", strconv.Itoa(n)) }
+	next()
+	must(t, toolFor(c).Mend(bounded(t), "n3"))
+	wantCountOn(t, c, "n3", n)
+	c.Kill("n3")
+	next()
+	c.Snapshot("n1")
+	c.Wipe("n3")
+	c.Restart("n3")
+	wantCountOn(t, c, "n3", n)
+	added := c.Add()
+	next()
+	wantCountOn(t, c, added, n)
+	removed := c.Node(added)
+	must(t, toolFor(c).Remove(bounded(t), added))
+	next()
+	_ = removed.Read(brief(t), func() { t.Error("a removed node has served a read") })
+}

@@ -21,6 +21,7 @@ type deposit struct {
 	Account string         `json:"account"`
 	Amount  int64          `json:"amount"`
 	Notes   map[string]int `json:"notes"`
+	Pad     int            `json:"pad"`  // bytes to add to the reply
 	Fail    int            `json:"fail"` // the Code of the error to answer with
 	Caller  string         `json:"-"`
 }
@@ -43,7 +44,7 @@ func newBank(string) raftonce.Service {
 			return receipt{}, &raftonce.ServiceError{Code: d.Fail, Message: "<b>no</b>"}
 		}
 		b.Balances[d.Account] += d.Amount
-		return receipt{b.Balances[d.Account], d.Caller}, nil
+		return receipt{b.Balances[d.Account], d.Caller + strings.Repeat(" ", d.Pad)}, nil
 	}
 	return typed.NewService(&bank{Balances: map[string]int64{}},
 		typed.On(depositCmd, add), typed.On(refundCmd, add),

@@ -17,6 +17,7 @@ import (
 //	400, 413  the key or the body is bad, or too large; nothing was submitted
 //	422       the key was used with another request, or Config.Check has refused the command
 //	400-599   the Code of the service's error; 422 if that is anything else
+//	500       it has applied, but its reply cannot be sent
 //	503       this attempt has not applied, and will not; repeat it with the same key
 //	504       it may have applied, or may yet; repeat it with the same key
 func Command[C, R any](c *raftonce.Client, cmd typed.Command[C, R], opts ...Option) http.Handler {

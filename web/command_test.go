@@ -154,7 +154,7 @@ func TestServiceErrorGivesItsCodeAndIsReplayed(t *testing.T) {
 func TestRefusalsOfTheClusterHaveTheirOwnTypes(t *testing.T) {
 	t.Parallel()
 	_, client := startBank(t, 1, func(cfg *raftonce.Config) {
-		cfg.Limits.MaxMessageBytes, cfg.Limits.MaxKeys = 1024, 2
+		cfg.Limits.MaxMessageBytes, cfg.Limits.MaxKeys = 1024, 3
 		cfg.Check = func(cmd []byte) error {
 			if bytes.Contains(cmd, []byte("mallory")) {
 				return errors.New("not her")
@@ -163,11 +163,12 @@ func TestRefusalsOfTheClusterHaveTheirOwnTypes(t *testing.T) {
 		}
 	})
 	url := serve(t, Command(client, depositCmd))
-	post(t, url, "1", `{"account":"mallory"}`).wantProblem(t, 422, "rejected", "not her")
+	post(t, url, "1", `{"account":"mallory"}`).wantProblem(t, 422, "rejected", "not her; that holds for this attempt")
 	post(t, url, "1", `{"account":"`+strings.Repeat("a", 1024)+`"}`).wantProblem(t, 413, "too-large", "1024")
 	post(t, serve(t, Command(client, typed.NewCommand[struct{}, int]("later"))), "1", "").wantProblem(t, 422, "unknown-command", "later")
 	post(t, serve(t, Command(client, nanCmd)), "1", "").wantProblem(t, 500, "bad-reply", "was carried out").wantHeader(t, "Retry-After", "")
-	post(t, url, "1", five).wantReply(t, `{"balance":5}`)
+	post(t, url, "0", `{"account":"ann","amount":1,"pad":1024}`).wantProblem(t, 500, "bad-reply", "was carried out")
+	post(t, url, "1", five).wantReply(t, `{"balance":6}`)
 	post(t, url, "2", five).wantProblem(t, 503, "too-many-keys", "room").wantHeader(t, "Retry-After", "1")
 }
 
@@ -248,4 +249,10 @@ func TestQueryNeedsNoKeyAndTakesGetOnlyWithBind(t *testing.T) {
 		return nil
 	})))
 	send(t, http.MethodGet, url+"?account=ann", "").wantReply(t, "5")
+}
+
+func TestQueryOfAServiceWithNoneInvitesNoRetry(t *testing.T) {
+	t.Parallel()
+	c := clustertest.Start(t, clustertest.Config{Nodes: 1, Service: func(string) raftonce.Service { return typed.NewService(new(bank)) }})
+	send(t, http.MethodPost, serve(t, Query(c.Dial("web"), balanceOf)), `"ann"`).wantProblem(t, 422, "unknown-command", "quer").wantHeader(t, "Retry-After", "")
 }

@@ -72,6 +72,8 @@ func problemOf(err error) *problem {
 		return nil
 	case errors.As(err, &own) && errors.Is(err, raftonce.ErrUnknownCommand):
 		return unknownCommand.with("%s", own.Message)
+	case own != nil && (errors.Is(err, raftonce.ErrTooLarge) || errors.Is(err, raftonce.ErrUnstorable)):
+		return badReply.with("the request was carried out, but: %s", own.Message)
 	case own != nil:
 		return serviceError.with("%s", own.Message).takeCode(own)
 	case !errors.Is(err, raftonce.ErrNotApplied):
@@ -81,7 +83,9 @@ func problemOf(err error) *problem {
 	case errors.Is(err, raftonce.ErrTooLarge):
 		return tooLarge.with("%v", err)
 	case errors.Is(err, raftonce.ErrRejected):
-		return rejected.with("%v", err)
+		return rejected.with("%v; that holds for this attempt, and not for an earlier one with its key", err)
+	case errors.Is(err, raftonce.ErrNoQuerier):
+		return unknownCommand.with("%v", raftonce.ErrNoQuerier)
 	case errors.Is(err, raftonce.ErrTooManyKeys):
 		return keysFull.with("the cluster has no room for a new key until older ones expire").retried()
 	}

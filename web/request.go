@@ -91,7 +91,7 @@ func (e *endpoint[T]) read(w http.ResponseWriter, r *http.Request) ([]byte, *pro
 	return encoded, nil
 }
 
-// decode refuses what encoding/json would drop or change in silence.
+// decode takes one value, whose fields must all be known.
 func decode[T any](body []byte, into *T) error {
 	const space = " \t\r\n"
 	switch body := bytes.Trim(body, space); {

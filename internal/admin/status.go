@@ -76,7 +76,7 @@ func (s *Server) Survey(ctx context.Context, own *Status) (*Report, error) {
 func SurveyAlone(r *raft.Raft, own *Status) *Report {
 	_, leader := r.LeaderWithID()
 	own.Term = r.CurrentTerm()
-	report := &Report{Leader: string(leader), View: own, Own: own}
+	report := &Report{Leader: string(leader), Members: []Row{}, Problems: []string{}, View: own, Own: own}
 	for _, one := range r.GetConfiguration().Configuration().Servers {
 		report.Members = append(report.Members, report.newRow(Member{ID: string(one.ID), Addr: string(one.Address), Voter: one.Suffrage == raft.Voter}))
 	}

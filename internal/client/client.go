@@ -103,14 +103,14 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 // Start returns a client that has no session yet, and opens one whenever it has none.
 func Start(cfg Config) *Client {
 	c, k := newClient(cfg)
-	k.outlives = anything
+	k.outlives, k.restarts = anything, true
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	go k.run(ctx, nil)
 	return c
 }
 
-// noSession gives no credit, so that nothing is accepted before the first session.
+// noSession gives no credit, so that nothing is accepted without one.
 var noSession = &wire.Welcome{MaxMessageBytes: wire.MaxMessage}
 
 func (c *Client) terms() *wire.Welcome { return cmp.Or(c.welcome.Load(), noSession) }

@@ -22,6 +22,8 @@ type keeper struct {
 	finder *finder
 	// outlives says whether to try for a new session, after this has ended one or has refused one.
 	outlives func(cause error) bool
+	// restarts makes a client that has lost its session be as it was before its first.
+	restarts bool
 }
 
 func never(error) bool    { return false }
@@ -102,9 +104,13 @@ func (k *keeper) run(ctx context.Context, link *connection) {
 		if err = k.keep(ctx, link); k.mayReopen(ctx, err) {
 			c.cfg.Log.Warn("the session has expired; opening a new one", "session", c.Session(), "cause", err)
 			c.mu.Lock()
+			if k.restarts {
+				// That takes its credit. A command that it accepted now would have no session to
+				// expire with, and could be sent when its key has long been forgotten.
+				c.welcome.Store(nil)
+			}
 			c.abandon(err)
 			c.mu.Unlock()
-			k.forgetIfGone(err)
 			link, err = k.reopen(ctx)
 		}
 	}
@@ -160,22 +166,17 @@ func (k *keeper) mayReopen(ctx context.Context, cause error) bool {
 	return ctx.Err() == nil && c.refusal == nil && k.outlives(cause)
 }
 
-// forgetIfGone lets the user's addresses lead into another cluster, as they do after a restore.
-func (k *keeper) forgetIfGone(cause error) {
-	if errors.Is(cause, wire.ErrRestored) {
-		k.finder = newFinder(k.client.cfg.Dialer, k.client.cfg.Addrs)
-	}
-}
-
 func (k *keeper) reopen(ctx context.Context) (*connection, error) {
 	pause := backoff{least: minReopenPause, most: maxReopenPause}
 	for {
+		if k.restarts {
+			k.finder.cluster = cluster{} // after a restore, the user's addresses lead into another
+		}
 		link, err := k.open(ctx)
 		if err == nil || ctx.Err() != nil || !k.outlives(err) {
 			return link, err
 		}
 		k.client.cfg.Log.Warn("cannot open a session; trying again", "error", err)
-		k.forgetIfGone(err)
 		if err := pause.wait(ctx); err != nil {
 			return nil, err
 		}
