@@ -76,6 +76,7 @@ func recordConversation(t *testing.T, path string) {
 		batchOf(4, late, wire.Command{Body: []byte("\x01?")}, goldenCommand(t, goldenWrite, "other", "early key", "8")), 1)
 	say("Query, Answer", &wire.Query{Number: 1, After: 6, Body: []byte("\x05lines\xc3")}, 1)
 	say("Unsubscribe and DeleteName", batchOf(7, wire.Command{Op: wire.Unsubscribe}, wire.Command{Op: wire.DeleteName}), 1)
+	say("a key that has run before", batchOf(9, wire.Command{Body: history[1].Body, Key: history[1].Key}), 1)
 	say("Goodbye, Ended", new(wire.Goodbye), 1)
 	must(t, os.WriteFile(path, []byte(text), 0o644))
 }
