@@ -99,7 +99,11 @@ func (c *foreignCluster) survey(_ context.Context, own *admin.Status) (*admin.Re
 func (*foreignCluster) tryStores(context.Context) error { return nil }
 
 func (c *foreignCluster) upgrade(ctx context.Context, server *leader.Server) error {
-	_, err := server.Order(ctx, &wire.Versions{Format: wire.Format, Service: c.machine.Version()})
+	// The format goes first, so that the limits of lanes are in the log when a migration emits.
+	_, err := server.Order(ctx, &wire.Versions{Format: wire.Format})
+	if version := c.machine.Version(); err == nil && version > 0 {
+		_, err = server.Order(ctx, &wire.Versions{Format: wire.Format, Service: version})
+	}
 	return err
 }
 

@@ -70,7 +70,7 @@ var (
 	_ raftonce.Durable         = (*State)(nil)
 )
 
-// Tx returns the open transaction, for reading only, within Node.ReadStale or while no node runs.
+// Tx returns the open transaction, for reading only, within Node.Read or Node.ReadStale, or while no node runs.
 func (s *State) Tx() (_ *bbolt.Tx, err error) {
 	if s.tx == nil {
 		if s.tx, err = s.db.Begin(true); err != nil {

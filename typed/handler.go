@@ -33,6 +33,8 @@ func (h Handler[S]) Since(version uint64) Handler[S] {
 
 // Strict returns a handler that refuses a command or a query with a field that it does not know, such as
 // a misspelt one, unless that is nil, false, 0 or empty. The error names the field, and matches ErrUnknownCommand.
+//
+// To add a field later, keep this handler with the old type, and add one for the new type with [Handler.Since].
 func (h Handler[S]) Strict() Handler[S] {
 	h.terms.strict = true
 	return h

@@ -9,7 +9,7 @@ import (
 
 // NewService returns a service that keeps its state in *state, which must be in
 // its initial form, the same on every node. Look at it only from handlers, or
-// within Node.ReadStale.
+// within Node.Read or Node.ReadStale.
 //
 // A field that a snapshot lacks gets its initial value, as on a node that replays the log. So a later
 // release may add fields to S. NewService panics if one is tagged omitzero and does not start as zero. One that is

@@ -92,12 +92,12 @@ func (s *drafts) start(progress replica.Progress) *draft {
 	if progress.Settings != s.settings {
 		d.add(&request{record: &s.settings})
 	}
-	if versions := s.cfg.Cluster.Versions(); versions.Raises(progress.Versions) {
-		d.add(&request{record: &versions})
-	}
 	if s.lanesAreDue(progress) {
 		d.head.Format = max(d.head.Format, wire.LaneFormat)
 		d.add(&request{record: &s.cfg.Lanes})
+	}
+	if versions := s.cfg.Cluster.Versions(); versions.Raises(progress.Versions) { // after the limits, by which a migration goes
+		d.add(&request{record: &versions})
 	}
 	if s.wasRestored() && s.cfg.Machine.Kind().Enabled() { // asked after progress was read, which may be of the restored state
 		d.add(&request{record: &wire.Restore{}})

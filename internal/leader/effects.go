@@ -25,12 +25,8 @@ func (l *leadership) runOutbox() {
 // outboxLog is a leadership as its outbox writes to it.
 type outboxLog struct{ l *leadership }
 
-func (o outboxLog) Finish(lane string, record wire.Record, applied func()) {
-	r := &request{record: record}
-	if applied != nil {
-		r.done = func(*replica.Verdict) { applied() }
-	}
-	o.l.inbox.finish(lane, r)
+func (o outboxLog) Finish(lane string, record wire.Record, applied func(*replica.Verdict)) {
+	o.l.inbox.finish(lane, &request{record: record, done: applied})
 }
 
 func (o outboxLog) Append(ctx context.Context, record wire.Record) error {

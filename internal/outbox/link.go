@@ -96,8 +96,8 @@ func (l *link) converse(ctx context.Context) error {
 	default:
 	}
 	// This finishes nothing. It keeps the record of an earlier ack from coming after the comparison.
-	if !l.books.finishAndWait(ctx, &wire.Handled{Lane: l.lane}) {
-		return ctx.Err()
+	if err := l.books.finishAndWait(ctx, &wire.Handled{Lane: l.lane}); err != nil {
+		return err
 	}
 	lane := l.books.lane(l.lane, 0, math.MaxInt)
 	if lane.Link == nil {
@@ -146,8 +146,8 @@ func openCursor(ctx context.Context, session *client.Client, link *wire.LinkItem
 func (l *link) record(ctx context.Context, lane replica.Lane, c *cursor, found comparison) error {
 	if found.had > 0 {
 		had := &wire.Handled{Lane: l.lane, Position: lane.Effects[found.had-1].Position, Outcome: wire.Delivered}
-		if !l.books.finishAndWait(ctx, had) {
-			return ctx.Err()
+		if err := l.books.finishAndWait(ctx, had); err != nil {
+			return err
 		}
 	}
 	if found.ahead {

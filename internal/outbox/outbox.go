@@ -38,7 +38,7 @@ type Source interface {
 type Log interface {
 	// Finish has a record appended, unless a later one for the same lane takes its place
 	// first. It does not wait. applied, which may be nil, is called once the record has applied.
-	Finish(lane string, record wire.Record, applied func())
+	Finish(lane string, record wire.Record, applied func(*replica.Verdict))
 	// Append returns when a record has applied. It is an error if that has found nothing to change.
 	Append(ctx context.Context, record wire.Record) error
 	// PastBacklog returns a context with which a handler's own calls do not wait for the backlog.
@@ -112,13 +112,16 @@ func (b *books) lane(name string, after uint64, n int) replica.Lane {
 }
 
 // finishAndWait returns false if ctx ends before the record has applied.
-func (b *books) finishAndWait(ctx context.Context, record *wire.Handled) bool {
-	applied := make(chan struct{})
-	b.Finish(record.Lane, record, func() { close(applied) })
+func (b *books) finishAndWait(ctx context.Context, record *wire.Handled) error {
+	unknown := make(chan bool, 1)
+	b.Finish(record.Lane, record, func(v *replica.Verdict) { unknown <- v.UnknownReport })
 	select {
-	case <-applied:
-		return true
+	case is := <-unknown:
+		if is {
+			return errUnknownReport
+		}
+		return nil
 	case <-ctx.Done():
-		return false
+		return ctx.Err()
 	}
 }

@@ -55,7 +55,7 @@ func (s *state) Lane(name string, after uint64, n int) replica.Lane {
 	return lane
 }
 
-func (s *state) Finish(_ string, record wire.Record, applied func()) {
+func (s *state) Finish(_ string, record wire.Record, applied func(*replica.Verdict)) {
 	switch r := record.(type) {
 	case *wire.Finished:
 		s.finished <- r.Through
@@ -63,7 +63,7 @@ func (s *state) Finish(_ string, record wire.Record, applied func()) {
 		s.finished <- r.Number
 	}
 	if applied != nil {
-		applied()
+		applied(new(replica.Verdict))
 	}
 }
 

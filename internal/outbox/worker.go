@@ -19,7 +19,10 @@ const (
 	holdPause = 100 * time.Millisecond
 )
 
-var errGoexit = errors.New("the handler has called runtime.Goexit")
+var (
+	errGoexit        = errors.New("the handler has called runtime.Goexit")
+	errUnknownReport = errors.New("the service does not know the command in its report, at least until the switch to its version")
+)
 
 // work handles a lane's effects in order, until one fails or another lane needs the worker.
 func (ls *lanes) work(leading context.Context, l *lane) {
@@ -129,8 +132,10 @@ func (ls *lanes) record(ctx, leading context.Context, l *lane, record *wire.Hand
 		ls.books.Finish("", &wire.Finished{Through: record.Number}, nil) // which format 1 has too
 	case record.Outcome != wire.Reported:
 		ls.books.Finish(l.name, record, nil)
-	case !ls.awaitRoomForReport(ctx, l), !ls.books.finishAndWait(leading, record):
+	case !ls.awaitRoomForReport(ctx, l):
 		return ctx.Err()
+	default:
+		return ls.books.finishAndWait(leading, record)
 	}
 	return nil
 }

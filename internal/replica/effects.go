@@ -53,7 +53,8 @@ func countThrough(effects []*wire.EffectItem, number uint64) int {
 }
 
 // handled runs a report in the step that takes its effect away. So it runs once, however many
-// leaders have handled that effect.
+// leaders have handled that effect. One that the service does not know leaves the effect to be handled
+// again: a leader of the next release may have made it before the switch.
 func (j *judge) handled(r *wire.Handled, v *Verdict) {
 	s := j.state
 	effects := s.waiting(r.Lane)
@@ -61,23 +62,34 @@ func (j *judge) handled(r *wire.Handled, v *Verdict) {
 	if v.NotFound = n == 0 || effects[n-1].Position != r.Position; v.NotFound {
 		return
 	}
-	origin := Origin{Kind: FromEffect, Service: effects[n-1].Service}
+	if r.Outcome == wire.Reported {
+		if v.UnknownReport = !j.report(effects[n-1], r.Report); v.UnknownReport {
+			n--
+		}
+	}
 	if r.Lane == "" {
-		s.finishEffects(r.Number)
+		s.finishEffects(s.EffectFloor + uint64(n))
 	} else {
 		s.lanes.drop(r.Lane, n)
 		j.result.noteLane(r.Lane)
 	}
-	if link := s.lanes.links[r.Lane]; link != nil {
+	if link := s.lanes.links[r.Lane]; link != nil && !v.UnknownReport {
 		moved := *link
 		if moved.Left = r.Position; r.Outcome == wire.Delivered {
 			moved.Delivered = r.Position
 		}
 		s.lanes.setLink(moved)
 	}
-	if r.Outcome == wire.Reported {
-		j.run(origin, r.Report)
+}
+
+// report lends the effect's room to its report, which can so emit the next one on a lane that is full.
+func (j *judge) report(effect *wire.EffectItem, body []byte) (known bool) {
+	ls := &j.state.lanes
+	if l := ls.byName[effect.Lane]; l != nil {
+		ls.count(l, effect, -1)
+		defer ls.count(l, effect, 1)
 	}
+	return !j.run(Origin{Kind: FromEffect, Service: effect.Service}, body).untouched
 }
 
 // oldestEffect returns when that was emitted, or 0 if none waits.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,6 +12,8 @@ import (
 )
 
 // This file has both ends of a link, as the replicated state sees them.
+
+var errUnknownToReceiver = fmt.Errorf("%w: its service does not know the command, at least until it is upgraded", wire.ErrRejected)
 
 // draw returns a number that is not 0, and that other arguments will not give.
 func draw(from []byte, numbers ...uint64) uint64 {
@@ -103,6 +106,9 @@ func (j *judge) decideLinked(epoch uint64, cmd *wire.Command) Decision {
 		d = j.decide(Origin{Kind: FromSession, Session: epoch, Link: own.Name}, cmd)
 	} else {
 		d = Decision{Reply: wire.Reply{}.Encode(), Index: j.state.Index}
+	}
+	if d.untouched { // shards switch to a release one by one, and a later attempt may find this one ready
+		return refuse(wire.Rejected, errUnknownToReceiver)
 	}
 	if d.Index != 0 {
 		table.SetCursor(epoch, bytes.Clone(cmd.Cursor))

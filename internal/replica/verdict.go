@@ -25,6 +25,8 @@ type Verdict struct {
 	// NotFound is set if a Submit's session is gone, and a Resume will say why;
 	// or if an Evict, a Handled or a ResetLink found nothing.
 	NotFound bool
+	// UnknownReport is set if the service did not know the report of a Handled, whose effect still waits.
+	UnknownReport bool
 	// Welcome is the session of an Open or a Resume.
 	Welcome *wire.Welcome
 	// Taken is set instead if an Open expected another holder of its name.
