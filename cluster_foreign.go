@@ -87,7 +87,7 @@ func (c *foreignCluster) readIndex(ctx context.Context) (uint64, error) {
 		err = raftapi.Await(ctx, c.raft.Barrier(barrierTimeout))
 	}
 	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrRaftShutdown) {
-		return 0, readindex.Final{Err: err}
+		return 0, readindex.FinalError{Err: err}
 	}
 	return 0, err
 }

@@ -37,7 +37,7 @@ func init() { harness.EffectOf = effectOf }
 // [FromEffect]. So an effect has at most one report, however often it is handled, and no key is needed.
 //
 // A second call replaces the first. A cmd over [Limits].MaxMessageBytes fails the attempt. An
-// error that Apply returns for it is logged and counted.
+// error that Apply returns for it is logged and counted; ErrUnknownCommand fails the attempt too.
 func (e Effect) Report(cmd []byte) {
 	if e.attempt != nil {
 		e.attempt.Report(cmd)

@@ -16,6 +16,7 @@ const maxGroup = 255
 //
 // Return it too, unwrapped and having changed nothing, for a command of a version that the cluster has not
 // reached. From format 2 its idempotency key then stays free, so that a retry after the switch runs.
+// Likewise a report, or a message on a link, is tried again.
 var ErrUnknownCommand = wire.ErrUnknownCommand
 
 // Group runs several services as one. Each sees every command, offer and timer,

@@ -8,7 +8,7 @@ import (
 
 // Querier is a [Service] that answers reads.
 type Querier interface {
-	// Query runs on the leader alone, and never beside Apply. It must change
+	// Query runs on one node alone, and never beside Apply. It must change
 	// nothing. It may reuse the reply's memory in a later call, and must not keep c.
 	Query(c *QueryContext, query []byte) ([]byte, error)
 }

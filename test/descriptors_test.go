@@ -117,7 +117,7 @@ func TestNodesWithFewFilesRefuseClientsAndKeepRoomForTheRest(t *testing.T) {
 		must(t, err)
 		report, err := operator.Survey(bounded(t))
 		must(t, err)
-		if want := fmt.Sprintf("full: clients, at %d of %d", limit, limit); !slices.Equal(report.Problems, []string{want}) {
+		if want := fmt.Sprintf("full: clients, at %d of %d; raise the process's limit on open files", limit, limit); !slices.Equal(report.Problems, []string{want}) {
 			t.Errorf("status lists the problems %q; want %q", report.Problems, want)
 		}
 		_, err = greetAs(t, nil, addr, wire.Hello{Purpose: wire.ForPeer})

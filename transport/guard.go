@@ -24,6 +24,8 @@ import (
 //     guard answers it, and does not install it.
 //   - A follower can commit, and apply, the uncommitted tail of its own log. The
 //     guard lets it commit only what the leader's request vouches for.
+//   - A leader that has stepped down can send a request with entries of two logs. The guard
+//     does not send it, but cannot see into a pipeline: set MaxRPCsInFlight to 1.
 //   - After a crash within a vote, raft can vote for a candidate that lacks
 //     committed entries. The guard checks the log of each candidate that gets a vote.
 //   - A leader that is deposed during Restore keeps a state that never committed.

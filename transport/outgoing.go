@@ -15,7 +15,7 @@ import (
 // their number alone, and would send the same request for ever if it took too long.
 const partBytes = 1 << 20
 
-// AppendEntries sends the request, in parts if it is long.
+// AppendEntries sends the request, in parts if it is long, unless its node leads no more.
 func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	if r := g.node.Load(); r != nil && (r.State() != raft.Leader || r.CurrentTerm() != req.Term) {
 		// Raft does not wait for its replication when it steps down. It reads a request's entries one by one,

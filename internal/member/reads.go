@@ -81,7 +81,7 @@ func (r *Reads) call(ctx context.Context, leader raft.Server) (uint64, error) {
 	case err != nil:
 		return 0, fmt.Errorf("no answer from the leader, %q: %w", leader.ID, err)
 	case strings.HasPrefix(a.Error, unknownRequest):
-		return 0, readindex.Final{Err: fmt.Errorf("the leader, %q, runs a release that cannot serve a follower's read; upgrade it", leader.ID)}
+		return 0, readindex.FinalError{Err: fmt.Errorf("the leader, %q, runs a release that cannot serve a follower's read; upgrade it", leader.ID)}
 	case a.Index == nil:
 		return 0, fmt.Errorf("node %q says: %q", leader.ID, a.Error)
 	default:

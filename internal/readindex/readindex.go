@@ -15,10 +15,10 @@ const (
 	maxPause = 100 * time.Millisecond
 )
 
-// Final marks a failure after which it is of no use to ask again.
-type Final struct{ Err error }
+// FinalError marks a failure after which it is of no use to ask again.
+type FinalError struct{ Err error }
 
-func (f Final) Error() string { return f.Err.Error() }
+func (f FinalError) Error() string { return f.Err.Error() }
 
 // Ask returns an index that covers all that was acked before its call.
 type Ask func(ctx context.Context) (index uint64, err error)
@@ -58,7 +58,7 @@ func (a *Asker) Index(ctx context.Context) (uint64, error) {
 		}
 		select {
 		case <-q.answered:
-			if final := new(Final); errors.As(q.err, final) {
+			if final := new(FinalError); errors.As(q.err, final) {
 				return 0, final.Err
 			} else if failure = q.err; failure == nil {
 				return q.index, nil
@@ -97,7 +97,7 @@ func (a *Asker) take() (q *question) {
 func (a *Asker) run() {
 	pause := minPause
 	for q := a.take(); q != nil; q = a.take() {
-		if q.index, q.err = a.ask(a.ctx); q.err == nil || errors.As(q.err, new(Final)) {
+		if q.index, q.err = a.ask(a.ctx); q.err == nil || errors.As(q.err, new(FinalError)) {
 			close(q.answered)
 			pause = minPause
 			continue

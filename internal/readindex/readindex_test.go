@@ -50,7 +50,7 @@ func TestFailuresAreAskedAgainWithPausesAndTheLastIsNamed(t *testing.T) {
 func TestAFinalFailureAndCloseEachEndACall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		why := errors.New("why")
-		final := New(func(context.Context) (uint64, error) { return 0, Final{why} })
+		final := New(func(context.Context) (uint64, error) { return 0, FinalError{why} })
 		if _, err := final.Index(t.Context()); !errors.Is(err, why) {
 			t.Errorf("got the error %v", err)
 		}
