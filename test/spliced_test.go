@@ -1,8 +1,10 @@
 package test
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"slices"
 	"sync/atomic"
@@ -15,6 +17,7 @@ import (
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/storage"
+	"github.com/raftonce/raftonce/transport"
 )
 
 // routeRule decides on one of raft's calls, and may take its time. req is nil for a vote.
@@ -177,6 +180,53 @@ func TestDeposedLeaderSendsNoRequestThatIsSplicedFromTwoLogs(t *testing.T) {
 		if got, want := late.service.all(), next.service.all(); !slices.Equal(got, want) {
 			t.Errorf("%s has applied %q, and the leader %q; it says that it diverged at %d, and is ready unless: %v",
 				late.id, got, want, late.Status().DivergedAt, late.Ready())
+		}
+	})
+}
+
+// countingLink notes what it is sent.
+type countingLink struct {
+	raft.Transport
+	sent  []string
+	first func()
+}
+
+func (l *countingLink) AppendEntries(_ raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	if l.sent = append(l.sent, "entries"); len(l.sent) == 1 {
+		l.first()
+	}
+	resp.Term, resp.Success = req.Term, true
+	return nil
+}
+
+func (l *countingLink) InstallSnapshot(_ raft.ServerID, _ raft.ServerAddress, req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, _ io.Reader) error {
+	l.sent = append(l.sent, "snapshot")
+	resp.Term, resp.Success = req.Term, true
+	return nil
+}
+
+func TestGuardSendsNoPartAndNoSnapshotOfALeaderThatHasSteppedDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stores := newOwnStores(t)
+		r, err := raft.NewRaft(stores.conf, new(ownFSM), stores.log, stores.log, stores.snapshots, stores.transport())
+		must(t, err)
+		defer func() { must(t, r.Shutdown().Error()) }()
+		<-r.LeaderCh()
+		time.Sleep(time.Second)
+		term := r.CurrentTerm()
+		link := &countingLink{Transport: stores.transport(), first: func() {
+			r.AddVoter("b", "b", 0, 0) // who never answers
+			<-r.LeaderCh()
+		}}
+		guard := transport.NewGuard(link)
+		defer func() { must(t, guard.Close()) }()
+		guard.Watch(r)
+		large := make([]byte, 1<<20)
+		req := &raft.AppendEntriesRequest{Term: term, Entries: []*raft.Log{{Index: 1, Data: large}, {Index: 2, Data: large}, {Index: 3, Data: large}}}
+		_ = guard.AppendEntries("c", "c", req, new(raft.AppendEntriesResponse))
+		_ = guard.InstallSnapshot("c", "c", &raft.InstallSnapshotRequest{Term: term, LastLogIndex: 1, LastLogTerm: term + 2}, new(raft.InstallSnapshotResponse), new(bytes.Buffer))
+		if !slices.Equal(link.sent, []string{"entries"}) {
+			t.Errorf("as a %v it has gone on to send %q", r.State(), link.sent[1:])
 		}
 	})
 }

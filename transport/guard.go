@@ -22,6 +22,8 @@ import (
 //     too, and for an FSM that is far behind, so add a node as a non-voter first.
 //   - A late or repeated InstallSnapshot rolls a follower's state back. The
 //     guard answers it, and does not install it.
+//   - A snapshot takes a follower back to its members, though the log has later ones. The guard
+//     answers that one too.
 //   - A follower can commit, and apply, the uncommitted tail of its own log. The
 //     guard lets it commit only what the leader's request vouches for.
 //   - A leader that has stepped down can send a request with entries of two logs. The guard

@@ -15,12 +15,17 @@ import (
 // their number alone, and would send the same request for ever if it took too long.
 const partBytes = 1 << 20
 
+// deposed reports whether the node no longer leads in that term. Raft does not wait for its replication when it
+// steps down. It reads a request's entries one by one, and its commit index last, so some may be of its successor's
+// log by now. And it goes on sending for as long as that takes; a follower that hears it votes for nobody else.
+func (g Guard) deposed(term uint64) bool {
+	r := g.node.Load()
+	return r != nil && (r.State() != raft.Leader || r.CurrentTerm() != term)
+}
+
 // AppendEntries sends the request, in parts if it is long, unless its node leads no more.
 func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	if r := g.node.Load(); r != nil && (r.State() != raft.Leader || r.CurrentTerm() != req.Term) {
-		// Raft does not wait for its replication when it steps down. It reads a request's entries one by one,
-		// and its commit index last, so some may be of its successor's log by now. And its heartbeats go on
-		// while that waits for a hung disk; a follower that still hears them votes for nobody else.
+	if g.deposed(req.Term) {
 		return raft.ErrNotLeader
 	}
 	if partLength(req.Entries) == len(req.Entries) {
@@ -33,6 +38,9 @@ func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 		return taken == raftapi.Position{Term: l.Term, Index: l.Index}
 	}) + 1
 	for sent < len(req.Entries) {
+		if g.deposed(req.Term) {
+			return raft.ErrNotLeader
+		}
 		part := *req
 		if sent > 0 {
 			part.PrevLogEntry, part.PrevLogTerm = req.Entries[sent-1].Index, req.Entries[sent-1].Term
@@ -105,6 +113,9 @@ func (t *taken) remove(id raft.ServerID) raftapi.Position {
 func (g Guard) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 	req *raft.InstallSnapshotRequest, resp *raft.InstallSnapshotResponse, content io.Reader,
 ) error {
+	if g.deposed(req.Term) {
+		return raft.ErrNotLeader
+	}
 	r := g.node.Load()
 	restoring := r != nil && r.LastIndex() < req.LastLogIndex
 	err := g.Transport.InstallSnapshot(id, target, req, resp, content)

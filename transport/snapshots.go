@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/hashicorp/raft"
@@ -31,7 +32,7 @@ func (g *relay) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 		offered := raftapi.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
 		if g.rebase(r, term); offered.Contradicts(g.base.snapshot) {
 			g.base.refutedBy = offered.Index
-		} else if offered.Index > r.AppliedIndex() {
+		} else if offered.Index > r.AppliedIndex() && !g.hasLaterMembers(r, req, heartbeat) {
 			g.base.term = 0 // so that the next request finds what came of it
 			g.commit.Lost()
 			g.pass(rpc)
@@ -46,4 +47,15 @@ func (g *relay) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 		}
 	}
 	rpc.Respond(&raft.InstallSnapshotResponse{Term: term, Success: err == nil}, err)
+}
+
+// hasLaterMembers reports whether raft's log goes through a snapshot's last entry, and on to other members. Raft
+// would make the snapshot's members its latest, and not read those entries again. It has no need of that snapshot.
+func (g *relay) hasLaterMembers(r *raft.Raft, req *raft.InstallSnapshotRequest, heartbeat raft.AppendEntriesRequest) bool {
+	if r.LastIndex() <= req.LastLogIndex || bytes.Equal(raft.EncodeConfiguration(r.GetConfiguration().Configuration()), req.Configuration) {
+		return false
+	}
+	heartbeat.PrevLogEntry, heartbeat.PrevLogTerm = req.LastLogIndex, req.LastLogTerm
+	answer, _ := g.ask(&heartbeat).Response.(*raft.AppendEntriesResponse)
+	return answer != nil && answer.Success
 }
