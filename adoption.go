@@ -140,6 +140,9 @@ func (a *adoption) recover(trans raft.Transport, configuration raft.Configuratio
 		recovered.snapshot.Release() // which raft forgets
 	}
 	if err == nil {
+		err = s.RaiseTerm()
+	}
+	if err == nil {
 		err = s.Note(func(n *storage.Notes) { n.Recovered, n.Recovering = s.SnapshotPlace().Index, false })
 	}
 	return errors.Join(cmp.Or(recovered.err, err), a.machine.Close())

@@ -12,11 +12,13 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
 type emptyState struct{ fsm.Service }
 
+func (emptyState) Restore(io.Reader) error        { return nil }
 func (emptyState) Snapshot() (io.WriterTo, error) { return new(bytes.Buffer), nil }
 
 // A deposed leader has installed its successor's snapshot, and stops before the next request cuts its own tail.
@@ -46,4 +48,6 @@ func TestRecoverTakesNoEntryOfAnEarlierTermThanItsSnapshot(t *testing.T) {
 		}
 		return nil
 	}))
+	node := startAlone(t, raftonce.Config{ID: "n1", Dir: dir, Service: emptyState{}})
+	harness.WaitFor(t, "readiness", func() bool { return node.Ready() == nil })
 }

@@ -69,6 +69,9 @@ func Recover(t Target, confirm func(Recovery) error) (err error) {
 	term := max(s.currentTerm, s.term) + 1
 	_ = disk.SaveIdentity(identity)
 	_ = disk.Stable.SetUint64([]byte(storage.TermKey), term)
+	if s.staleThrough > 0 {
+		_ = disk.Log.DeleteRange(s.index+1, s.staleThrough)
+	}
 	_ = disk.Log.StoreLogs([]*raft.Log{
 		{Index: s.index + 1, Term: term, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(t.alone())},
 		{Index: s.index + 2, Term: term, Type: raft.LogCommand, Data: restored},
@@ -83,6 +86,8 @@ type survivor struct {
 	term, index uint64    // of its last entry
 	time        time.Time // of the last entry of ours
 	members     []raft.Server
+	// staleThrough, if not 0, is the end of a deposed leader's entries, which lie beyond a snapshot of a later term.
+	staleThrough uint64
 }
 
 // examine reads all that the node would start from, so that the last copy of a
@@ -109,8 +114,8 @@ func examine(disk *storage.Disk, id string) (*survivor, error) {
 	if newest.Index > 0 {
 		err = s.readSnapshot(disk.Snapshots, newest.ID)
 	}
-	for err == nil && s.index < last {
-		err = s.readNext(disk.Log)
+	for err == nil && s.index < last && s.staleThrough == 0 {
+		err = s.readNext(disk.Log, last)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w; use another member, or restore a backup", err)
@@ -134,10 +139,14 @@ func (s *survivor) readSnapshot(store raft.SnapshotStore, id string) error {
 	return nil
 }
 
-func (s *survivor) readNext(log raft.LogStore) error {
+func (s *survivor) readNext(log raft.LogStore, last uint64) error {
 	l, err := storage.ReadEntry(log, s.index+1)
 	if err != nil {
 		return err
+	}
+	if l.Term < s.term {
+		s.staleThrough = last
+		return nil
 	}
 	s.index, s.term = l.Index, l.Term
 	if l.Members != nil {

@@ -131,3 +131,15 @@ func (a *Adopted) copyBehind(ctx context.Context, tables []byte, id string, tran
 	}
 	return true, err
 }
+
+// RaiseTerm is for stores that have lost their term with their log. Raft would go on from 0, behind its snapshot.
+func (a *Adopted) RaiseTerm() error {
+	term, err := a.Stable.GetUint64([]byte(TermKey))
+	if least := a.SnapshotPlace().Term; isNotFound(err) || (err == nil && term < least) {
+		return a.Stable.SetUint64([]byte(TermKey), least)
+	}
+	return err
+}
+
+// isNotFound goes by the text, as raft does: each store has an error of its own.
+func isNotFound(err error) bool { return err != nil && err.Error() == "not found" }

@@ -4,8 +4,6 @@ import (
 	"errors"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/raftonce/raftonce/internal/raftapi"
 )
 
 // cutTogether bounds the entries that one write deletes, since appends wait behind it.
@@ -36,17 +34,6 @@ func dropStale(log raft.LogStore, index, term uint64) (dropped bool, _ error) {
 		return false, err
 	}
 	return true, cutThrough(log, index)
-}
-
-// dropStaleTail deletes what lies beyond a snapshot, if that is of an earlier term and so was never committed.
-// A leader would replace it, but a recovery would apply it.
-func dropStaleTail(log raft.LogStore, snapshot raftapi.Position) error {
-	last, err := log.LastIndex()
-	var next raft.Log
-	if err == nil && last > snapshot.Index && log.GetLog(snapshot.Index+1, &next) == nil && next.Term < snapshot.Term {
-		err = log.DeleteRange(next.Index, last)
-	}
-	return err
 }
 
 // cutThrough deletes the start of the log, oldest first.

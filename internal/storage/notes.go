@@ -73,7 +73,7 @@ func (g *Guarded) Note(change func(*Notes)) error {
 func get(stable raft.StableStore, key string) ([]byte, error) {
 	stored, err := stable.Get([]byte(key))
 	// Stores have no common error for a missing key; raft too goes by the text.
-	if (err == nil && len(stored) == 0) || (err != nil && err.Error() == "not found") {
+	if (err == nil && len(stored) == 0) || isNotFound(err) {
 		return nil, nil
 	}
 	return stored, err

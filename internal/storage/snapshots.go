@@ -38,16 +38,13 @@ type snapshots struct {
 	unread   string   // a snapshot that has replaced the log, and that raft has yet to restore
 }
 
-// tidy runs before raft does. It makes up for a crash between a snapshot and its dropStale.
+// tidy makes up for a crash between a snapshot and its dropStale.
 func (s *snapshots) tidy() error {
 	all, err := s.List()
-	if err != nil || len(all) == 0 {
-		return err
+	if err == nil && len(all) > 0 {
+		_, err = dropStale(s.log, all[0].Index, all[0].Term)
 	}
-	if _, err = dropStale(s.log, all[0].Index, all[0].Term); err != nil {
-		return err
-	}
-	return dropStaleTail(s.log, placeOf(all[0]))
+	return err
 }
 
 // known returns the newest snapshot, or the zero value, and reads nothing from disk.
