@@ -4,11 +4,14 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -247,5 +250,114 @@ func TestNewClientKeepsTheMembersItKnowsThroughARestoreInPlace(t *testing.T) {
 	}
 	if err != nil {
 		t.Fatalf("the leader that told it of the restore is up, and it has %+v and the error %v", client.Stats(), err)
+	}
+}
+
+// One of the client's addresses has gone to a node of another cluster. Its own is up all along, only slow to connect to.
+func TestClientStaysWithItsClusterAfterAnExpiry(t *testing.T) {
+	t.Parallel()
+	for name, open := range map[string]func(*testing.T, raftonce.ClientConfig) *raftonce.Client{
+		"Reopen": func(t *testing.T, cfg raftonce.ClientConfig) *raftonce.Client {
+			cfg.Reopen = true
+			return dialWith(t, cfg)
+		},
+		"NewClient": func(t *testing.T, cfg raftonce.ClientConfig) *raftonce.Client {
+			client, err := raftonce.NewClient(cfg)
+			must(t, err)
+			t.Cleanup(func() { _ = client.Close() })
+			return client
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			strangers := newScript()
+			own, other := startAlone(t, raftonce.Config{Service: newScript()}), startAlone(t, raftonce.Config{Service: strangers})
+			var reused atomic.Bool
+			client := open(t, raftonce.ClientConfig{Addrs: []string{"a:1", "b:1"}, Logger: quiet, Dial: func(ctx context.Context, addr string) (net.Conn, error) {
+				switch {
+				case addr != "b:1":
+					elapse(150 * time.Millisecond)
+					return new(net.Dialer).DialContext(ctx, "tcp", own.Addr())
+				case reused.Load():
+					return new(net.Dialer).DialContext(ctx, "tcp", other.Addr())
+				}
+				return nil, &net.OpError{Op: "dial", Err: errors.New("no route")}
+			}})
+			submitAgain(t, client, "pay", "1")
+			submitAgain(t, client, "pay more", "2")
+			reused.Store(true)
+			expireSessions(t, own)
+			harness.WaitFor(t, "a second session", func() bool { _, _ = client.Query(brief(t), []byte("count")); return client.Stats().Sessions == 2 })
+
+			if count, err := client.Query(bounded(t), []byte("count")); err != nil || string(count) != "2" {
+				t.Errorf("after two acks, a query counts %q, with the error %v", count, err)
+			}
+			_, err := client.Submit(bounded(t), []byte("pay"), raftonce.WithKey("pay"))
+			must(t, err)
+			if ran := strangers.all(); len(ran) > 0 {
+				t.Errorf("the repeat of a key has run in another cluster: %q", ran)
+			}
+		})
+	}
+}
+
+func TestNewClientSurvivesCallsAndCloseAroundExpiries(t *testing.T) {
+	t.Parallel()
+	service := newScript()
+	node := startAlone(t, raftonce.Config{Service: service, Limits: raftonce.Limits{KeyRetention: 10000 * time.Hour}})
+	for round := range 10 {
+		client, ctx := moverOf(node).newClient(t), bounded(t)
+		var callers sync.WaitGroup
+		for _, call := range []func(i int) error{
+			func(i int) error {
+				_, err := client.Submit(ctx, fmt.Append(nil, round, "/", i/2), raftonce.WithKey(fmt.Sprint(round, "/", i/2)))
+				return err
+			},
+			func(int) error { _, err := client.Query(ctx, []byte("count")); return err },
+			func(int) error { elapse(time.Millisecond); return client.Flush(ctx) },
+			func(int) error {
+				s, err := client.Subscribe(ctx)
+				if err == nil {
+					s.Close()
+				}
+				return err
+			},
+		} {
+			callers.Go(func() {
+				for i := 0; client.Err() == nil && ctx.Err() == nil; i++ {
+					_ = call(i)
+				}
+			})
+		}
+		for range 5 {
+			elapse(10 * time.Millisecond)
+			expireSessions(t, node)
+		}
+		elapse(time.Duration(round) * 300 * time.Microsecond)
+		must(t, client.Close())
+		callers.Wait()
+		must(t, ctx.Err())
+	}
+	if all := service.all(); len(all) == 0 || len(slices.Compact(slices.Sorted(slices.Values(all)))) != len(all) {
+		t.Errorf("it has run %q", all)
+	}
+}
+
+// The session expires while Close waits for an ack.
+func TestNewClientThatWasClosedSaysSo(t *testing.T) {
+	t.Parallel()
+	node := startAlone(t, raftonce.Config{Service: newScript()})
+	for range 20 {
+		client := moverOf(node).newClient(t)
+		_, err := client.Query(bounded(t), []byte("count"))
+		must(t, err)
+		expireSessions(t, node)
+		if _, err = client.SubmitAsync(brief(t), []byte("late")); err != nil {
+			continue
+		}
+		must(t, client.Close())
+		if _, err = client.Submit(bounded(t), nil); !errors.Is(err, raftonce.ErrClosed) {
+			t.Fatalf("after Close, Submit says %q, and Err %q", err, client.Err())
+		}
 	}
 }

@@ -2,6 +2,7 @@ package test
 
 import (
 	"context"
+	"net"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/harness"
 )
 
@@ -198,4 +200,73 @@ func TestReadAfterSnapshotsJoinsAndRemovals(t *testing.T) {
 	must(t, toolFor(c).Remove(bounded(t), added))
 	next()
 	_ = removed.Read(brief(t), func() { t.Error("a removed node has served a read") })
+}
+
+func TestReadOnDiskSeesWhatWasAckedAfterRestartsAndMends(t *testing.T) {
+	t.Parallel()
+	c, shelfOf := startShelves(t)
+	client, n := c.Dial("client"), 0
+	check := func(id string) {
+		t.Helper()
+		s, got := shelfOf(id), 0
+		if err := c.Node(id).Read(bounded(t), func() { got = len(s.all()) }); err != nil || got != n {
+			t.Fatalf("%s has read %d of %d, with the error %v", id, got, n, err)
+		}
+	}
+	next := func() { n++; submit(t, client, "item", strconv.Itoa(n)) }
+	for _, id := range c.IDs() {
+		next()
+		check(id)
+		c.CutPower(id)
+		next()
+		c.Restart(id)
+		check(id)
+		c.Stop(id)
+		c.Restart(id)
+		check(id)
+		c.AwaitReady(id)
+		c.MakeLeader(c.IDs(id)[0])
+		must(t, toolFor(c).Mend(bounded(t), id))
+		check(id)
+		c.Wipe(id)
+		next()
+		c.Snapshot(c.Leader())
+		c.Restart(id)
+		check(id)
+		c.AwaitReady(id)
+	}
+}
+
+func TestReadOnFollowersWithTLS(t *testing.T) {
+	t.Parallel()
+	ca, peers, listeners, lists, nodes := newAuthority(t), map[string]string{}, map[string]net.Listener{}, map[string]*list{}, map[string]*raftonce.Node{}
+	for _, id := range []string{"n1", "n2", "n3"} {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		must(t, err)
+		peers[id], listeners[id], lists[id] = l.Addr().String(), l, newList()
+	}
+	for id := range peers {
+		node, err := raftonce.Start(raftonce.Config{ID: id, Addr: peers[id], Listener: listeners[id], Peers: peers, Dir: t.TempDir(), Service: lists[id], Logger: quiet, Security: ca.security(id)})
+		must(t, err)
+		t.Cleanup(func() { _ = node.Close() })
+		nodes[id] = node
+	}
+	client := dialWith(t, ca.client(peers["n1"], "billing", ""))
+	for n := 1; n <= 10; n++ {
+		submit(t, client, "item", strconv.Itoa(n))
+		for id, node := range nodes {
+			got := 0
+			if err := node.Read(bounded(t), func() { got = len(lists[id].all()) }); err != nil || got != n {
+				t.Fatalf("%s has read %d of %d, with the error %v", id, got, n, err)
+			}
+		}
+	}
+}
+
+func TestQueryOnANodeNeedsNoEarlierEntry(t *testing.T) {
+	t.Parallel()
+	node := newAdopter("a").lead(t, fsm.New(newScript(), quiet))
+	if count, err := node.Query(bounded(t), []byte("count")); err != nil || string(count) != "0" {
+		t.Errorf("got %q and the error %v", count, err)
+	}
 }

@@ -165,7 +165,7 @@ func TestRefusalsOfTheClusterHaveTheirOwnTypes(t *testing.T) {
 	url := serve(t, Command(client, depositCmd))
 	post(t, url, "1", `{"account":"mallory"}`).wantProblem(t, 422, "rejected", "not her; that holds for this attempt")
 	post(t, url, "1", `{"account":"`+strings.Repeat("a", 1024)+`"}`).wantProblem(t, 413, "too-large", "1024")
-	post(t, serve(t, Command(client, typed.NewCommand[struct{}, int]("later"))), "1", "").wantProblem(t, 422, "unknown-command", "later")
+	post(t, serve(t, Command(client, typed.NewCommand[struct{}, int]("later"))), "1", "").wantProblem(t, 422, "unknown-command", "later").wantHeader(t, "Retry-After", "1")
 	post(t, serve(t, Command(client, nanCmd)), "1", "").wantProblem(t, 500, "bad-reply", "was carried out").wantHeader(t, "Retry-After", "")
 	post(t, url, "0", `{"account":"ann","amount":1,"pad":1024}`).wantProblem(t, 500, "bad-reply", "was carried out")
 	post(t, url, "1", five).wantReply(t, `{"balance":6}`)

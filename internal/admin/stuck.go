@@ -12,13 +12,22 @@ const stuckAge = 5 * time.Minute
 
 // judgeEffects adds what is wrong with the leader's effects, lanes and links.
 func (r *Report) judgeEffects(view *Status) {
-	before := len(r.Problems)
+	before := len(r.Problems) + len(r.Warnings)
+	judge := func(turn *outbox.Turn, problem string) {
+		if turn.HasUnknownReport() && view.ServiceVersion > view.AgreedVersion { // the operator must go on, and so must not wait for this
+			r.Warnings = append(r.Warnings, fmt.Sprintf("the report of effect %s waits for the switch to service version %d; finish the rollout", turn.ID, view.ServiceVersion))
+		} else {
+			r.complain("%s", problem)
+		}
+	}
 	if problem := stuck(view.EffectTurn, view.Clock); problem != "" {
-		r.complain("%s", problem)
+		judge(view.EffectTurn, problem)
 	}
-	if view.StuckTurn != nil {
-		r.complain("%d of %d lanes are stuck; the oldest is %q, whose %s", view.StuckLanes, view.Lanes, view.StuckTurn.Lane, stuck(view.StuckTurn, view.Clock))
+	if turn := view.StuckTurn; turn != nil {
+		judge(turn, fmt.Sprintf("%d of %d lanes are stuck; the oldest is %q, whose %s", view.StuckLanes, view.Lanes, turn.Lane, stuck(turn, view.Clock)))
 	}
+	explained := len(r.Problems)+len(r.Warnings) > before
+	before = len(r.Problems)
 	for _, link := range view.Links {
 		if link.Problem != "" {
 			r.complain("link %q, with %d waiting: %q", link.Lane, link.Waiting, link.Problem)
@@ -28,7 +37,7 @@ func (r *Report) judgeEffects(view *Status) {
 				link.Lane, link.ServiceErrors, link.LastServiceError))
 		}
 	}
-	if age := view.Clock.Sub(view.OldestEffect); len(r.Problems) == before && view.Lanes > 0 && age >= stuckAge {
+	if age := view.Clock.Sub(view.OldestEffect); !explained && len(r.Problems) == before && view.Lanes > 0 && age >= stuckAge {
 		r.complain("an effect has waited for %v; see `raftonce effects list`, and make the handler faster, raise EffectWorkers, or emit less", age.Round(time.Second))
 	}
 }

@@ -103,7 +103,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 // Start returns a client that has no session yet, and opens one whenever it has none.
 func Start(cfg Config) *Client {
 	c, k := newClient(cfg)
-	k.outlives, k.restarts = anything, true
+	k.outlives, k.pauses = anything, true
 	ctx, stop := context.WithCancel(context.Background())
 	c.stop = stop
 	go k.run(ctx, nil)

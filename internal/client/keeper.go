@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -22,8 +23,8 @@ type keeper struct {
 	finder *finder
 	// outlives says whether to try for a new session, after this has ended one or has refused one.
 	outlives func(cause error) bool
-	// restarts makes a client that has lost its session be as it was before its first.
-	restarts bool
+	// pauses makes the client accept nothing between sessions, as before its first.
+	pauses bool
 }
 
 func never(error) bool    { return false }
@@ -104,13 +105,14 @@ func (k *keeper) run(ctx context.Context, link *connection) {
 		if err = k.keep(ctx, link); k.mayReopen(ctx, err) {
 			c.cfg.Log.Warn("the session has expired; opening a new one", "session", c.Session(), "cause", err)
 			c.mu.Lock()
-			if k.restarts {
+			if k.pauses {
 				// That takes its credit. A command that it accepted now would have no session to
 				// expire with, and could be sent when its key has long been forgotten.
 				c.welcome.Store(nil)
 			}
 			c.abandon(err)
 			c.mu.Unlock()
+			k.finder.forgetIfRestored(err)
 			link, err = k.reopen(ctx)
 		}
 	}
@@ -122,7 +124,7 @@ func (k *keeper) run(ctx context.Context, link *connection) {
 		err = wire.ErrClosed
 	}
 	c.stop()
-	c.refusal, c.err = err, err
+	c.refusal, c.err = cmp.Or(c.refusal, err), err
 	c.abandon(err)
 	close(c.done)
 }
@@ -169,14 +171,12 @@ func (k *keeper) mayReopen(ctx context.Context, cause error) bool {
 func (k *keeper) reopen(ctx context.Context) (*connection, error) {
 	pause := backoff{least: minReopenPause, most: maxReopenPause}
 	for {
-		if k.restarts {
-			k.finder.cluster = cluster{} // after a restore, the user's addresses lead into another
-		}
 		link, err := k.open(ctx)
 		if err == nil || ctx.Err() != nil || !k.outlives(err) {
 			return link, err
 		}
 		k.client.cfg.Log.Warn("cannot open a session; trying again", "error", err)
+		k.finder.forgetIfRestored(err)
 		if err := pause.wait(ctx); err != nil {
 			return nil, err
 		}

@@ -199,6 +199,16 @@ func (s *search) denialLasts() bool {
 	})
 }
 
+// seedsHaveMoved reports whether all of the user's addresses lead into another cluster, and the rest lead nowhere.
+// That is not enough to give up a session for.
+func (s *search) seedsHaveMoved() bool {
+	_, resumes := s.first.(*wire.Resume)
+	return !resumes && !slices.ContainsFunc(s.candidates(), func(addr string) bool {
+		failure := s.contact(addr).failure
+		return !errors.Is(failure, errOtherCluster) && (slices.Contains(s.seeds, addr) || reached(failure))
+	})
+}
+
 // hopeless returns an error if the nodes' latest failures show that to go on is of no use.
 func (s *search) hopeless() error {
 	var failures []error
@@ -217,7 +227,7 @@ func (s *search) hopeless() error {
 	case s.denialLasts() && !some(is(errNotLeader)) && !some(is(errNoAnswer)):
 		// No node is left that could lead the client to a leader, or be one that is slow.
 		return wire.ErrDenied
-	case all(is(errOtherCluster)):
+	case all(is(errOtherCluster)) || s.seedsHaveMoved():
 		return fmt.Errorf("%w: its cluster is gone (%s)", wire.Restored.Err(), s.report())
 	}
 	return nil

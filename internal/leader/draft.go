@@ -92,11 +92,12 @@ func (s *drafts) start(progress replica.Progress) *draft {
 	if progress.Settings != s.settings {
 		d.add(&request{record: &s.settings})
 	}
-	if s.lanesAreDue(progress) {
+	versions := s.cfg.Cluster.Versions()
+	if s.lanesAreDue(progress, versions) {
 		d.head.Format = max(d.head.Format, wire.LaneFormat)
 		d.add(&request{record: &s.cfg.Lanes})
 	}
-	if versions := s.cfg.Cluster.Versions(); versions.Raises(progress.Versions) { // after the limits, by which a migration goes
+	if versions.Raises(progress.Versions) { // after the limits, by which a migration goes
 		d.add(&request{record: &versions})
 	}
 	if s.wasRestored() && s.cfg.Machine.Kind().Enabled() { // asked after progress was read, which may be of the restored state
@@ -111,12 +112,12 @@ func (s *drafts) start(progress replica.Progress) *draft {
 func (s *drafts) hasNews(progress replica.Progress) bool {
 	versions := s.cfg.Cluster.Versions()
 	outdated := progress.Settings != s.settings || versions.Raises(progress.Versions)
-	return outdated && progress.Settings != wire.Settings{} || versions.Service > progress.Versions.Service || s.lanesAreDue(progress)
+	return outdated && progress.Settings != wire.Settings{} || versions.Service > progress.Versions.Service || s.lanesAreDue(progress, versions)
 }
 
 // lanesAreDue reports whether the log lacks our settings for lanes, and could have them.
-func (s *drafts) lanesAreDue(progress replica.Progress) bool {
-	return progress.LaneSettings != s.cfg.Lanes.LaneSettings && max(progress.Versions.Format, s.cfg.Cluster.Versions().Format) >= wire.LaneFormat
+func (s *drafts) lanesAreDue(progress replica.Progress, members wire.Versions) bool {
+	return progress.LaneSettings != s.cfg.Lanes.LaneSettings && max(progress.Versions.Format, members.Format) >= wire.LaneFormat
 }
 
 // wasRestored reports whether an operator has called raft's Restore, and the log does not say

@@ -24,6 +24,9 @@ type Turn struct {
 	LastError string        `json:"last_error,omitempty"` // or why its report waits
 }
 
+// HasUnknownReport reports whether its last attempt failed only because the service did not know its report.
+func (t *Turn) HasUnknownReport() bool { return t.LastError == errUnknownReport.Error() }
+
 // Turn describes the effect whose turn it is in a lane, and is nil if none has had a worker yet.
 // Like the next, it waits neither for the service nor for the handler.
 func (o *Outbox) Turn(lane string) *Turn {

@@ -63,22 +63,32 @@ func (j *judge) handled(r *wire.Handled, v *Verdict) {
 		return
 	}
 	if r.Outcome == wire.Reported {
-		if v.UnknownReport = !j.report(effects[n-1], r.Report); v.UnknownReport {
-			n--
+		effect := effects[n-1]
+		j.finish(r.Lane, n-1)
+		if v.UnknownReport = !j.report(effect, r.Report); v.UnknownReport {
+			return
 		}
+		n = 1
 	}
-	if r.Lane == "" {
-		s.finishEffects(s.EffectFloor + uint64(n))
-	} else {
-		s.lanes.drop(r.Lane, n)
-		j.result.noteLane(r.Lane)
-	}
-	if link := s.lanes.links[r.Lane]; link != nil && !v.UnknownReport {
+	j.finish(r.Lane, n)
+	if link := s.lanes.links[r.Lane]; link != nil {
 		moved := *link
 		if moved.Left = r.Position; r.Outcome == wire.Delivered {
 			moved.Delivered = r.Position
 		}
 		s.lanes.setLink(moved)
+	}
+}
+
+// finish takes the first n effects from a lane.
+func (j *judge) finish(lane string, n int) {
+	switch s := j.state; {
+	case n == 0:
+	case lane == "":
+		s.finishEffects(s.EffectFloor + uint64(n))
+	default:
+		s.lanes.drop(lane, n)
+		j.result.noteLane(lane)
 	}
 }
 

@@ -71,6 +71,9 @@ func (m *Machine) Answer(epoch uint64, query []byte) wire.Reply {
 	if errors.Is(failure, wire.ErrNoQuerier) {
 		return wire.ReplyBecause(wire.NoQuerier, failure)
 	}
+	if m.judge.state.Settings.MaxMessageBytes == 0 { // a node can be asked before the log has any settings
+		return wire.ReplyOf(answer, failure, wire.MaxMessage)
+	}
 	return m.judge.state.serviceReplyOf(answer, failure)
 }
 

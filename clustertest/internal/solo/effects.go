@@ -55,14 +55,23 @@ func (m *Machine) CollectEffects() (attempts []*outbox.Attempt) {
 func (m *Machine) afterEffects(e wire.Entry) (*replica.Result, error) {
 	const atOnce = wire.MaxRecords / 2
 	handled := m.collected.takeRecords()
-	reports := slices.ContainsFunc(handled, func(r wire.Record) bool { return r.(*wire.Handled).Outcome == wire.Reported })
-	if !reports && len(handled) <= atOnce {
+	isReport := func(r wire.Record) bool { return r.(*wire.Handled).Outcome == wire.Reported }
+	if !slices.ContainsFunc(handled, isReport) && len(handled) <= atOnce {
 		e.Records = append(handled, e.Records...)
 		return m.append(e)
 	}
-	for some := range slices.Chunk(handled, atOnce) {
-		if _, err := m.record(some...); err != nil {
+	for len(handled) > 0 {
+		n := min(len(handled), atOnce)
+		if i := slices.IndexFunc(handled[:n], isReport); i >= 0 {
+			n = i + 1
+		}
+		result, err := m.record(handled[:n]...)
+		if err != nil {
 			return nil, err
+		}
+		lane := handled[n-1].(*wire.Handled).Lane
+		if handled = handled[n:]; result.Verdicts[n-1].UnknownReport { // its effect still waits, and so do those behind it
+			handled = slices.DeleteFunc(handled, func(r wire.Record) bool { return r.(*wire.Handled).Lane == lane })
 		}
 	}
 	return m.append(e)
