@@ -58,6 +58,9 @@ func (a *adoption) open(occasion replica.Occasion) (err error) {
 	if a.stores, err = storage.Adopt(a.given); err != nil {
 		return err
 	}
+	if err := a.stores.RaiseTerm(); err != nil {
+		return err
+	}
 	if a.notes, err = a.stores.Notes(); err != nil {
 		return err
 	}
@@ -134,18 +137,26 @@ func (a *adoption) recover(trans raft.Transport, configuration raft.Configuratio
 	}
 	s, recovered := a.stores, &recoveredFSM{FSM: a.wrapped, stores: a.stores}
 	err := a.untilStarted(func() error {
-		return raft.RecoverCluster(&a.conf, recovered, s.Log, s.Stable, s.Snapshots, trans, configuration)
+		return raft.RecoverCluster(&a.conf, recovered, s.Log, s.Stable, risingTerms{s.Snapshots, s.SnapshotPlace().Term}, trans, configuration)
 	})
 	if recovered.snapshot != nil {
 		recovered.snapshot.Release() // which raft forgets
 	}
 	if err == nil {
-		err = s.RaiseTerm()
-	}
-	if err == nil {
 		err = s.Note(func(n *storage.Notes) { n.Recovered, n.Recovering = s.SnapshotPlace().Index, false })
 	}
 	return errors.Join(cmp.Or(recovered.err, err), a.machine.Close())
+}
+
+// risingTerms is the store during raft.RecoverCluster, whose snapshot has the term of the log's last entry. That may be an
+// earlier one than the last snapshot's, as on a deposed leader, and a store lists its snapshots by term.
+type risingTerms struct {
+	raft.SnapshotStore
+	least uint64
+}
+
+func (s risingTerms) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, trans raft.Transport) (raft.SnapshotSink, error) {
+	return s.SnapshotStore.Create(version, index, max(term, s.least), members, membersIndex, trans)
 }
 
 // recoveredFSM is a wrapped FSM during raft.RecoverCluster.

@@ -10,8 +10,9 @@ import (
 )
 
 var (
-	errUnwatched = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
-	errRefuted   = errors.New("raftonce: this node's state is from a Restore that never committed, and only a snapshot of a later entry can replace it")
+	errUnwatched      = errors.New("raftonce: cannot judge a snapshot until Guard.Watch has been called")
+	errMembersChanged = errors.New("raftonce: the members have changed since that snapshot")
+	errRefuted        = errors.New("raftonce: this node's state is from a Restore that never committed, and only a snapshot of a later entry can replace it")
 )
 
 // judgeSnapshot answers for raft if the node has all that the snapshot holds. Among the
@@ -30,16 +31,20 @@ func (g *relay) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 	if err == nil {
 		// Raft's store and log would go on from the Restore, if an earlier snapshot were put over it.
 		offered := raftapi.Position{Term: req.LastLogTerm, Index: req.LastLogIndex}
-		if g.rebase(r, term); offered.Contradicts(g.base.snapshot) {
+		g.rebase(r, term)
+		switch {
+		case offered.Contradicts(g.base.snapshot):
 			g.base.refutedBy = offered.Index
-		} else if offered.Index > r.AppliedIndex() && !g.hasLaterMembers(r, req, heartbeat) {
+		case offered.Index > r.AppliedIndex() && g.installs(r, req, heartbeat):
 			g.base.term = 0 // so that the next request finds what came of it
 			g.commit.Lost()
 			g.pass(rpc)
 			return
-		} else if offered == g.base.snapshot && g.holdsStale(r, offered, heartbeat) {
+		case offered == g.base.snapshot && g.holdsStale(r, offered, heartbeat):
 			g.reinstall(r, rpc)
 			return
+		case offered.Index > r.AppliedIndex() && raftapi.Mends(req):
+			err = errMembersChanged
 		}
 		if g.base.refutedBy != 0 {
 			g.reportRefuted(term, offered.Index)
@@ -49,13 +54,16 @@ func (g *relay) judgeSnapshot(rpc raft.RPC, req *raft.InstallSnapshotRequest) {
 	rpc.Respond(&raft.InstallSnapshotResponse{Term: term, Success: err == nil}, err)
 }
 
-// hasLaterMembers reports whether raft's log goes through a snapshot's last entry, and on to other members. Raft
-// would make the snapshot's members its latest, and not read those entries again. It has no need of that snapshot.
-func (g *relay) hasLaterMembers(r *raft.Raft, req *raft.InstallSnapshotRequest, heartbeat raft.AppendEntriesRequest) bool {
-	if r.LastIndex() <= req.LastLogIndex || bytes.Equal(raft.EncodeConfiguration(r.GetConfiguration().Configuration()), req.Configuration) {
-		return false
+// installs is false if raft's log goes through a snapshot's last entry, and on. Raft would make the snapshot's members its
+// latest, and not read the later entries again. Only a mend needs such a snapshot, and the members do not change during one.
+func (g *relay) installs(r *raft.Raft, req *raft.InstallSnapshotRequest, heartbeat raft.AppendEntriesRequest) bool {
+	if r.LastIndex() <= req.LastLogIndex {
+		return true
+	}
+	if raftapi.Mends(req) && bytes.Equal(raft.EncodeConfiguration(r.GetConfiguration().Configuration()), req.Configuration) {
+		return true
 	}
 	heartbeat.PrevLogEntry, heartbeat.PrevLogTerm = req.LastLogIndex, req.LastLogTerm
 	answer, _ := g.ask(&heartbeat).Response.(*raft.AppendEntriesResponse)
-	return answer != nil && answer.Success
+	return answer == nil || !answer.Success
 }

@@ -76,7 +76,7 @@ func (m *Member) sendSnapshot(ctx context.Context, to raft.Server, term uint64) 
 	self := m.guard.EncodePeer(raft.ServerID(m.ID), m.guard.LocalAddr())
 	req := &raft.InstallSnapshotRequest{
 		RPCHeader:       raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(m.ID), Addr: self},
-		SnapshotVersion: meta.Version, Term: term, Leader: self,
+		SnapshotVersion: meta.Version, Term: term, Leader: self, Peers: []byte(raftapi.MendMark),
 		LastLogIndex: meta.Index, LastLogTerm: meta.Term, Size: meta.Size,
 		Configuration: raft.EncodeConfiguration(meta.Configuration), ConfigurationIndex: meta.ConfigurationIndex,
 	}

@@ -135,10 +135,13 @@ func (a *Adopted) copyBehind(ctx context.Context, tables []byte, id string, tran
 // RaiseTerm is for stores that have lost their term with their log. Raft would go on from 0, behind its snapshot.
 func (a *Adopted) RaiseTerm() error {
 	term, err := a.Stable.GetUint64([]byte(TermKey))
-	if least := a.SnapshotPlace().Term; isNotFound(err) || (err == nil && term < least) {
+	if err != nil && !isNotFound(err) {
+		return err
+	}
+	if least := a.SnapshotPlace().Term; term < least {
 		return a.Stable.SetUint64([]byte(TermKey), least)
 	}
-	return err
+	return nil
 }
 
 // isNotFound goes by the text, as raft does: each store has an error of its own.

@@ -72,7 +72,6 @@ func (g *Guarded) Note(change func(*Notes)) error {
 // get returns nil for a key that is missing.
 func get(stable raft.StableStore, key string) ([]byte, error) {
 	stored, err := stable.Get([]byte(key))
-	// Stores have no common error for a missing key; raft too goes by the text.
 	if (err == nil && len(stored) == 0) || isNotFound(err) {
 		return nil, nil
 	}

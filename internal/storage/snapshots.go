@@ -135,6 +135,9 @@ func (c closedOnce) Close() error { return c.close() }
 func (s *snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	members raft.Configuration, membersIndex uint64, trans raft.Transport,
 ) (raft.SnapshotSink, error) {
+	if newest := s.known(); index > newest.Index && term < newest.Term { // the log would be cut for a snapshot that no start reads
+		return nil, fmt.Errorf("a snapshot of term %d would be listed behind the last, of term %d; try again after an entry of this term", term, newest.Term)
+	}
 	inner, err := s.SnapshotStore.Create(version, index, term, members, membersIndex, trans)
 	if err != nil {
 		return nil, err
