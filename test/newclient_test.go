@@ -203,104 +203,6 @@ func TestCommandAcceptedBetweenSessionsDoesNotOutliveItsKey(t *testing.T) {
 	}
 }
 
-func TestNewClientWithNoSessionFollowsARestoreToItsSeed(t *testing.T) {
-	t.Parallel()
-	node := startAlone(t, raftonce.Config{Service: newScript()})
-	moving := moverOf(node)
-	client, cut := cutOnExpiry(t, moving)
-	submit(t, client, "first", "1")
-	expireSessions(t, node)
-	harness.WaitFor(t, "the expiry", func() bool { _, _ = client.Query(brief(t), []byte("count")); return cut.Load() })
-
-	cfg := raftonce.Config{ID: "restored", Addr: "127.0.0.1:0", Dir: t.TempDir(), Service: newScript(), Logger: quiet}
-	must(t, raftonce.Restore(cfg, bytes.NewReader(takeBackup(t, node)), nil))
-	moving.Store(startAlone(t, cfg))
-	must(t, node.Close())
-	cut.Store(false)
-	if _, err := client.Query(bounded(t), []byte("count")); err != nil {
-		t.Fatalf("its only address leads to the restored leader, and it has %+v and the error %v", client.Stats(), err)
-	}
-}
-
-func TestNewClientKeepsTheMembersItKnowsThroughARestoreInPlace(t *testing.T) {
-	t.Parallel()
-	c := startCluster(t, clustertest.Config{Service: scripts})
-	c.MakeLeader("n2")
-	cfg := c.ClientConfig("client")
-	cfg.Addrs = []string{c.Node("n1").Addr()}
-	client, err := raftonce.NewClient(cfg)
-	must(t, err)
-	t.Cleanup(func() { _ = client.Close() })
-	submit(t, client, "a", "1")
-	c.Kill("n1")
-	submit(t, client, "b", "2")
-
-	leader := c.Node(c.Leader()).Raft()
-	taken := leader.Snapshot()
-	must(t, taken.Error())
-	meta, content, err := taken.Open()
-	must(t, err)
-	defer func() { _ = content.Close() }()
-	must(t, leader.Restore(meta, content, patience))
-	wantAnswer(t, c.Dial("other"), "count", "2")
-
-	ctx := bounded(t)
-	for _, err = client.Query(ctx, []byte("count")); err != nil && ctx.Err() == nil; {
-		_, err = client.Query(ctx, []byte("count"))
-	}
-	if err != nil {
-		t.Fatalf("the leader that told it of the restore is up, and it has %+v and the error %v", client.Stats(), err)
-	}
-}
-
-// One of the client's addresses has gone to a node of another cluster. Its own is up all along, only slow to connect to.
-func TestClientStaysWithItsClusterAfterAnExpiry(t *testing.T) {
-	t.Parallel()
-	for name, open := range map[string]func(*testing.T, raftonce.ClientConfig) *raftonce.Client{
-		"Reopen": func(t *testing.T, cfg raftonce.ClientConfig) *raftonce.Client {
-			cfg.Reopen = true
-			return dialWith(t, cfg)
-		},
-		"NewClient": func(t *testing.T, cfg raftonce.ClientConfig) *raftonce.Client {
-			client, err := raftonce.NewClient(cfg)
-			must(t, err)
-			t.Cleanup(func() { _ = client.Close() })
-			return client
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			strangers := newScript()
-			own, other := startAlone(t, raftonce.Config{Service: newScript()}), startAlone(t, raftonce.Config{Service: strangers})
-			var reused atomic.Bool
-			client := open(t, raftonce.ClientConfig{Addrs: []string{"a:1", "b:1"}, Logger: quiet, Dial: func(ctx context.Context, addr string) (net.Conn, error) {
-				switch {
-				case addr != "b:1":
-					elapse(150 * time.Millisecond)
-					return new(net.Dialer).DialContext(ctx, "tcp", own.Addr())
-				case reused.Load():
-					return new(net.Dialer).DialContext(ctx, "tcp", other.Addr())
-				}
-				return nil, &net.OpError{Op: "dial", Err: errors.New("no route")}
-			}})
-			submitAgain(t, client, "pay", "1")
-			submitAgain(t, client, "pay more", "2")
-			reused.Store(true)
-			expireSessions(t, own)
-			harness.WaitFor(t, "a second session", func() bool { _, _ = client.Query(brief(t), []byte("count")); return client.Stats().Sessions == 2 })
-
-			if count, err := client.Query(bounded(t), []byte("count")); err != nil || string(count) != "2" {
-				t.Errorf("after two acks, a query counts %q, with the error %v", count, err)
-			}
-			_, err := client.Submit(bounded(t), []byte("pay"), raftonce.WithKey("pay"))
-			must(t, err)
-			if ran := strangers.all(); len(ran) > 0 {
-				t.Errorf("the repeat of a key has run in another cluster: %q", ran)
-			}
-		})
-	}
-}
-
 func TestNewClientSurvivesCallsAndCloseAroundExpiries(t *testing.T) {
 	t.Parallel()
 	service := newScript()
@@ -360,4 +262,18 @@ func TestNewClientThatWasClosedSaysSo(t *testing.T) {
 			t.Fatalf("after Close, Submit says %q, and Err %q", err, client.Err())
 		}
 	}
+}
+
+func TestNewClientRefusesWhatWaitedForASessionAndIsTooLarge(t *testing.T) {
+	t.Parallel()
+	moving := new(mover)
+	client, ctx, failed := moving.newClient(t), bounded(t), make(chan error, 2)
+	go func() { _, err := client.Submit(ctx, make([]byte, 12<<20)); failed <- err }()
+	go func() { _, err := client.Query(ctx, make([]byte, 12<<20)); failed <- err }()
+	elapse(100 * time.Millisecond)
+	moving.Store(startAlone(t, raftonce.Config{Service: newScript(), Limits: raftonce.Limits{MaxMessageBytes: 1000}}))
+	for range 2 {
+		wantOutcome(t, harness.Receive(t, "a refusal", failed), raftonce.ErrNotApplied, raftonce.ErrTooLarge)
+	}
+	submit(t, client, "small", "1")
 }

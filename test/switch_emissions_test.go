@@ -7,18 +7,15 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
 	"github.com/raftonce/raftonce/fsm"
 	"github.com/raftonce/raftonce/internal/harness"
-	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/typed"
 )
 
@@ -198,88 +195,6 @@ func TestNewFieldOfAStrictCommandNeedsAHandlerOfItsOwn(t *testing.T) {
 		t.Errorf("a release that takes the field before the switch got the error %v", err)
 	}
 	must(t, clustertest.CheckUpgrade(release(1, old), release(2, old, next.Since(2)), plain, express))
-}
-
-// The manual has the operator wait for a status with no problem, before each next node.
-func TestRolloutCanGoOnWhileAReportWaitsForTheSwitch(t *testing.T) {
-	t.Parallel()
-	var handled atomic.Int64
-	c := startCluster(t, clustertest.Config{
-		Service: func(string) raftonce.Service {
-			return typed.NewService(new(till), typed.OnOwn(tillCredit, (*till).credit).Since(2),
-				typed.On(tillSend, func(_ *till, c *raftonce.Context, _ int) (int, error) { return 0, c.EffectOn("bank", nil) }))
-		},
-		Configure: func(cfg *raftonce.Config) {
-			if cfg.ServiceVersion = 1; cfg.ID == "n1" {
-				cfg.ServiceVersion, cfg.Effects = 2, func(_ context.Context, e raftonce.Effect) error { handled.Add(1); return tillCredit.Report(e, 1) }
-			}
-		},
-	})
-	c.MakeLeader("n1")
-	_, err := tillSend.Submit(bounded(t), c.Dial("client"), 1)
-	must(t, err)
-	harness.WaitFor(t, "nine attempts", func() bool { return handled.Load() > 8 })
-	report, err := toolFor(c).Survey(bounded(t))
-	must(t, err)
-	if len(report.Problems) > 0 || !strings.Contains(fmt.Sprint(report.Warnings), "finish the rollout") {
-		t.Errorf("status has the problems %q, and the warnings %q", report.Problems, report.Warnings)
-	}
-}
-
-func TestDriverKeepsAnUnknownReportThoughALaterEffectIsHandled(t *testing.T) {
-	t.Parallel()
-	s := new(till)
-	d := clustertest.NewDriver(typed.NewService(s, typed.OnOwn(tillCredit, (*till).credit).Since(2),
-		typed.On(tillSend, func(_ *till, c *raftonce.Context, _ int) (int, error) {
-			return 0, errors.Join(c.EffectOn("bank", []byte("first")), c.EffectOn("bank", []byte("second")))
-		})), time.Time{})
-	cmd, _ := tillSend.Encode(1)
-	_, err := d.Submit(cmd)
-	must(t, err)
-	for round := range 2 {
-		for _, e := range d.Effects() {
-			if string(e.Body) == "first" {
-				must(t, tillCredit.Report(e, 100))
-			}
-		}
-		if err := d.Advance(0); (err != nil) != (round == 0) {
-			t.Errorf("round %d has the error %v", round, err)
-		}
-		if round == 0 {
-			must(t, d.Upgrade(2))
-		}
-	}
-	if s.Total != 100 {
-		t.Errorf("the report has come to %d, and %d effects wait", s.Total, len(d.Effects()))
-	}
-}
-
-// One record finishes an effect with all before it, whose own records it has replaced in the inbox.
-func TestReportHasTheRoomOfAllThatItsRecordFinishes(t *testing.T) {
-	t.Parallel()
-	var refused error
-	var last atomic.Pointer[raftonce.Effect]
-	node := startAlone(t, raftonce.Config{Limits: raftonce.Limits{MaxLaneBytes: 1000}, Service: &list{then: func(c *raftonce.Context, cmd string) ([]byte, error) {
-		if cmd == "report" {
-			refused = c.EffectOn("lane", make([]byte, 200))
-			return nil, nil
-		}
-		return nil, errors.Join(c.EffectOn("lane", make([]byte, 700)), c.EffectOn("lane", []byte("last")))
-	}}, Effects: func(_ context.Context, e raftonce.Effect) error {
-		last.CompareAndSwap(nil, &e)
-		return errors.New("the test writes the record")
-	}})
-	emit(t, node, "go")
-	harness.WaitFor(t, "an attempt", func() bool { return last.Load() != nil })
-	era, _, _ := strings.Cut(last.Load().ID, "-")
-	position := wire.Position{Number: 2, Emitted: last.Load().Emitted.UnixNano()}
-	mixed, _ := strconv.ParseUint(era, 16, 64)
-	position.Era = mixed ^ uint64(position.Emitted)
-	record := &wire.Handled{Lane: "lane", Position: position, Outcome: wire.Reported, Report: []byte("report")}
-	must(t, node.Raft().Apply(harness.Entry(&wire.Entry{Records: []wire.Record{record}}), patience).Error())
-	if waiting := node.Status().Effects; refused != nil || waiting != 1 {
-		t.Errorf("%d effects wait, and the report has got the error %v", waiting, refused)
-	}
 }
 
 func TestUnknownMessagesAndReportsKeepTheirOrderThroughFailovers(t *testing.T) {

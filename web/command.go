@@ -47,8 +47,8 @@ func Command[C, R any](c *raftonce.Client, cmd typed.Command[C, R], opts ...Opti
 		}
 		if pending.Replayed() {
 			w.Header().Set("Idempotent-Replayed", "true")
-		} else if p != nil && p.Type == unknownCommand.uri() {
-			p.retried() // its key is still free, so an earlier attempt could run after the service's upgrade
+		} else if key.text != "" && p != nil && p.Type == unknownCommand.uri() {
+			p.retried() // its key may still be free, and then an earlier attempt could run after the service's upgrade
 		}
 		if p != nil {
 			return p

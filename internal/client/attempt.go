@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -43,6 +44,16 @@ func (a *attempt) greet(ctx context.Context, dialer tcp.Dialer, hello wire.Hello
 	}
 	a.cluster, a.confirms = clusterOf(theirs), theirs.Confirms()
 	return a.expected.check(a.cluster)
+}
+
+// askAncestry is for a node that is of another cluster. It returns errDescendant if that was
+// restored from the expected one, whose ID it then answers to.
+func (a *attempt) askAncestry(ctx context.Context, dialer tcp.Dialer, hello wire.Hello) error {
+	a.close()
+	again := &attempt{addr: a.addr, expected: a.expected}
+	defer again.close()
+	hello.Cluster = a.expected.id
+	return cmp.Or(again.greet(ctx, dialer, hello), errDescendant)
 }
 
 // exchange sends the first message, and returns the node's answer.

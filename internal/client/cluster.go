@@ -8,6 +8,7 @@ import (
 
 var (
 	errOtherCluster = errors.New("it is of another cluster")
+	errDescendant   = errors.New("it is of a cluster that was restored from ours")
 	errNoCluster    = errors.New("it has not joined a cluster yet")
 )
 

@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -28,13 +27,6 @@ func newFinder(dialer tcp.Dialer, seeds []string) *finder {
 func (f *finder) learn(source cluster, members []string) {
 	if len(members) > 0 || source != f.source {
 		f.source, f.members = source, members
-	}
-}
-
-// forgetIfRestored lets the user's addresses lead into another cluster, as they may after a restore.
-func (f *finder) forgetIfRestored(cause error) {
-	if errors.Is(cause, wire.ErrRestored) {
-		f.cluster = cluster{}
 	}
 }
 

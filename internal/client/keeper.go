@@ -112,7 +112,6 @@ func (k *keeper) run(ctx context.Context, link *connection) {
 			}
 			c.abandon(err)
 			c.mu.Unlock()
-			k.finder.forgetIfRestored(err)
 			link, err = k.reopen(ctx)
 		}
 	}
@@ -176,7 +175,6 @@ func (k *keeper) reopen(ctx context.Context) (*connection, error) {
 			return link, err
 		}
 		k.client.cfg.Log.Warn("cannot open a session; trying again", "error", err)
-		k.finder.forgetIfRestored(err)
 		if err := pause.wait(ctx); err != nil {
 			return nil, err
 		}

@@ -68,6 +68,10 @@ func (s *search) run(ctx context.Context) (*attempt, error) {
 				return a, nil
 			}
 			s.fail(a, failure)
+			if errors.Is(failure, errDescendant) {
+				s.cluster = a.cluster // where a client that goes on opens its next session
+				return nil, wire.Restored.Err()
+			}
 			if err := s.hopeless(); err != nil {
 				return nil, err
 			}
@@ -123,10 +127,15 @@ func (s *search) ask(ctx context.Context, addr string) {
 	s.underWay++
 	spare, timeout := s.contact(addr).begin(now, s.start)
 	a := &attempt{addr: addr, spare: spare, expected: s.expected(addr)}
+	_, opens := s.first.(*wire.Open)
+	reopens := opens && s.cluster.known()
 	s.running.Go(func() {
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		a.err = a.greet(bounded, s.dialer, s.hello)
+		if reopens && errors.Is(a.err, errOtherCluster) {
+			a.err = a.askAncestry(bounded, s.dialer, s.hello)
+		}
 		if greeted(a.err == nil || (reached(a.err) && bounded.Err() == nil)); a.err == nil {
 			a.answer, a.err = a.exchange(bounded, s.first)
 		}
@@ -199,16 +208,6 @@ func (s *search) denialLasts() bool {
 	})
 }
 
-// seedsHaveMoved reports whether all of the user's addresses lead into another cluster, and the rest lead nowhere.
-// That is not enough to give up a session for.
-func (s *search) seedsHaveMoved() bool {
-	_, resumes := s.first.(*wire.Resume)
-	return !resumes && !slices.ContainsFunc(s.candidates(), func(addr string) bool {
-		failure := s.contact(addr).failure
-		return !errors.Is(failure, errOtherCluster) && (slices.Contains(s.seeds, addr) || reached(failure))
-	})
-}
-
 // hopeless returns an error if the nodes' latest failures show that to go on is of no use.
 func (s *search) hopeless() error {
 	var failures []error
@@ -227,7 +226,8 @@ func (s *search) hopeless() error {
 	case s.denialLasts() && !some(is(errNotLeader)) && !some(is(errNoAnswer)):
 		// No node is left that could lead the client to a leader, or be one that is slow.
 		return wire.ErrDenied
-	case all(is(errOtherCluster)) || s.seedsHaveMoved():
+	case all(is(errOtherCluster)):
+		s.cluster = cluster{} // a client that goes on has nothing left but to trust its addresses anew
 		return fmt.Errorf("%w: its cluster is gone (%s)", wire.Restored.Err(), s.report())
 	}
 	return nil

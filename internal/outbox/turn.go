@@ -47,11 +47,19 @@ func (o *Outbox) Stuck() (count int, oldest *Turn) {
 		if l.name == "" || l.effect == nil || (!noHandler && l.failures < StuckFailures && now-l.began < StuckTurn) {
 			continue
 		}
-		if count++; first == nil || l.effect.Number < first.effect.Number {
+		if count++; first == nil || l.isWorseThan(first) {
 			first = l
 		}
 	}
 	return count, ls.describe(first)
+}
+
+// isWorseThan goes by age. But a report may be waiting for no more than a rollout, and must not hide another fault.
+func (l *lane) isWorseThan(other *lane) bool {
+	if waits := other.lastError == errUnknownReport.Error(); waits != (l.lastError == errUnknownReport.Error()) {
+		return waits
+	}
+	return l.effect.Number < other.effect.Number
 }
 
 func (ls *lanes) describe(l *lane) *Turn {
