@@ -132,6 +132,10 @@ func (a *adoption) warnOfLostTables() {
 }
 
 func (a *adoption) recover(trans raft.Transport, configuration raft.Configuration) error {
+	if servers := configuration.Servers; len(servers) != 1 || servers[0].ID != a.conf.LocalID {
+		return fmt.Errorf("the configuration must name %q alone, since survivors that are recovered apart would differ for good; "+
+			"recover the one whose last entry has the highest term and then index, and add the others with empty stores", a.conf.LocalID)
+	}
 	if err := a.open(replica.Recovering); err != nil {
 		return err
 	}

@@ -44,6 +44,10 @@ func NewRaft(conf *raft.Config, inner raft.FSM, logs raft.LogStore, stable raft.
 // RecoverCluster stands in for raft.RecoverCluster, and takes the same inner, cfg and opts as
 // [NewRaft]. Raft's own, with the bare FSM, would run every retry in the log again, and lose the keys.
 //
+// Run it on one survivor, the one whose last entry has the highest term and then index. Start that
+// node, and add the others with empty stores. A configuration with any other server is refused:
+// survivors that are recovered apart have different states, which raft would never compare.
+//
 // Commands that never reached this node are lost, acked or not. So every session ends with
 // [ErrRestored], once a recovered node leads. Afterwards, start with a new inner. Of cfg, it uses only
 // ServiceVersion and Logger.

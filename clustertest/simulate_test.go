@@ -175,3 +175,8 @@ func TestSimulateSaysThatEveryCommandIsTooLarge(t *testing.T) {
 	err := simulateFlawed(t, cfg, clustertest.Schedule{Seed: 752198202135, Command: func(*rand.Rand) []byte { return make([]byte, 256) }})
 	mentions(t, err, "no command of Schedule.Command fits", "the limit is 256")
 }
+
+// The seed kills a founder at once, which would keep the cluster at format 1, and then deploys reworded errors.
+func TestSimulateUpgradesNoClusterThatIsStillAtFormat1(t *testing.T) {
+	clustertest.Simulate(t, clustertest.Config{}, clustertest.Schedule{Seed: 575586419078, Duration: time.Millisecond})
+}

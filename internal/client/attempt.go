@@ -1,7 +1,6 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -20,12 +19,13 @@ type attempt struct {
 	expected cluster // what the node must be of
 
 	// These are set as it runs.
-	link      *tcp.Conn     // nil if the handshake failed
-	handshake time.Duration // 0 if the node was not reached
-	cluster   cluster
-	confirms  bool // a Welcome must be answered with a Confirm
-	answer    wire.Message
-	err       error
+	link       *tcp.Conn     // nil if the handshake failed
+	handshake  time.Duration // 0 if the node was not reached
+	cluster    cluster
+	descendant cluster // the node's true cluster, if it has answered to the ID of an ancestor
+	confirms   bool    // a Welcome must be answered with a Confirm
+	answer     wire.Message
+	err        error
 }
 
 // greet does the handshake, and checks the node's cluster.
@@ -42,7 +42,7 @@ func (a *attempt) greet(ctx context.Context, dialer tcp.Dialer, hello wire.Hello
 	if err != nil {
 		return err
 	}
-	a.cluster, a.confirms = clusterOf(theirs), theirs.Confirms()
+	a.cluster, a.descendant, a.confirms = clusterOf(theirs), cluster{id: theirs.Descendant}, theirs.Confirms()
 	return a.expected.check(a.cluster)
 }
 
@@ -53,7 +53,11 @@ func (a *attempt) askAncestry(ctx context.Context, dialer tcp.Dialer, hello wire
 	again := &attempt{addr: a.addr, expected: a.expected}
 	defer again.close()
 	hello.Cluster = a.expected.id
-	return cmp.Or(again.greet(ctx, dialer, hello), errDescendant)
+	// One address may lead to several nodes, so the answer counts only if it is about the same cluster.
+	if again.greet(ctx, dialer, hello) == nil && again.descendant == a.cluster {
+		return errDescendant
+	}
+	return errOtherCluster
 }
 
 // exchange sends the first message, and returns the node's answer.

@@ -85,6 +85,9 @@ func (s *Self) HelloToClient(theirs wire.Hello) wire.Hello {
 	hello := wire.Hello{Purpose: wire.ForClient, ID: s.cfg.ID, Cluster: identity.Cluster}
 	if slices.Contains(identity.Ancestors, uuid.UUID(theirs.Cluster)) {
 		hello.Cluster = theirs.Cluster
+		if theirs.Confirms() {
+			hello.Descendant = identity.Cluster
+		}
 	}
 	return hello
 }

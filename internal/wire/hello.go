@@ -32,6 +32,10 @@ type Hello struct {
 	Addr           string
 	Admission      uint64 // the index of the entry that added this incarnation of ID
 	ServiceVersion uint64
+
+	// Descendant is the node's true cluster, if Cluster is one that it was restored from.
+	// It is left out when zero, and protocol 1 does not have it.
+	Descendant [16]byte
 }
 
 func (h *Hello) code(c *coder) {
@@ -42,6 +46,10 @@ func (h *Hello) code(c *coder) {
 	c.uint(&h.Admission)
 	c.uint(&h.Format)
 	c.uint(&h.ServiceVersion)
+	if h.Descendant != [16]byte{} || (c.decoding && len(c.buf) > 0) {
+		c.id(&h.Descendant)
+		c.require(h.Descendant != [16]byte{}, "trailing bytes")
+	}
 }
 
 // Confirms reports whether, with the sender of this hello, the side that dialled must show that

@@ -3,6 +3,8 @@ package rig
 import (
 	"fmt"
 	"slices"
+
+	"github.com/raftonce/raftonce/internal/wire"
 )
 
 // This file rolls a simulated cluster from Config.Previous to its own release.
@@ -12,6 +14,18 @@ func (s *Simulation) release(id string) Config {
 		return *s.cfg.Previous
 	}
 	return s.cfg
+}
+
+// AwaitFormat waits until a new cluster has left format 1, at which a release may not reword an error.
+func (s *Simulation) AwaitFormat() error {
+	return s.Poll(func() error {
+		for _, id := range s.IDs() {
+			if l := s.life(id); l == nil || l.inside.Machine.Progress().Versions.Format < wire.Format {
+				return fmt.Errorf("%s has not reached format %d", id, wire.Format)
+			}
+		}
+		return nil
+	})
 }
 
 // Outdated returns the nodes that start on the previous release.

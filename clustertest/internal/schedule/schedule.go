@@ -77,7 +77,7 @@ func Run(ctx context.Context, cfg Config) (violations []error) {
 }
 
 // found starts the cluster. Simulated nodes that find each other by themselves meet the first faults
-// meanwhile, unless they have a partner.
+// meanwhile, unless they have a partner or an upgrade ahead.
 func (r *run) found() error {
 	if r.Sim == nil {
 		return r.Rig.StartAll()
@@ -89,8 +89,11 @@ func (r *run) found() error {
 	if r.attached() {
 		return r.Sim.Found()
 	}
-	if r.roster.joining = r.Rig.IDs(); r.Partner != nil {
-		return r.Rig.StartAll()
+	if r.roster.joining = r.Rig.IDs(); r.Partner != nil || r.Plan.has(upgrade) {
+		if err := r.Rig.StartAll(); err != nil || !r.Plan.has(upgrade) {
+			return err
+		}
+		return r.Sim.AwaitFormat()
 	}
 	return startAll(r, r.Rig.IDs())
 }
