@@ -46,18 +46,21 @@ func (a *attempt) greet(ctx context.Context, dialer tcp.Dialer, hello wire.Hello
 	return a.expected.check(a.cluster)
 }
 
-// askAncestry is for a node that is of another cluster. It returns errDescendant if that was
-// restored from the expected one, whose ID it then answers to.
+// askAncestry is for a node that is of another cluster. It greets it again with the expected
+// cluster's ID, and returns errDescendant if the node's was restored from that. One address may
+// lead to several nodes, so the second greeting alone counts.
 func (a *attempt) askAncestry(ctx context.Context, dialer tcp.Dialer, hello wire.Hello) error {
 	a.close()
-	again := &attempt{addr: a.addr, expected: a.expected}
-	defer again.close()
 	hello.Cluster = a.expected.id
-	// One address may lead to several nodes, so the answer counts only if it is about the same cluster.
-	if again.greet(ctx, dialer, hello) == nil && again.descendant == a.cluster {
+	switch err := a.greet(ctx, dialer, hello); {
+	case err != nil:
+		return err
+	case a.descendant.known():
 		return errDescendant
+	case !a.confirms: // in protocol 1, a descendant cannot be told from the cluster itself
+		return errOtherCluster
 	}
-	return errOtherCluster
+	return nil
 }
 
 // exchange sends the first message, and returns the node's answer.

@@ -69,7 +69,7 @@ func (s *search) run(ctx context.Context) (*attempt, error) {
 			}
 			s.fail(a, failure)
 			if errors.Is(failure, errDescendant) {
-				s.cluster = a.cluster // where a client that goes on opens its next session
+				s.cluster = a.descendant // where a client that goes on opens its next session
 				return nil, wire.Restored.Err()
 			}
 			if err := s.hopeless(); err != nil {
@@ -133,7 +133,7 @@ func (s *search) ask(ctx context.Context, addr string) {
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		a.err = a.greet(bounded, s.dialer, s.hello)
-		if reopens && errors.Is(a.err, errOtherCluster) {
+		if reopens && a.confirms && errors.Is(a.err, errOtherCluster) {
 			a.err = a.askAncestry(bounded, s.dialer, s.hello)
 		}
 		if greeted(a.err == nil || (reached(a.err) && bounded.Err() == nil)); a.err == nil {
