@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/fsm"
+	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/storage"
 )
@@ -58,7 +59,7 @@ func (a *adoption) open(occasion replica.Occasion) (err error) {
 	if a.stores, err = storage.Adopt(a.given); err != nil {
 		return err
 	}
-	if err := a.stores.RaiseTerm(); err != nil {
+	if err := a.stores.RaiseTerm(occasion == replica.Recovering); err != nil {
 		return err
 	}
 	if a.notes, err = a.stores.Notes(); err != nil {
@@ -141,7 +142,7 @@ func (a *adoption) recover(trans raft.Transport, configuration raft.Configuratio
 	}
 	s, recovered := a.stores, &recoveredFSM{FSM: a.wrapped, stores: a.stores}
 	err := a.untilStarted(func() error {
-		return raft.RecoverCluster(&a.conf, recovered, s.Log, s.Stable, risingTerms{s.Snapshots, s.SnapshotPlace().Term}, trans, configuration)
+		return raft.RecoverCluster(&a.conf, recovered, s.Log, s.Stable, risingTerms{s.Snapshots, s.SnapshotPlace()}, trans, configuration)
 	})
 	if recovered.snapshot != nil {
 		recovered.snapshot.Release() // which raft forgets
@@ -154,13 +155,17 @@ func (a *adoption) recover(trans raft.Transport, configuration raft.Configuratio
 
 // risingTerms is the store during raft.RecoverCluster, whose snapshot has the term of the log's last entry. That may be an
 // earlier one than the last snapshot's, as on a deposed leader, and a store lists its snapshots by term.
+// Of two at one place it may list either first, and the last one has the old members.
 type risingTerms struct {
 	raft.SnapshotStore
-	least uint64
+	last raftapi.Position
 }
 
 func (s risingTerms) Create(version raft.SnapshotVersion, index, term uint64, members raft.Configuration, membersIndex uint64, trans raft.Transport) (raft.SnapshotSink, error) {
-	return s.SnapshotStore.Create(version, index, max(term, s.least), members, membersIndex, trans)
+	if term = max(term, s.last.Term); index == s.last.Index {
+		term++
+	}
+	return s.SnapshotStore.Create(version, index, term, members, membersIndex, trans)
 }
 
 // recoveredFSM is a wrapped FSM during raft.RecoverCluster.

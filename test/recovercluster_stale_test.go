@@ -101,6 +101,7 @@ func TestCommandsOfFallenTermsOutlastASnapshot(t *testing.T) {
 		},
 		"of a running node": func(t *testing.T, s *ownStores) {
 			s.conf.TrailingLogs = 0
+			must(t, s.log.SetUint64([]byte("CurrentTerm"), 7)) // elections have caught up, so the stores are not refused
 			node := s.start(new(ownFSM))
 			_ = node.Raft().Snapshot().Error() // refused, unless raft has counted an entry of its new term
 			must(t, node.Raft().Barrier(patience).Error())

@@ -21,6 +21,7 @@ type attempt struct {
 	// These are set as it runs.
 	link       *tcp.Conn     // nil if the handshake failed
 	handshake  time.Duration // 0 if the node was not reached
+	node       string        // its ID
 	cluster    cluster
 	descendant cluster // the node's true cluster, if it has answered to the ID of an ancestor
 	confirms   bool    // a Welcome must be answered with a Confirm
@@ -42,23 +43,26 @@ func (a *attempt) greet(ctx context.Context, dialer tcp.Dialer, hello wire.Hello
 	if err != nil {
 		return err
 	}
-	a.cluster, a.descendant, a.confirms = clusterOf(theirs), cluster{id: theirs.Descendant}, theirs.Confirms()
+	a.node, a.cluster, a.descendant, a.confirms = theirs.ID, clusterOf(theirs), cluster{id: theirs.Descendant}, theirs.Confirms()
 	return a.expected.check(a.cluster)
 }
 
 // askAncestry is for a node that is of another cluster. It greets it again with the expected
 // cluster's ID, and returns errDescendant if the node's was restored from that. One address may
-// lead to several nodes, so the second greeting alone counts.
+// lead to several nodes, so the second greeting may reach the expected cluster itself.
 func (a *attempt) askAncestry(ctx context.Context, dialer tcp.Dialer, hello wire.Hello) error {
 	a.close()
+	first := *a
 	hello.Cluster = a.expected.id
-	switch err := a.greet(ctx, dialer, hello); {
-	case err != nil:
+	if err := a.greet(ctx, dialer, hello); err != nil {
 		return err
-	case a.descendant.known():
+	}
+	// In protocol 1, all that gives a descendant away is that one node has answered to both IDs.
+	if !a.confirms && a.node == first.node && a.link.RemoteAddr().String() == first.link.RemoteAddr().String() {
+		a.descendant = first.cluster
+	}
+	if a.descendant.known() {
 		return errDescendant
-	case !a.confirms: // in protocol 1, a descendant cannot be told from the cluster itself
-		return errOtherCluster
 	}
 	return nil
 }

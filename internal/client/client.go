@@ -81,7 +81,7 @@ func newClient(cfg Config) (*Client, *keeper) {
 		expect:     queue.NewBell(),
 	}
 	c.callers.writer = c.wakeWriter
-	return c, &keeper{client: c, finder: newFinder(cfg.Dialer, cfg.Addrs), outlives: never}
+	return c, &keeper{client: c, finder: newFinder(cfg.Dialer, cfg.Addrs, cfg.Log), outlives: never}
 }
 
 // Dial opens a session. It tries until ctx ends.

@@ -74,7 +74,7 @@ func TestDenialEndsAClientWhenItComesFromTheLeaderOrFromAllWhoAnswer(t *testing.
 // askThree returns the verdict that a client believes, when a has been its leader.
 func askThree(t *testing.T, first wire.Message, play func(addr string, far *actor)) (wire.Message, error) {
 	s := newStage(t, func(addr string, _ int, far *actor) { play(addr, far) })
-	f := newFinder(tcp.Dialer{Connect: s.connect}, []string{"a", "b", "c"})
+	f := newFinder(tcp.Dialer{Connect: s.connect}, []string{"a", "b", "c"}, quiet)
 	f.leader, f.cluster = "a", clusterOf(ours)
 	link, answer, err := f.find(bounded(t), first, defaults)
 	if err == nil {
@@ -115,7 +115,7 @@ func TestDenialOfAResumeInProtocol2IsFinalThoughNoNodeNamesTheLeader(t *testing.
 	hello.Format = 2
 	leader := newNodeAs(t, always(hello), func(wire.Message) wire.Message { return &wire.Ended{Reason: wire.Denied} })
 	cutOff := newNode(t, func(wire.Message) wire.Message { return &wire.Redirect{Members: []string{leader.addr}} })
-	link, answer, err := newFinder(tcp.Dialer{}, []string{cutOff.addr}).find(bounded(t), new(wire.Resume), defaults)
+	link, answer, err := newFinder(tcp.Dialer{}, []string{cutOff.addr}, quiet).find(bounded(t), new(wire.Resume), defaults)
 	must(t, err)
 	must(t, link.Close())
 	if ended, ok := answer.(*wire.Ended); !ok || ended.Reason != wire.Denied {

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 // finder finds the leader. One goroutine uses it at a time.
 type finder struct {
 	dialer  tcp.Dialer
+	log     *slog.Logger
 	seeds   []string // from the user, and never forgotten
 	members []string // as a node last listed them
 	leader  string   // the best guess
@@ -19,8 +21,8 @@ type finder struct {
 	cluster cluster  // of the first leader found
 }
 
-func newFinder(dialer tcp.Dialer, seeds []string) *finder {
-	return &finder{dialer: dialer, seeds: seeds}
+func newFinder(dialer tcp.Dialer, seeds []string, log *slog.Logger) *finder {
+	return &finder{dialer: dialer, log: log, seeds: seeds}
 }
 
 // learn takes in the members that a node of the source cluster has listed.

@@ -18,7 +18,7 @@ func TestFinderGetsPastAFrozenNodeToAMemberItWasNeverGiven(t *testing.T) {
 	follower := newNode(t, func(wire.Message) wire.Message {
 		return &wire.Redirect{Leader: frozen.addr, Members: []string{frozen.addr, leader.addr}}
 	})
-	f := newFinder(tcp.Dialer{}, []string{frozen.addr, follower.addr})
+	f := newFinder(tcp.Dialer{}, []string{frozen.addr, follower.addr}, quiet)
 	link, _, err := f.find(bounded(t), new(wire.Open), nil)
 	if err != nil || f.leader != leader.addr {
 		t.Fatalf("the finder chose %s, with the error %v; want %s", f.leader, err, leader.addr)

@@ -16,7 +16,7 @@ func TestNewsOfMembersIsNoProofThatAnythingGotThrough(t *testing.T) {
 			_, _ = far.Write(tcp.AppendMessage(tcp.AppendMessage(nil, new(wire.Pong)), second))
 			_ = far.Close()
 		}()
-		v := &conversation{finder: newFinder(tcp.Dialer{}, nil), link: &connection{Conn: tcp.NewConn(near)}}
+		v := &conversation{finder: newFinder(tcp.Dialer{}, nil, quiet), link: &connection{Conn: tcp.NewConn(near)}}
 		if err := v.read(); v.progressed.Load() != want {
 			t.Errorf("after %+v and then %v, progress is %t", second, err, !want)
 		}

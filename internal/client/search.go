@@ -45,7 +45,8 @@ type contact struct {
 	pace
 	failure error // the latest
 	failed  time.Time
-	denied  time.Time // since when it has done nothing but deny the client, or zero
+	warned  bool      // of its other cluster
+	since   time.Time // from when it has done nothing but deny the client, or be of another cluster
 }
 
 // run returns the attempt that brought a leader's answer.
@@ -133,7 +134,7 @@ func (s *search) ask(ctx context.Context, addr string) {
 		bounded, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		a.err = a.greet(bounded, s.dialer, s.hello)
-		if reopens && a.confirms && errors.Is(a.err, errOtherCluster) {
+		if reopens && errors.Is(a.err, errOtherCluster) {
 			a.err = a.askAncestry(bounded, s.dialer, s.hello)
 		}
 		if greeted(a.err == nil || (reached(a.err) && bounded.Err() == nil)); a.err == nil {
@@ -187,24 +188,27 @@ func (s *search) fail(a *attempt, failure error) {
 	s.underWay--
 	c := s.contact(a.addr)
 	c.fail(time.Now(), a.spare, a.handshake)
-	c.failure, c.failed, s.held = failure, time.Now(), time.Time{}
-	if !errors.Is(failure, wire.ErrDenied) {
-		c.denied = time.Time{}
-	} else if c.denied.IsZero() {
-		c.denied = c.failed
+	repeats := func(kind error) bool { return errors.Is(failure, kind) && errors.Is(c.failure, kind) }
+	if c.failed = time.Now(); !repeats(wire.ErrDenied) && !repeats(errOtherCluster) {
+		c.since = c.failed
 	}
+	if errors.Is(failure, errOtherCluster) && !c.warned {
+		c.warned = true
+		s.log.Warn("a node is of another cluster; if that has replaced ours, and this client finds no leader, make a new client", "addr", a.addr)
+	}
+	c.failure, s.held = failure, time.Time{}
 	if a.addr == s.named && a.answer == nil {
 		s.named = "" // it may come back as a follower
 	}
 }
 
-// denialLasts reports whether some node denies the client, and every node has failed a
+// lasts reports whether some node keeps failing in this way, and every node has failed a
 // while after that began, so that it was no blip.
-func (s *search) denialLasts() bool {
+func (s *search) lasts(kind error) bool {
 	candidates := s.candidates()
-	return slices.ContainsFunc(candidates, func(denier string) bool {
-		since := s.contact(denier).denied
-		return !since.IsZero() && !slices.ContainsFunc(candidates, func(addr string) bool { return s.contact(addr).failed.Sub(since) < maxPause })
+	return slices.ContainsFunc(candidates, func(one string) bool {
+		c := s.contact(one)
+		return errors.Is(c.failure, kind) && !slices.ContainsFunc(candidates, func(addr string) bool { return s.contact(addr).failed.Sub(c.since) < maxPause })
 	})
 }
 
@@ -223,10 +227,10 @@ func (s *search) hopeless() error {
 	case s.welcome == nil && all(isRefusal) && errors.As(failures[0], &refusal):
 		// With a session at stake, a refusal is waited out: a certificate can be renewed.
 		return fmt.Errorf("%w (%s)", refusal, s.report())
-	case s.denialLasts() && !some(is(errNotLeader)) && !some(is(errNoAnswer)):
+	case s.lasts(wire.ErrDenied) && !some(is(errNotLeader)) && !some(is(errNoAnswer)):
 		// No node is left that could lead the client to a leader, or be one that is slow.
 		return wire.ErrDenied
-	case all(is(errOtherCluster)):
+	case all(is(errOtherCluster)) && s.lasts(errOtherCluster):
 		s.cluster = cluster{} // a client that goes on has nothing left but to trust its addresses anew
 		return fmt.Errorf("%w: its cluster is gone (%s)", wire.Restored.Err(), s.report())
 	}

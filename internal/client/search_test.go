@@ -79,7 +79,7 @@ func newStage(t *testing.T, play func(addr string, n int, far *actor)) *stage {
 func (s *stage) search(t *testing.T, welcome *wire.Welcome, addrs ...string) error {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	link, _, err := newFinder(tcp.Dialer{Connect: s.connect}, addrs).find(ctx, new(wire.Open), welcome)
+	link, _, err := newFinder(tcp.Dialer{Connect: s.connect}, addrs, quiet).find(ctx, new(wire.Open), welcome)
 	if err == nil {
 		must(t, link.Close())
 	}
@@ -228,7 +228,7 @@ func TestClientsOfOneProcessBeginAFewHandshakesAtATimeAndAllGetTheirs(t *testing
 		defer cancel()
 		var searching sync.WaitGroup
 		for range 5 * slots {
-			searching.Go(func() { _, _, _ = newFinder(frozen, []string{"a"}).find(ctx, new(wire.Open), nil) })
+			searching.Go(func() { _, _, _ = newFinder(frozen, []string{"a"}, quiet).find(ctx, new(wire.Open), nil) })
 		}
 		synctest.Wait()
 		atFirst := dials.Load()
@@ -255,7 +255,7 @@ func TestFrozenNodeDoesNotKeepTheSlotsFromTheOthers(t *testing.T) {
 				}
 				return nil, net.ErrClosed
 			}}
-			searching.Go(func() { _, _, _ = newFinder(dialer, []string{"frozen", "b"}).find(ctx, new(wire.Open), nil) })
+			searching.Go(func() { _, _, _ = newFinder(dialer, []string{"frozen", "b"}, quiet).find(ctx, new(wire.Open), nil) })
 		}
 		searching.Wait()
 		for i := range crowd {
