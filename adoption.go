@@ -59,8 +59,10 @@ func (a *adoption) open(occasion replica.Occasion) (err error) {
 	if a.stores, err = storage.Adopt(a.given); err != nil {
 		return err
 	}
-	if err := a.stores.RaiseTerm(occasion == replica.Recovering); err != nil {
-		return err
+	if occasion != replica.Recovering { // which does so once it has its snapshot
+		if err := a.stores.RaiseTerm(); err != nil {
+			return err
+		}
 	}
 	if a.notes, err = a.stores.Notes(); err != nil {
 		return err
@@ -146,6 +148,9 @@ func (a *adoption) recover(trans raft.Transport, configuration raft.Configuratio
 	})
 	if recovered.snapshot != nil {
 		recovered.snapshot.Release() // which raft forgets
+	}
+	if err == nil {
+		err = s.RaiseTerm()
 	}
 	if err == nil {
 		err = s.Note(func(n *storage.Notes) { n.Recovered, n.Recovering = s.SnapshotPlace().Index, false })

@@ -49,8 +49,8 @@ func NewRaft(conf *raft.Config, inner raft.FSM, logs raft.LogStore, stable raft.
 // survivors that are recovered apart have different states, which raft would never compare.
 //
 // Commands that never reached this node are lost, acked or not. So every session ends with
-// [ErrRestored], once a recovered node leads. Afterwards, start with a new inner. Of cfg, it uses only
-// ServiceVersion and Logger.
+// [ErrRestored], once the recovered node leads. If it fails or is interrupted, run it again. Afterwards,
+// start with [NewRaft] and a new inner. Of cfg, it uses only ServiceVersion and Logger.
 func RecoverCluster(conf *raft.Config, inner raft.FSM, logs raft.LogStore, stable raft.StableStore,
 	snaps raft.SnapshotStore, trans raft.Transport, configuration raft.Configuration, cfg AttachConfig, opts ...fsm.WrapOption,
 ) error {

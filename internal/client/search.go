@@ -202,13 +202,22 @@ func (s *search) fail(a *attempt, failure error) {
 	}
 }
 
-// lasts reports whether some node keeps failing in this way, and every node has failed a
+// denialLasts reports whether some node denies the client, and every node has failed a
 // while after that began, so that it was no blip.
-func (s *search) lasts(kind error) bool {
+func (s *search) denialLasts() bool {
 	candidates := s.candidates()
-	return slices.ContainsFunc(candidates, func(one string) bool {
-		c := s.contact(one)
-		return errors.Is(c.failure, kind) && !slices.ContainsFunc(candidates, func(addr string) bool { return s.contact(addr).failed.Sub(c.since) < maxPause })
+	return slices.ContainsFunc(candidates, func(denier string) bool {
+		c := s.contact(denier)
+		return errors.Is(c.failure, wire.ErrDenied) &&
+			!slices.ContainsFunc(candidates, func(addr string) bool { return s.contact(addr).failed.Sub(c.since) < maxPause })
+	})
+}
+
+// clusterIsGone reports whether every address has led to another cluster for a while, and not only for one stray dial.
+func (s *search) clusterIsGone() bool {
+	return !slices.ContainsFunc(s.candidates(), func(addr string) bool {
+		c := s.contact(addr)
+		return !errors.Is(c.failure, errOtherCluster) || c.failed.Sub(c.since) < maxPause
 	})
 }
 
@@ -227,10 +236,10 @@ func (s *search) hopeless() error {
 	case s.welcome == nil && all(isRefusal) && errors.As(failures[0], &refusal):
 		// With a session at stake, a refusal is waited out: a certificate can be renewed.
 		return fmt.Errorf("%w (%s)", refusal, s.report())
-	case s.lasts(wire.ErrDenied) && !some(is(errNotLeader)) && !some(is(errNoAnswer)):
+	case s.denialLasts() && !some(is(errNotLeader)) && !some(is(errNoAnswer)):
 		// No node is left that could lead the client to a leader, or be one that is slow.
 		return wire.ErrDenied
-	case all(is(errOtherCluster)) && s.lasts(errOtherCluster):
+	case s.clusterIsGone():
 		s.cluster = cluster{} // a client that goes on has nothing left but to trust its addresses anew
 		return fmt.Errorf("%w: its cluster is gone (%s)", wire.Restored.Err(), s.report())
 	}

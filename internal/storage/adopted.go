@@ -135,7 +135,7 @@ func (a *Adopted) copyBehind(ctx context.Context, tables []byte, id string, tran
 // RaiseTerm is for stores that have lost their term with their log. Raft would go on from 0, behind its snapshot.
 // If it has done so already, only a recovery may use them: the guard takes an entry of an earlier term
 // than a snapshot's for proof that this never committed.
-func (a *Adopted) RaiseTerm(recovering bool) error {
+func (a *Adopted) RaiseTerm() error {
 	term, err := a.Stable.GetUint64([]byte(TermKey))
 	if err != nil && !isNotFound(err) {
 		return err
@@ -148,7 +148,7 @@ func (a *Adopted) RaiseTerm(recovering bool) error {
 	if err != nil {
 		return err
 	}
-	if last > snapshot.Index && !recovering {
+	if last > snapshot.Index {
 		return fmt.Errorf("the log goes on in term %d after a snapshot of term %d, as raft.RecoverCluster leaves it when the stored term was lost; "+
 			"run raftonce.RecoverCluster on the member with the longest log, and add the others with empty stores", term, snapshot.Term)
 	}
