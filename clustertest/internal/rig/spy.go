@@ -78,7 +78,9 @@ func (s *spy) check() {
 // report may be called until the entry after s.index has changed the hash.
 func (s *spy) report() {
 	if m := s.machine.Load(); m != nil && s.index != 0 {
-		if p := m.Progress(); p.Index >= s.index { // or else the entry is in a batch that has not ended
+		// A lower index means that the entry is in a batch that has not ended. A hash of 0 may
+		// have started again at format 2, which calls no service.
+		if p := m.Progress(); p.Index >= s.index && p.Hash != 0 {
 			s.reporter.hashed(s.id, s.index, p.Hash)
 		}
 	}
