@@ -12,6 +12,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -45,6 +46,14 @@ type onDisk struct {
 	rows      map[string][]byte
 	committed *content
 	failIn    int // the number of the call that fails, or 0
+
+	counting sync.Mutex // a commit that the last one has scheduled does not follow from anything that the test did
+}
+
+func (d *onDisk) rowCount() int {
+	d.counting.Lock()
+	defer d.counting.Unlock()
+	return len(d.rows)
 }
 
 func (d *onDisk) call() error {
@@ -57,6 +66,8 @@ func (d *onDisk) call() error {
 func (d *onDisk) GetRow(key []byte) ([]byte, error) { return d.rows[string(key)], d.call() }
 
 func (d *onDisk) PutRow(key, value []byte) error {
+	d.counting.Lock()
+	defer d.counting.Unlock()
 	if d.rows[string(key)] = value; value == nil {
 		delete(d.rows, string(key))
 	}
@@ -240,7 +251,7 @@ func TestExpiredKeysLeaveTheDiskAFewAtATimeAndSpareANameThatIsUsedAgain(t *testi
 		roomy.KeyRetention, roomy.MaxKeys, roomy.MaxKeyBytes = time.Minute, 2*keys, 1<<30
 		n.commit(&roomy)
 		awaitCommit()
-		idle, names := len(d.rows), make([]string, keys)
+		idle, names := d.rowCount(), make([]string, keys)
 		for i := range names {
 			names[i] = fmt.Sprint(i)
 		}
@@ -253,12 +264,12 @@ func TestExpiredKeysLeaveTheDiskAFewAtATimeAndSpareANameThatIsUsedAgain(t *testi
 			t.Fatalf("a key that had expired got %+v, and there are %d", v, n.Progress().Keys)
 		}
 		time.Sleep(150 * time.Millisecond)
-		if synctest.Wait(); len(d.rows) < keys {
-			t.Errorf("one commit has left only %d rows", len(d.rows))
+		if synctest.Wait(); d.rowCount() < keys {
+			t.Errorf("one commit has left only %d rows", d.rowCount())
 		}
 		awaitCommit()
-		if v := n.judge(last); !v.Replayed || len(d.rows) != idle+2 {
-			t.Errorf("the retry got %+v, and there are %d rows; want %d", v, len(d.rows), idle+2)
+		if v := n.judge(last); !v.Replayed || d.rowCount() != idle+2 {
+			t.Errorf("the retry got %+v, and there are %d rows; want %d", v, d.rowCount(), idle+2)
 		}
 	})
 }
