@@ -209,6 +209,8 @@ func TestNewClientSurvivesCallsAndCloseAroundExpiries(t *testing.T) {
 	node := startAlone(t, raftonce.Config{Service: service, Limits: raftonce.Limits{KeyRetention: 10000 * time.Hour}})
 	for round := range 10 {
 		client, ctx := moverOf(node).newClient(t), bounded(t)
+		_, err := client.Submit(ctx, fmt.Append(nil, round, "/0"), raftonce.WithKey(fmt.Sprint(round, "/0"))) // so that there is a session to expire
+		must(t, err)
 		var callers sync.WaitGroup
 		for _, call := range []func(i int) error{
 			func(i int) error {
