@@ -60,8 +60,9 @@ type guarded struct {
 	closed   chan struct{}
 	running  sync.WaitGroup
 
-	commit health.KnownCommit
-	taken  taken
+	commit    health.KnownCommit
+	taken     taken
+	outranked atomic.Uint64 // the last term in which a request of ours was answered with a later one
 }
 
 // NewGuard guards inner. Shutting raft down closes the guard, and inner with it.

@@ -18,9 +18,17 @@ const partBytes = 1 << 20
 // deposed reports whether the node no longer leads in that term. Raft does not wait for its replication when it
 // steps down. It reads a request's entries one by one, and its commit index last, so some may be of its successor's
 // log by now. And it goes on sending for as long as that takes; a follower that hears it votes for nobody else.
+// While its disk hangs it does not even step down, though it has heard of a later term.
 func (g Guard) deposed(term uint64) bool {
 	r := g.node.Load()
-	return r != nil && (r.State() != raft.Leader || r.CurrentTerm() != term)
+	return r != nil && (r.State() != raft.Leader || r.CurrentTerm() != term || g.outranked.Load() == term)
+}
+
+// noteAnswer is for the answers on which raft steps down if they have a later term: all but a heartbeat's.
+func (g Guard) noteAnswer(term, theirs uint64) {
+	if theirs > term && !g.deposed(term) {
+		g.outranked.Store(term)
+	}
 }
 
 // AppendEntries sends the request, in parts if it is long, unless its node leads no more.
@@ -28,6 +36,14 @@ func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 	if g.deposed(req.Term) {
 		return raft.ErrNotLeader
 	}
+	err := g.appendInParts(id, target, req, resp)
+	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; err == nil && !heartbeat {
+		g.noteAnswer(req.Term, resp.Term)
+	}
+	return err
+}
+
+func (g Guard) appendInParts(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	if partLength(req.Entries) == len(req.Entries) {
 		return g.Transport.AppendEntries(id, target, req, resp)
 	}
@@ -119,6 +135,9 @@ func (g Guard) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 	r := g.node.Load()
 	restoring := r != nil && r.LastIndex() < req.LastLogIndex
 	err := g.Transport.InstallSnapshot(id, target, req, resp, content)
+	if err == nil {
+		g.noteAnswer(req.Term, resp.Term)
+	}
 	for restoring && err == nil && resp.Success && r.State() == raft.Leader && r.AppliedIndex() < req.LastLogIndex {
 		time.Sleep(10 * time.Millisecond) // raft gives no signal
 	}
