@@ -62,7 +62,7 @@ type guarded struct {
 
 	commit    health.KnownCommit
 	taken     taken
-	outranked atomic.Uint64 // the last term in which a request of ours was answered with a later one
+	outranked outranked
 }
 
 // NewGuard guards inner. Shutting raft down closes the guard, and inner with it.

@@ -18,17 +18,9 @@ const partBytes = 1 << 20
 // deposed reports whether the node no longer leads in that term. Raft does not wait for its replication when it
 // steps down. It reads a request's entries one by one, and its commit index last, so some may be of its successor's
 // log by now. And it goes on sending for as long as that takes; a follower that hears it votes for nobody else.
-// While its disk hangs it does not even step down, though it has heard of a later term.
 func (g Guard) deposed(term uint64) bool {
 	r := g.node.Load()
-	return r != nil && (r.State() != raft.Leader || r.CurrentTerm() != term || g.outranked.Load() == term)
-}
-
-// noteAnswer is for the answers on which raft steps down if they have a later term: all but a heartbeat's.
-func (g Guard) noteAnswer(term, theirs uint64) {
-	if theirs > term && !g.deposed(term) {
-		g.outranked.Store(term)
-	}
+	return r != nil && (r.State() != raft.Leader || r.CurrentTerm() != term)
 }
 
 // AppendEntries sends the request, in parts if it is long, unless its node leads no more.
@@ -36,9 +28,16 @@ func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 	if g.deposed(req.Term) {
 		return raft.ErrNotLeader
 	}
+	if later := g.outranked.by(req.Term); later > 0 {
+		if req.PrevLogEntry == 0 && len(req.Entries) == 0 {
+			return raft.ErrNotLeader // raft takes any answer to a heartbeat for contact, and ignores its term
+		}
+		*resp = raft.AppendEntriesResponse{Term: later}
+		return nil
+	}
 	err := g.appendInParts(id, target, req, resp)
-	if heartbeat := req.PrevLogEntry == 0 && len(req.Entries) == 0; err == nil && !heartbeat {
-		g.noteAnswer(req.Term, resp.Term)
+	if err == nil {
+		g.outranked.note(req.Term, resp.Term)
 	}
 	return err
 }
@@ -132,11 +131,15 @@ func (g Guard) InstallSnapshot(id raft.ServerID, target raft.ServerAddress,
 	if g.deposed(req.Term) {
 		return raft.ErrNotLeader
 	}
+	if later := g.outranked.by(req.Term); later > 0 {
+		*resp = raft.InstallSnapshotResponse{Term: later}
+		return nil
+	}
 	r := g.node.Load()
 	restoring := r != nil && r.LastIndex() < req.LastLogIndex
 	err := g.Transport.InstallSnapshot(id, target, req, resp, content)
 	if err == nil {
-		g.noteAnswer(req.Term, resp.Term)
+		g.outranked.note(req.Term, resp.Term)
 	}
 	for restoring && err == nil && resp.Success && r.State() == raft.Leader && r.AppliedIndex() < req.LastLogIndex {
 		time.Sleep(10 * time.Millisecond) // raft gives no signal
