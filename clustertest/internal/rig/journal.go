@@ -144,6 +144,13 @@ func (j *Journal) LeaderChanges() int {
 	return j.changes
 }
 
+// LatestLeader returns the winner of the latest term that had one, even if it leads no more.
+func (j *Journal) LatestLeader() string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.latest.id
+}
+
 // TwoLeaders describes the first term that had two, or is nil.
 func (j *Journal) TwoLeaders() error {
 	j.mu.Lock()

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -28,10 +29,11 @@ type mark struct {
 	index uint64
 }
 
-func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals) error {
+func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals, lastElected string) error {
 	lag := maxLag + sim.Net.State().Lateness // a node takes a late copy of a request for news
-	// A new leader learns how far the log is committed only with its own first commit.
-	if leader := latestLeader(nodes); leader != "" {
+	// A new leader learns how far the log is committed only with its own first commit. It may have led only between two
+	// looks, and its requests may arrive later still.
+	if leader := cmp.Or(latestLeader(nodes), lastElected); leader != "" {
 		knew := r.seen[leader]
 		for i := range r.applied {
 			// Its commit index would not do as the mark: that may be an entry of raft's own, which Applied passes over.

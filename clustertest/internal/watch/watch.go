@@ -84,5 +84,5 @@ func (w *Watch) Look(troubles []Trouble) error {
 }
 
 func (w *Watch) judge(troubles []Trouble, nodes map[string]rig.Vitals) error {
-	return cmp.Or(w.calls.look(troubles), w.readiness.look(w.sim, nodes), w.bounds.look(nodes), w.liveness.look(troubles, nodes))
+	return cmp.Or(w.calls.look(troubles), w.readiness.look(w.sim, nodes, w.sim.Journal.LatestLeader()), w.bounds.look(nodes), w.liveness.look(troubles, nodes))
 }

@@ -187,3 +187,23 @@ func TestALullLastsUntilEachNodeHasShownWhatItCan(t *testing.T) {
 		})
 	}
 }
+
+// No node leads at any look. The last to be elected has told n2 all that it knew.
+func TestANodeIsNotBlamedForWhatABriefLeaderDidNotKnow(t *testing.T) {
+	for lastElected, want := range map[string]string{"n1": "", "n3": "n2 says that it is ready at entry 1"} {
+		synctest.Test(t, func(t *testing.T) {
+			var (
+				r   readiness
+				err error
+			)
+			sim, nodes := idle(t, nil).sim, map[string]rig.Vitals{
+				"n1": {Applied: 1, Committed: 1}, "n2": {Applied: 1, Committed: 1, Ready: true}, "n3": {Applied: 3, Committed: 3},
+			}
+			for range 60 {
+				err = r.look(sim, nodes, lastElected)
+				time.Sleep(time.Second)
+			}
+			wantComplaint(t, lastElected+" was elected last", err, want)
+		})
+	}
+}
