@@ -97,7 +97,7 @@ func (s Security) authorizer(role Role, log *slog.Logger) func(link *tcp.Conn, n
 		if err == nil {
 			return nil
 		}
-		log.Warn("refused access", "role", string(role), "name", name, "from", link.RemoteAddr().String(), "error", err)
+		log.Warn("refused access", "role", string(role), "name", name, "from", link.Remote(), "error", err)
 		return &tcp.RefusedError{Reason: fmt.Sprintf("the certificate is not authorized for the %s role", role)}
 	}
 }

@@ -55,7 +55,7 @@ func (s *Server) Serve(link *tcp.Conn, operator bool) {
 	}
 	if turnedAway := a.Redirect && a.Outcome == notDone; !turnedAway && !slices.Contains([]string{opStatus, opSessions, opEffects, opLanes, opLane}, req.Op) {
 		s.log.Info("an operator's request", "op", req.Op, "id", req.ID, "name", string(req.Name), "epoch", req.Epoch,
-			"from", link.RemoteAddr().String(), "error", err)
+			"from", link.Remote(), "error", err)
 	}
 	_ = out.send(a, nil) // if the operator has gone, there is nobody to tell
 	_ = link.Close()

@@ -58,7 +58,7 @@ func (a *attempt) askAncestry(ctx context.Context, dialer tcp.Dialer, hello wire
 		return err
 	}
 	// In protocol 1, all that gives a descendant away is that one node has answered to both IDs.
-	if !a.confirms && a.node == first.node && a.link.RemoteAddr().String() == first.link.RemoteAddr().String() {
+	if !a.confirms && a.node == first.node && a.link.Remote() == first.link.Remote() {
 		a.descendant = first.cluster
 	}
 	if a.descendant.known() {

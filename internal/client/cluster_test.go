@@ -1,11 +1,14 @@
 package client
 
 import (
+	"context"
 	"errors"
+	"net"
 	"sync/atomic"
 	"testing"
 
 	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/tcp"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
@@ -94,7 +97,22 @@ func TestNodeWithNoClusterYetIsWaitedFor(t *testing.T) {
 	}
 }
 
+// addressless is a connection as a tunnel may give it.
+type addressless struct{ net.Conn }
+
+func (addressless) RemoteAddr() net.Addr { return nil }
+
 func TestClientDoesNotReopenInAClusterThatWasRestoredMeanwhile(t *testing.T) {
+	t.Run("over TCP", func(t *testing.T) { wantNoReopenAfterARestore(t, tcp.Dialer{}) })
+	t.Run("over connections that have no address", func(t *testing.T) {
+		wantNoReopenAfterARestore(t, tcp.Dialer{Connect: func(ctx context.Context, addr string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+			return addressless{conn}, err
+		}})
+	})
+}
+
+func wantNoReopenAfterARestore(t *testing.T, dialer tcp.Dialer) {
 	var restored atomic.Bool
 	n := newNodeAs(t, func(client wire.Hello) wire.Hello {
 		if restored.Load() && client.Cluster != ours.Cluster {
@@ -102,7 +120,7 @@ func TestClientDoesNotReopenInAClusterThatWasRestoredMeanwhile(t *testing.T) {
 		}
 		return ours
 	}, welcomeAll)
-	c := dialWith(t, Config{Addrs: []string{n.addr}, Reopen: true})
+	c := dialWith(t, Config{Addrs: []string{n.addr}, Reopen: true, Dialer: dialer})
 	leader := harness.Receive(t, "a connection", n.calls)
 	restored.Store(true)
 	leader.send(&wire.Ended{Reason: wire.Expired})

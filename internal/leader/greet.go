@@ -29,9 +29,9 @@ type Greeting struct {
 func (s *Server) Serve(link *tcp.Conn, greeting Greeting) {
 	err := s.serve(link, greeting)
 	if errors.Is(err, wire.ErrMalformed) || errors.Is(err, tcp.ErrFrameTooLarge) {
-		s.cfg.Log.Warn("closed a client's connection", "from", link.RemoteAddr().String(), "error", err)
+		s.cfg.Log.Warn("closed a client's connection", "from", link.Remote(), "error", err)
 	} else if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, net.ErrClosed) {
-		s.cfg.Log.Debug("a client's connection ended", "from", link.RemoteAddr().String(), "error", err)
+		s.cfg.Log.Debug("a client's connection ended", "from", link.Remote(), "error", err)
 	}
 }
 

@@ -49,6 +49,9 @@ func NewConn(raw net.Conn) *Conn {
 // a *RefusedError if the process has no room for another.
 func (c *Conn) AdmitClient() error { return c.admit() }
 
+// Remote is the other side's address as text. A user's Dial or Listener may give connections that have none.
+func (c *Conn) Remote() string { return fmt.Sprint(c.RemoteAddr()) }
+
 // source notes when bytes arrive.
 type source struct {
 	io.Reader
