@@ -59,7 +59,8 @@ func (a *adoption) open(occasion replica.Occasion) (err error) {
 	if a.stores, err = storage.Adopt(a.given); err != nil {
 		return err
 	}
-	if occasion != replica.Recovering { // which does so once it has its snapshot
+	// This comes before Resume, which may write to a database. A recovery does it once it has its snapshot.
+	if occasion != replica.Recovering {
 		if err := a.stores.RaiseTerm(); err != nil {
 			return err
 		}

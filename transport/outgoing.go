@@ -29,8 +29,8 @@ func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 		return raft.ErrNotLeader
 	}
 	if later := g.outranked.by(req.Term); later > 0 {
-		if req.PrevLogEntry == 0 && len(req.Entries) == 0 {
-			return raft.ErrNotLeader // raft takes any answer to a heartbeat for contact, and ignores its term
+		if raftapi.IsHeartbeat(req) {
+			return raft.ErrNotLeader // raft would take an answer for contact, and ignore its term
 		}
 		*resp = raft.AppendEntriesResponse{Term: later}
 		return nil

@@ -20,7 +20,7 @@ const (
 // AppendEntries sends a member entries, or a heartbeat.
 func (n *network) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	c := newCall(id, addr, kindAppendEntries, n.withheld.from(id, req), resp)
-	if req.PrevLogEntry == 0 && len(req.Entries) == 0 {
+	if raftapi.IsHeartbeat(req) {
 		// The commit index tells a follower how far behind it is while a long request is on its way.
 		// It commits nothing by it, in this release or the first: the request vouches for no entry.
 		own := *req

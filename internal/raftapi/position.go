@@ -58,6 +58,11 @@ func Through(req *raft.AppendEntriesRequest) Position {
 	return Position{req.PrevLogTerm, req.PrevLogEntry}
 }
 
+// IsHeartbeat reports whether req vouches for no entry.
+func IsHeartbeat(req *raft.AppendEntriesRequest) bool {
+	return req.PrevLogEntry == 0 && len(req.Entries) == 0
+}
+
 // parse reads raft's statistics, the only place where it shows an entry's term.
 func parse(stats map[string]string, name string) (p Position) {
 	p.Term, _ = strconv.ParseUint(stats[name+"_term"], 10, 64)
