@@ -19,13 +19,18 @@ type spy struct {
 	invariant func(raftonce.Service) error    // may be nil
 	machine   atomic.Pointer[replica.Machine] // nil while the node starts
 
-	index uint64 // of the last call, or 0; guarded by the machine's lock
+	// These are guarded by the machine's lock.
+	index  uint64 // of the last call, or 0
+	format uint64 // of the log, before that call's batch
 }
 
 func (s *spy) enter(c *raftonce.Context) {
 	if c.Index() != s.index {
 		s.report()
 		s.index = c.Index()
+		if m := s.machine.Load(); m != nil {
+			s.format = m.Progress().Versions.Format
+		}
 	}
 }
 
@@ -78,9 +83,9 @@ func (s *spy) check() {
 // report may be called until the entry after s.index has changed the hash.
 func (s *spy) report() {
 	if m := s.machine.Load(); m != nil && s.index != 0 {
-		// A lower index means that the entry is in a batch that has not ended. A hash of 0 may
-		// have started again at format 2, which calls no service.
-		if p := m.Progress(); p.Index >= s.index && p.Hash != 0 {
+		// A lower index means that the entry is in a batch that has not ended. The hash starts
+		// again as the format rises, which calls no service.
+		if p := m.Progress(); p.Index >= s.index && p.Versions.Format == s.format {
 			s.reporter.hashed(s.id, s.index, p.Hash)
 		}
 	}

@@ -89,11 +89,15 @@ func (r *run) found() error {
 	if r.attached() {
 		return r.Sim.Found()
 	}
-	if r.roster.joining = r.Rig.IDs(); r.Partner != nil || r.Plan.has(upgrade) {
-		if err := r.Rig.StartAll(); err != nil || !r.Plan.has(upgrade) {
+	r.roster.joining = r.Rig.IDs()
+	switch {
+	case r.Plan.has(upgrade):
+		if err := r.Rig.StartAll(); err != nil {
 			return err
 		}
 		return r.Sim.AwaitFormat()
+	case r.Partner != nil:
+		return r.Rig.StartAll()
 	}
 	return startAll(r, r.Rig.IDs())
 }
