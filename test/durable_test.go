@@ -167,8 +167,9 @@ func TestCompactionCopiesNoStateUntilAFollowerNeedsIt(t *testing.T) {
 	c.AwaitReady(wiped)
 	c.MakeLeader(wiped)
 	submitKeyed(t, client, "pay", "1")
-	if shelfOf(wiped).restores.Load() == 0 { // twice if raft's replication to the wiped node has had one more try
-		t.Error("the node that joined has restored no snapshot")
+	// Twice, if raft's replication to the node as it was before the wipe has had one more try.
+	if n := shelfOf(wiped).restores.Load(); n < 1 || n > 2 {
+		t.Errorf("the node that joined has restored %d snapshots", n)
 	}
 	must(t, c.CheckReplicas())
 }

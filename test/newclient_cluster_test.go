@@ -52,6 +52,15 @@ func awaitCount(t *testing.T, client *raftonce.Client) (count []byte, err error)
 	return count, err
 }
 
+// repeatAtHome repeats the key "pay", which the client's own cluster must answer, and not that of strangers.
+func repeatAtHome(t *testing.T, client *raftonce.Client, strangers script) {
+	t.Helper()
+	submitAgain(t, client, "pay", "1")
+	if ran := strangers.all(); len(ran) > 0 {
+		t.Errorf("the repeat of a key has run in another cluster: %q", ran)
+	}
+}
+
 func onceOnExpiry(f func()) *slog.Logger {
 	var once sync.Once
 	return slog.New(slog.NewTextHandler(onLog(func(line string) {
@@ -86,11 +95,7 @@ func TestNewClientStaysWithTheClusterThatToldItOfARestore(t *testing.T) {
 			if count, err := client.Query(bounded(t), []byte("count")); err != nil || string(count) != "2" {
 				t.Errorf("the restored state has two commands, and a query counts %q, with the error %v", count, err)
 			}
-			_, err := client.Submit(bounded(t), []byte("pay"), raftonce.WithKey("pay"))
-			must(t, err)
-			if ran := strangers.all(); len(ran) > 0 {
-				t.Errorf("the repeat of a key has run in another cluster: %q", ran)
-			}
+			repeatAtHome(t, client, strangers)
 		})
 	}
 }
@@ -170,10 +175,7 @@ func TestBriefOutageAfterAnExpiryIsNoRestore(t *testing.T) {
 			if count, err := awaitCount(t, client); err != nil || string(count) != "1" {
 				t.Errorf("after an ack and an outage of a second, a query counts %q, with the error %v", count, err)
 			}
-			_, _ = client.Submit(bounded(t), []byte("pay"), raftonce.WithKey("pay"))
-			if ran := strangers.all(); len(ran) > 0 {
-				t.Errorf("the repeat of a key has run in another cluster: %q", ran)
-			}
+			repeatAtHome(t, client, strangers)
 		})
 	}
 }
@@ -267,11 +269,7 @@ func TestClientStaysWithItsClusterAfterAnExpiry(t *testing.T) {
 			if count, err := client.Query(bounded(t), []byte("count")); err != nil || string(count) != "2" {
 				t.Errorf("after two acks, a query counts %q, with the error %v", count, err)
 			}
-			_, err := client.Submit(bounded(t), []byte("pay"), raftonce.WithKey("pay"))
-			must(t, err)
-			if ran := strangers.all(); len(ran) > 0 {
-				t.Errorf("the repeat of a key has run in another cluster: %q", ran)
-			}
+			repeatAtHome(t, client, strangers)
 		})
 	}
 }

@@ -52,32 +52,47 @@ func TestNewClientWarnsOfAnotherClusterThatItDoesNotJoin(t *testing.T) {
 	}
 }
 
+// detour is a client's Dial that goes where route says, and can cut its last connection.
+type detour struct {
+	route func(addr string) (string, error)
+	last  atomic.Pointer[net.Conn]
+}
+
+func (d *detour) dial(ctx context.Context, addr string) (net.Conn, error) {
+	to, err := d.route(addr)
+	if err != nil {
+		return nil, &net.OpError{Op: "dial", Err: err}
+	}
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", to)
+	d.last.Store(&conn)
+	return conn, err
+}
+
+// reconnect returns when the client has its second connection.
+func (d *detour) reconnect(t *testing.T, client *raftonce.Client) {
+	t.Helper()
+	must(t, (*d.last.Load()).Close())
+	harness.WaitFor(t, "a connection", func() bool { s := client.Stats(); return s.Sessions+s.Reconnects > 1 })
+}
+
 // The cluster has one member, whose address is the client's only one. That name has a second record,
 // of an unrelated cluster, which two dials in a row reach. The client's own cluster is up all along.
 func TestNewClientStaysWithALoneMemberWhoseNameAlsoLeadsToAnotherCluster(t *testing.T) {
 	t.Parallel()
 	strangers := newScript()
 	own, other := startAlone(t, raftonce.Config{Service: newScript()}), startAlone(t, raftonce.Config{Service: strangers})
-	var (
-		astray atomic.Int64
-		last   atomic.Pointer[net.Conn]
-	)
-	client := serverClient(t, raftonce.ClientConfig{Addrs: []string{own.Addr()}, Logger: quiet, Dial: func(ctx context.Context, addr string) (net.Conn, error) {
+	var astray atomic.Int64
+	d := &detour{route: func(addr string) (string, error) {
 		if astray.Add(-1) >= 0 {
-			addr = other.Addr()
+			return other.Addr(), nil
 		}
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-		last.Store(&conn)
-		return conn, err
-	}})
+		return addr, nil
+	}}
+	client := serverClient(t, raftonce.ClientConfig{Addrs: []string{own.Addr()}, Logger: quiet, Dial: d.dial})
 	submitAgain(t, client, "pay", "1")
 	astray.Store(2)
-	must(t, (*last.Load()).Close())
-	harness.WaitFor(t, "a connection", func() bool { s := client.Stats(); return s.Sessions+s.Reconnects > 1 })
-	_, _ = client.Submit(bounded(t), []byte("pay"), raftonce.WithKey("pay"))
-	if ran := strangers.all(); len(ran) > 0 {
-		t.Errorf("the repeat of a key has run in another cluster: %q", ran)
-	}
+	d.reconnect(t, client)
+	repeatAtHome(t, client, strangers)
 }
 
 // One seed has gone to another cluster for good. The own member is out of reach for a while, and then
@@ -88,33 +103,26 @@ func TestNewClientStaysUnlessEveryAddressHasLedElsewhereForASecond(t *testing.T)
 	own, other := startAlone(t, raftonce.Config{Service: newScript()}), startAlone(t, raftonce.Config{Service: strangers})
 	var (
 		began  atomic.Pointer[time.Time]
-		last   atomic.Pointer[net.Conn]
 		astray atomic.Int64
 	)
-	client := serverClient(t, raftonce.ClientConfig{Addrs: []string{"seed:1"}, Logger: quiet, Dial: func(ctx context.Context, addr string) (net.Conn, error) {
-		to := own.Addr()
+	d := &detour{route: func(addr string) (string, error) {
 		switch since := began.Load(); {
 		case since == nil:
 		case addr == "seed:1":
-			to = other.Addr()
+			return other.Addr(), nil
 		case time.Since(*since) < 3*time.Second:
-			return nil, &net.OpError{Op: "dial", Err: errors.New("no route")}
+			return "", errors.New("no route")
 		case astray.Add(1) == 1:
-			to = other.Addr()
+			return other.Addr(), nil
 		}
-		conn, err := new(net.Dialer).DialContext(ctx, "tcp", to)
-		last.Store(&conn)
-		return conn, err
-	}})
+		return own.Addr(), nil
+	}}
+	client := serverClient(t, raftonce.ClientConfig{Addrs: []string{"seed:1"}, Logger: quiet, Dial: d.dial})
 	submitAgain(t, client, "pay", "1")
-	now, conn := time.Now(), *last.Load()
+	now := time.Now()
 	began.Store(&now)
-	must(t, conn.Close())
-	harness.WaitFor(t, "a connection", func() bool { s := client.Stats(); return s.Sessions+s.Reconnects > 1 })
-	_, _ = client.Submit(bounded(t), []byte("pay"), raftonce.WithKey("pay"))
-	if ran := strangers.all(); len(ran) > 0 {
-		t.Errorf("after one stray dial, the repeat of a key has run in another cluster: %q", ran)
-	}
+	d.reconnect(t, client)
+	repeatAtHome(t, client, strangers)
 }
 
 // The client's one address is a name with two records, taken in turn. One has gone to a node of an
@@ -152,10 +160,7 @@ func TestClientStaysWithItsClusterBehindANameThatAlsoLeadsToAnother(t *testing.T
 			if count, err := awaitCount(t, client); err != nil || string(count) != "1" {
 				t.Errorf("after an ack, a query counts %q, with the error %v", count, err)
 			}
-			_, _ = client.Submit(bounded(t), []byte("pay"), raftonce.WithKey("pay"))
-			if ran := strangers.all(); len(ran) > 0 {
-				t.Errorf("the repeat of a key has run in another cluster: %q", ran)
-			}
+			repeatAtHome(t, client, strangers)
 		})
 	}
 }

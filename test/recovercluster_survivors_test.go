@@ -17,7 +17,7 @@ func TestRecoverClusterTakesOneSurvivorAndTheOthersJoinIt(t *testing.T) {
 	onFakeClock(t, func(t *testing.T) {
 		all := []*adopter{newAdopter("a"), newAdopter("b"), newAdopter("c")}
 		link := func(a *adopter) *raft.InmemTransport { return a.trans.(*raft.InmemTransport) }
-		connectAll(link(all[0]), link(all[1]), link(all[2]))
+		relink(all...)
 		old, others := all[0].lead(t, new(ownFSM)), []*raftonce.Node{all[1].start(t, new(ownFSM)), all[2].start(t, new(ownFSM))}
 		must(t, errors.Join(old.Raft().AddVoter("b", "b", 0, 0).Error(), old.Raft().AddVoter("c", "c", 0, 0).Error(), old.Enable(bounded(t))))
 		elapse(time.Second)
@@ -32,7 +32,7 @@ func TestRecoverClusterTakesOneSurvivorAndTheOthersJoinIt(t *testing.T) {
 		must(t, errors.Join(old.Close(), others[0].Close(), others[1].Close()))
 
 		best, wiped := all[1+at], newAdopter("a")
-		_, best.trans = raft.NewInmemTransport(raft.ServerAddress(best.id))
+		relink(best, wiped)
 		recoverAs := func(ids ...string) error {
 			return raftonce.RecoverCluster(best.config(), new(ownFSM), best.logs, best.stable, best.snaps, best.trans, voting(ids...), best.cfg)
 		}
@@ -40,7 +40,6 @@ func TestRecoverClusterTakesOneSurvivorAndTheOthersJoinIt(t *testing.T) {
 		wantMention(t, recoverAs("a"), "alone")
 		must(t, recoverAs(best.id))
 
-		connectAll(link(best), link(wiped))
 		states := []*ownFSM{new(ownFSM), new(ownFSM)}
 		leader := best.start(t, states[0])
 		wiped.start(t, states[1])
