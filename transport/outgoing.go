@@ -25,6 +25,36 @@ func (g Guard) deposed(term uint64) bool {
 
 // AppendEntries sends the request, in parts if it is long, unless its node leads no more.
 func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	if partLength(req.Entries) == len(req.Entries) {
+		return g.send(id, target, req, resp)
+	}
+	// Raft repeats the whole request after a failure. A follower that has lost the parts
+	// which it took meanwhile refuses the next one, as it would any other gap.
+	taken := g.taken.remove(id)
+	sent := slices.IndexFunc(req.Entries[:len(req.Entries)-1], func(l *raft.Log) bool {
+		return taken == raftapi.Position{Term: l.Term, Index: l.Index}
+	}) + 1
+	for sent < len(req.Entries) {
+		part := *req
+		if sent > 0 {
+			part.PrevLogEntry, part.PrevLogTerm = req.Entries[sent-1].Index, req.Entries[sent-1].Term
+		}
+		part.LeaderCommitIndex = g.committed(req)
+		part.Entries = req.Entries[sent : sent+partLength(req.Entries[sent:])]
+		if err := g.send(id, target, &part, resp); err != nil {
+			g.taken.put(id, raftapi.Position{Term: part.PrevLogTerm, Index: part.PrevLogEntry})
+			return err
+		}
+		if !resp.Success || resp.Term > req.Term {
+			break
+		}
+		sent += len(part.Entries)
+	}
+	return nil
+}
+
+// send sends one request or part, unless its term is over.
+func (g Guard) send(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	if g.deposed(req.Term) {
 		return raft.ErrNotLeader
 	}
@@ -35,43 +65,11 @@ func (g Guard) AppendEntries(id raft.ServerID, target raft.ServerAddress, req *r
 		*resp = raft.AppendEntriesResponse{Term: later}
 		return nil
 	}
-	err := g.appendInParts(id, target, req, resp)
+	err := g.Transport.AppendEntries(id, target, req, resp)
 	if err == nil {
 		g.outranked.note(req.Term, resp.Term)
 	}
 	return err
-}
-
-func (g Guard) appendInParts(id raft.ServerID, target raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	if partLength(req.Entries) == len(req.Entries) {
-		return g.Transport.AppendEntries(id, target, req, resp)
-	}
-	// Raft repeats the whole request after a failure. A follower that has lost the parts
-	// which it took meanwhile refuses the next one, as it would any other gap.
-	taken := g.taken.remove(id)
-	sent := slices.IndexFunc(req.Entries[:len(req.Entries)-1], func(l *raft.Log) bool {
-		return taken == raftapi.Position{Term: l.Term, Index: l.Index}
-	}) + 1
-	for sent < len(req.Entries) {
-		if g.deposed(req.Term) {
-			return raft.ErrNotLeader
-		}
-		part := *req
-		if sent > 0 {
-			part.PrevLogEntry, part.PrevLogTerm = req.Entries[sent-1].Index, req.Entries[sent-1].Term
-		}
-		part.LeaderCommitIndex = g.committed(req)
-		part.Entries = req.Entries[sent : sent+partLength(req.Entries[sent:])]
-		if err := g.Transport.AppendEntries(id, target, &part, resp); err != nil {
-			g.taken.put(id, raftapi.Position{Term: part.PrevLogTerm, Index: part.PrevLogEntry})
-			return err
-		}
-		if !resp.Success || resp.Term > req.Term {
-			break
-		}
-		sent += len(part.Entries)
-	}
-	return nil
 }
 
 // committed brings a request's commit index up to date. A follower goes by it to tell how

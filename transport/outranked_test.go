@@ -144,3 +144,42 @@ func TestALeaderWhoseSyncHangsLetsTheNodeWithALaterTermBeElected(t *testing.T) {
 		}
 	})
 }
+
+// slowAndLater has a follower b that takes half a second over each part, and a follower c in a later term.
+type slowAndLater struct {
+	raft.Transport
+	parts atomic.Int64
+}
+
+func (l *slowAndLater) AppendEntries(id raft.ServerID, _ raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	if id == "c" {
+		resp.Term = req.Term + 1
+		return nil
+	}
+	l.parts.Add(1)
+	time.Sleep(500 * time.Millisecond)
+	resp.Term, resp.Success = req.Term, true
+	return nil
+}
+
+// Each part keeps its follower from voting, as a heartbeat would.
+func TestALeaderThatHasHeardOfALaterTermSendsNoMorePartsOfALongRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, inner := raft.NewInmemTransport("a")
+		link := &slowAndLater{Transport: inner}
+		guard := transport.NewGuard(link)
+		defer func() { check(t, guard.Close()) }()
+		long, data := &raft.AppendEntriesRequest{Term: 1}, make([]byte, 512<<10)
+		for i := range uint64(64) {
+			long.Entries = append(long.Entries, &raft.Log{Term: 1, Index: i + 1, Data: data})
+		}
+		go func() { _ = guard.AppendEntries("b", "b", long, new(raft.AppendEntriesResponse)) }()
+		time.Sleep(100 * time.Millisecond)
+		check(t, guard.AppendEntries("c", "c", &raft.AppendEntriesRequest{Term: 1}, new(raft.AppendEntriesResponse)))
+		link.parts.Store(0)
+		time.Sleep(time.Minute)
+		if sent := link.parts.Load(); sent > 0 {
+			t.Errorf("it has sent %d more parts", sent)
+		}
+	})
+}

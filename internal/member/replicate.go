@@ -30,7 +30,7 @@ func (n *network) AppendEntries(id raft.ServerID, addr raft.ServerAddress, req *
 			}
 		}
 		c.request = &own
-		return n.heartbeat(c, req.Term, resp) // it fails at once, so raft knows who is down
+		return n.callAsLeader(c, req.Term) // it fails at once, so raft knows who is down
 	}
 	writes := n.unsynced()
 	if err := n.replicate(c, req.Term); err != nil || !resp.Success || len(req.Entries) == 0 {
@@ -61,12 +61,26 @@ func (n *network) leadsOtherVoters() bool {
 	return voters > 1
 }
 
-func (n *network) heartbeat(c *call, term uint64, resp *raft.AppendEntriesResponse) error {
-	err := n.pool.do(c)
-	if err == nil && resp.Term > term {
-		n.latest.note(resp.Term, "")
+// callAsLeader makes a call of the leader of a term, unless this node knows that term to be over.
+// A follower that hears from a leader votes for nobody else.
+func (n *network) callAsLeader(c *call, term uint64) error {
+	if latest, _, _ := n.latest.get(); latest > term {
+		return raft.ErrNotLeader
 	}
-	return err
+	if err := n.pool.do(c); err != nil {
+		return err
+	}
+	var theirs uint64
+	switch answer := c.response.(type) {
+	case *raft.AppendEntriesResponse:
+		theirs = answer.Term
+	case *raft.InstallSnapshotResponse:
+		theirs = answer.Term
+	}
+	if theirs > term {
+		n.latest.note(theirs, "")
+	}
+	return nil
 }
 
 // InstallSnapshot sends a member a snapshot. It may close content.
@@ -76,7 +90,7 @@ func (n *network) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req
 	c.content, c.leeway = content, rpcTimeout*time.Duration(min(req.Size/raft.DefaultTimeoutScale, 1<<20))
 	n.needs.Sending(c.to, req)
 	if n.withheld.is(id) {
-		return n.pool.do(c) // a mend must hear of a failure at once
+		return n.callAsLeader(c, req.Term) // a mend must hear of a failure at once
 	}
 	return n.replicate(c, req.Term)
 }
@@ -89,7 +103,7 @@ func (n *network) replicate(c *call, term uint64) error {
 	start := time.Now()
 	c.patience = max(c.patience, n.followers.update(c.to, term, func(*follower) {}).patience)
 	c.moved = n.Sending.Beat
-	err := n.pool.do(c)
+	err := n.callAsLeader(c, term)
 	timed := err == nil || errors.Is(err, errSilent)
 	if err != nil {
 		if closer, ok := c.content.(io.Closer); ok {
@@ -114,7 +128,7 @@ func (n *network) awaitAnswer(failed *call, term uint64) (reachable bool) {
 	probe, answer := &raft.AppendEntriesRequest{RPCHeader: failed.request.GetRPCHeader(), Term: term}, new(raft.AppendEntriesResponse)
 	reachable = true
 	for start := time.Now(); raftapi.Replicates(n.node.Load(), failed.to, term) && !n.failFast.Load(); {
-		err := n.heartbeat(newCall(failed.to.ID, failed.to.Address, kindAppendEntries, probe, answer), term, answer)
+		err := n.callAsLeader(newCall(failed.to.ID, failed.to.Address, kindAppendEntries, probe, answer), term)
 		if err == nil {
 			return reachable
 		}

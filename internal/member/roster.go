@@ -101,7 +101,7 @@ func (r *Roster) Versions() wire.Versions {
 }
 
 // Leader returns the member that leads, as far as this node knows. That is raft's word,
-// unless other members have shown a term that raft has been too busy to hear of.
+// unless this node knows of a term that raft has been too busy to hear of.
 func (r *Roster) Leader() raft.Server {
 	if term, id, _ := r.latest.get(); term > r.raft.CurrentTerm() {
 		leader, _ := r.find(string(id))

@@ -22,9 +22,7 @@ func (s *Succession) giveWayWhenStuck() {
 		if stuck == nil || !s.Roster.Leads() || max(s.Disk.SnapshotBegun(), s.Disk.SnapshotPlace().Index) > s.Raft.CommitIndex() {
 			continue
 		}
-		if to, err := s.giveWay(stuck); err == nil {
-			s.Log.Error("this node leads but is stuck; giving way", "because", stuck.Error(), "to", string(to))
-		} else if time.Since(complained) > 10*time.Second && s.ctx.Err() == nil {
+		if err := s.giveWay(stuck); err != nil && time.Since(complained) > 10*time.Second && s.ctx.Err() == nil {
 			complained = time.Now()
 			s.Log.Warn("this node leads but is stuck, and cannot give way", "because", stuck.Error(), "error", err)
 		}
@@ -32,18 +30,40 @@ func (s *Succession) giveWayWhenStuck() {
 	}
 }
 
-func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
-	voters := s.Roster.voters()
+// giveWay tells another member to stand, or resigns if this node is cut off.
+func (s *Succession) giveWay(stuck *health.StuckError) error {
+	term, voters := s.Raft.CurrentTerm(), s.Roster.voters()
 	profiles, missing := s.others.survey(s.ctx, voters, func(some []Profile) bool { // a voter that is frozen must not hold this up
 		_, err := s.replacement(stuck, some, len(voters))
 		return err == nil
 	})
 	best, err := s.replacement(stuck, profiles, len(voters))
-	if err != nil {
-		return "", errors.Join(err, missing)
+	switch {
+	case err == nil:
+		if err := s.network.Nominate(raft.ServerID(s.ID), raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}); err != nil {
+			return err
+		}
+		s.Log.Error("this node leads but is stuck; giving way", "because", stuck.Error(), "to", best.ID)
+	case s.Roster.Leads() && !s.reachesQuorum(voters, profiles):
+		// Raft looks at its lease only between writes. Clients would stay here, though the others may have a leader.
+		s.network.latest.note(term+1, "")
+		s.Log.Error("this node leads but is stuck, and reaches no quorum; resigning", "because", stuck.Error())
+	default:
+		return errors.Join(err, missing)
 	}
-	to := raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}
-	return to.ID, s.network.Nominate(raft.ServerID(s.ID), to)
+	return nil
+}
+
+// reachesQuorum counts this node, the voters that have given their profiles, and those that answer raft's calls.
+func (s *Succession) reachesQuorum(voters map[string]string, others []Profile) bool {
+	reached := 0
+	for id := range voters {
+		asked := slices.ContainsFunc(others, func(p Profile) bool { return p.ID == id && s.Self.sharesRaftWith(p) })
+		if id == s.ID || asked || time.Since(s.network.streams.presence.of(raft.ServerID(id))) < s.Health.Patience() {
+			reached++
+		}
+	}
+	return reached > len(voters)/2
 }
 
 // replacement picks the one of these who would do best in place of this node, and would win.

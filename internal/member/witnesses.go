@@ -27,19 +27,12 @@ func (w witnesses) Heard() (uint64, raft.ServerID, time.Time) { return w.network
 
 func (w witnesses) Stand(term uint64) {
 	w.network.standing.Store(&standing{term: term + 1, until: time.Now().Add(w.round() / 2)})
-	// A raft that is asking for pre-votes takes no notice of the order, until its election times out. A heartbeat in
-	// nobody's name makes it a follower first. Its answer shows if a request that was under way has ended the term.
-	answers := make(chan raft.RPCResponse, 1)
-	heartbeat := &raft.AppendEntriesRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}, Term: term}
-	w.network.pass(raft.RPC{Command: heartbeat, RespChan: answers})
-	select {
-	case answer := <-answers:
-		if own, ok := answer.Response.(*raft.AppendEntriesResponse); ok && own.Term == term {
-			w.network.Stand(raft.ServerID(w.ID))
-		} else {
-			w.network.standing.Store(nil)
-		}
-	case <-w.ctx.Done():
+	// A raft that is asking for pre-votes takes no notice of the order, until its election times out.
+	// So it is made a follower first, which fails if a request that was under way has ended the term.
+	if w.network.follow(term) {
+		w.network.Stand(raft.ServerID(w.ID))
+	} else {
+		w.network.standing.Store(nil)
 	}
 }
 
