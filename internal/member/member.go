@@ -137,6 +137,7 @@ func (m *Member) startJobs() {
 	m.running.Go(m.moveLogWhenAgreed)
 	m.running.Go(m.keepRaftInLatestTerm)
 	m.running.Go(m.Succession.giveWayWhenStuck)
+	m.running.Go(m.Succession.resignWhenCutOff)
 	m.running.Go(m.Succession.trackCandidates)
 	m.running.Go(func() { m.compactor.Run(m.ctx) })
 	m.running.Go(func() { m.Health.Run(m.ctx) })

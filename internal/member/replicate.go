@@ -61,10 +61,10 @@ func (n *network) leadsOtherVoters() bool {
 	return voters > 1
 }
 
-// callAsLeader makes a call of the leader of a term, unless this node knows that term to be over.
-// A follower that hears from a leader votes for nobody else.
+// callAsLeader makes a call of the leader of a term, unless this node knows that term to be over before raft
+// does. A follower that hears from a leader votes for nobody else. Once raft knows, the guard sees to that.
 func (n *network) callAsLeader(c *call, term uint64) error {
-	if latest, _, _ := n.latest.get(); latest > term {
+	if latest, _, _ := n.latest.get(); latest > term && raftapi.Replicates(n.node.Load(), c.to, term) {
 		return raft.ErrNotLeader
 	}
 	if err := n.pool.do(c); err != nil {

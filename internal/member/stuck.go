@@ -18,11 +18,12 @@ func (s *Succession) giveWayWhenStuck() {
 	var complained time.Time
 	for s.tick(s.Health.Interval()) {
 		stuck := s.Health.Longer(s.Health.Patience())
-		// A snapshot ahead of the commit index is a Restore, which would be lost with the lead.
-		if stuck == nil || !s.Roster.Leads() || max(s.Disk.SnapshotBegun(), s.Disk.SnapshotPlace().Index) > s.Raft.CommitIndex() {
+		if stuck == nil || !s.Roster.Leads() || s.restores() {
 			continue
 		}
-		if err := s.giveWay(stuck); err != nil && time.Since(complained) > 10*time.Second && s.ctx.Err() == nil {
+		if to, err := s.giveWay(stuck); err == nil {
+			s.Log.Error("this node leads but is stuck; giving way", "because", stuck.Error(), "to", string(to))
+		} else if time.Since(complained) > 10*time.Second && s.ctx.Err() == nil {
 			complained = time.Now()
 			s.Log.Warn("this node leads but is stuck, and cannot give way", "because", stuck.Error(), "error", err)
 		}
@@ -30,40 +31,25 @@ func (s *Succession) giveWayWhenStuck() {
 	}
 }
 
-// giveWay tells another member to stand, or resigns if this node is cut off.
-func (s *Succession) giveWay(stuck *health.StuckError) error {
-	term, voters := s.Raft.CurrentTerm(), s.Roster.voters()
+// restores reports whether this leader has begun a Restore that has not committed, and would be lost with the lead.
+// A snapshot of an earlier term may be ahead of the commit index too, which starts at 0.
+func (s *Succession) restores() bool {
+	begun := s.Disk.SnapshotBegun()
+	return begun.Term == s.Raft.CurrentTerm() && begun.Index > s.Raft.CommitIndex()
+}
+
+func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
+	voters := s.Roster.voters()
 	profiles, missing := s.others.survey(s.ctx, voters, func(some []Profile) bool { // a voter that is frozen must not hold this up
 		_, err := s.replacement(stuck, some, len(voters))
 		return err == nil
 	})
 	best, err := s.replacement(stuck, profiles, len(voters))
-	switch {
-	case err == nil:
-		if err := s.network.Nominate(raft.ServerID(s.ID), raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}); err != nil {
-			return err
-		}
-		s.Log.Error("this node leads but is stuck; giving way", "because", stuck.Error(), "to", best.ID)
-	case s.Roster.Leads() && !s.reachesQuorum(voters, profiles):
-		// Raft looks at its lease only between writes. Clients would stay here, though the others may have a leader.
-		s.network.latest.note(term+1, "")
-		s.Log.Error("this node leads but is stuck, and reaches no quorum; resigning", "because", stuck.Error())
-	default:
-		return errors.Join(err, missing)
+	if err != nil {
+		return "", errors.Join(err, missing)
 	}
-	return nil
-}
-
-// reachesQuorum counts this node, the voters that have given their profiles, and those that answer raft's calls.
-func (s *Succession) reachesQuorum(voters map[string]string, others []Profile) bool {
-	reached := 0
-	for id := range voters {
-		asked := slices.ContainsFunc(others, func(p Profile) bool { return p.ID == id && s.Self.sharesRaftWith(p) })
-		if id == s.ID || asked || time.Since(s.network.streams.presence.of(raft.ServerID(id))) < s.Health.Patience() {
-			reached++
-		}
-	}
-	return reached > len(voters)/2
+	to := raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}
+	return to.ID, s.network.Nominate(raft.ServerID(s.ID), to)
 }
 
 // replacement picks the one of these who would do best in place of this node, and would win.

@@ -80,7 +80,7 @@ func TestSnapshotThatFailsLeavesNothingBehind(t *testing.T) {
 		},
 	} {
 		err := fail(begin(t, disk, 5))
-		if left, _ := os.ReadDir(filepath.Join(dir, SnapshotDir)); err == nil || len(left) > 0 || disk.SnapshotBegun() != 0 {
+		if left, _ := os.ReadDir(filepath.Join(dir, SnapshotDir)); err == nil || len(left) > 0 || disk.SnapshotBegun().Index != 0 {
 			t.Errorf("one that fails %s gave the error %v, and left %v", name, err, left)
 		}
 	}

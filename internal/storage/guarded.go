@@ -59,8 +59,8 @@ func (g *Guarded) SnapshotPlace() raftapi.Position {
 	return placeOf(&newest)
 }
 
-// SnapshotBegun is the highest index of a snapshot that has been begun since Open, unless that one has failed.
-func (g *Guarded) SnapshotBegun() uint64 {
+// SnapshotBegun is the place of the furthest snapshot that has been begun since Open, unless that one has failed.
+func (g *Guarded) SnapshotBegun() raftapi.Position {
 	g.snapshots.mu.Lock()
 	defer g.snapshots.mu.Unlock()
 	return g.snapshots.begun
@@ -72,7 +72,7 @@ func (g *Guarded) AwaitRestore(r *raft.Raft) {
 	g.snapshots.mu.Lock()
 	g.snapshots.sealed = true
 	g.snapshots.mu.Unlock()
-	for r.State() == raft.Leader && r.AppliedIndex() < g.SnapshotBegun() {
+	for r.State() == raft.Leader && r.AppliedIndex() < g.SnapshotBegun().Index {
 		time.Sleep(10 * time.Millisecond) // raft gives no signal
 	}
 }

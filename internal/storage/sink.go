@@ -167,7 +167,7 @@ func (s *sink) end(err error) {
 	s.over, s.err = true, err
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
-	if err != nil && s.store.begun == s.index {
-		s.store.begun = 0
+	if err != nil && s.store.begun.Index == s.index {
+		s.store.begun = raftapi.Position{}
 	}
 }

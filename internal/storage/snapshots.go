@@ -31,7 +31,7 @@ type snapshots struct {
 
 	mu       sync.Mutex
 	newest   raft.SnapshotMeta
-	begun    uint64 // the index of the snapshot that was begun last, unless that has failed
+	begun    raftapi.Position // of the furthest snapshot that has been begun, unless that has failed
 	sealed   bool
 	aside    []string // snapshots that raft is not to see
 	received string   // the last snapshot that no Durable here has written, and which raft opens to restore it
@@ -147,7 +147,9 @@ func (s *snapshots) Create(version raft.SnapshotVersion, index, term uint64,
 	if s.sealed {
 		return nil, errors.Join(errSealed, inner.Cancel())
 	}
-	s.begun = max(s.begun, index)
+	if index >= s.begun.Index {
+		s.begun = raftapi.Position{Term: term, Index: index}
+	}
 	return &sink{SnapshotSink: inner, store: s, index: index, term: term}, nil
 }
 
