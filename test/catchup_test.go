@@ -2,7 +2,6 @@ package test
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"sync"
 	"testing"
@@ -85,16 +84,10 @@ func TestFollowerIsReadyAfterASilenceOnlyWithWhatItMissed(t *testing.T) {
 
 // beginSlowRestore has raft take the leader back from 4 commands to 3, in 10 seconds.
 func beginSlowRestore(t *testing.T, b *bubble, leader *bubbleNode) (result <-chan error) {
-	applyMany(t, leader, 3, 1)
-	taken := leader.Raft().Snapshot()
-	must(t, taken.Error())
-	meta, content, err := taken.Open()
-	must(t, err)
-	applyMany(t, leader, 1, 1)
-
+	meta, state := earlierState(t, leader)
 	leader.service.restores.set(10 * time.Second)
 	restored := make(chan error, 1)
-	go func() { restored <- errors.Join(leader.Raft().Restore(meta, content, 0), content.Close()) }()
+	go func() { restored <- leader.Raft().Restore(meta, state, 0) }()
 	b.within(time.Second, "the Restore to begin", func() bool { return leader.service.restored.Load() == 1 })
 	return restored
 }

@@ -18,7 +18,8 @@ func (s *Succession) giveWayWhenStuck() {
 	var complained time.Time
 	for s.tick(s.Health.Interval()) {
 		stuck := s.Health.Longer(s.Health.Patience())
-		if stuck == nil || !s.Roster.Leads() || s.restores() {
+		// A Restore commits only once the followers have restored too, however long that takes.
+		if stuck == nil || !s.Roster.Leads() || (stuck.Work == health.Committing && s.restoreAt() > 0) {
 			continue
 		}
 		if to, err := s.giveWay(stuck); err == nil {
@@ -31,11 +32,13 @@ func (s *Succession) giveWayWhenStuck() {
 	}
 }
 
-// restores reports whether this leader has begun a Restore that has not committed, and would be lost with the lead.
+// restoreAt is the index of a Restore that this leader has begun and not committed, or 0.
 // A snapshot of an earlier term may be ahead of the commit index too, which starts at 0.
-func (s *Succession) restores() bool {
-	begun := s.Disk.SnapshotBegun()
-	return begun.Term == s.Raft.CurrentTerm() && begun.Index > s.Raft.CommitIndex()
+func (s *Succession) restoreAt() uint64 {
+	if begun := s.Disk.SnapshotBegun(); begun.Term == s.Raft.CurrentTerm() && begun.Index > s.Raft.CommitIndex() {
+		return begun.Index
+	}
+	return 0
 }
 
 func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
@@ -68,6 +71,11 @@ func (s *Succession) replacement(stuck *health.StuckError, others []Profile, vot
 	// An election that it cannot win would only depose the one node that could go on.
 	if s.votesFor(best, stuck, others) <= voters/2 {
 		return Profile{}, errors.New("the other voters are no quorum without it")
+	}
+	restore := s.restoreAt()
+	restored := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return p.LastIndex < restore })
+	if restore > 0 && (best.LastIndex < restore || len(restored) <= voters/2) {
+		return Profile{}, errors.New("its Restore would be lost, since the others that have it are no quorum")
 	}
 	return best, nil
 }
