@@ -42,6 +42,9 @@ type Config struct {
 	Writing, Sending *Pulse
 	// Appending stands in for Writing on such a raft, whose log does not grow while its disk hangs.
 	Appending *Pulse
+	// AwaitsRestore, if not nil, reports whether a leader's Restore has yet to commit. That takes as long as
+	// the followers' own, and is no stall.
+	AwaitsRestore func() bool
 	// StallTimeout is the user's, or 0.
 	StallTimeout time.Duration
 	// CommitTimeout is raft's, if it is known: an idle leader speaks that often, or half as.
@@ -98,8 +101,9 @@ func (m *Monitor) look(interval time.Duration) {
 	queued, commit := r.AppliedIndex(), r.CommitIndex()
 	applying, held := m.cfg.Machine.Pulses()
 	unstored := m.cfg.Appending != nil && m.cfg.Appending.read().active && m.Reached() >= commit
+	excused := m.cfg.AwaitsRestore != nil && m.cfg.AwaitsRestore()
 	committing := reading{
-		active: r.State() == raft.Leader && (r.LastIndex() > commit || unstored),
+		active: r.State() == raft.Leader && (r.LastIndex() > commit || unstored) && !excused,
 		beats:  commit + m.cfg.Sending.read().beats,
 	}
 	applied, read, limit := applying.read(), held.read(), m.stuckAfter()

@@ -42,7 +42,7 @@ func (c *committer) catchUp() error {
 	}
 	c.leadership.appended.Store(true)
 	restores := c.cfg.Machine.Restores()
-	if (c.drafts.wasRestored() || c.wasRecovered()) && c.cfg.Machine.Kind().Enabled() {
+	if (c.drafts.wasRestored() || c.cfg.Machine.Undone() || c.wasRecovered()) && c.cfg.Machine.Kind().Enabled() {
 		c.leadership.complete(c.drafts.appendAlone(context.Background(), &request{record: &wire.Restore{}}))
 	}
 	if err := context.Cause(c.leadership.ctx); err != nil {

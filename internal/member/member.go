@@ -125,6 +125,7 @@ func (m *Member) startJobs() {
 	m.Health = health.New(health.Config{
 		Raft: m.Raft, Machine: m.Machine, MaxLag: health.MaxLag, Writing: m.Disk.Pulse(), Sending: &m.network.Sending,
 		StallTimeout: m.StallTimeout, CommitTimeout: m.RaftConfig.CommitTimeout,
+		AwaitsRestore: func() bool { return m.restoreAt() > 0 },
 	})
 	upkeep := &upkeep{node: m.node, callers: m.callers, membership: m.Membership}
 	joiner := &joiner{node: m.node, callers: m.callers, compactor: m.compactor}

@@ -18,8 +18,7 @@ func (s *Succession) giveWayWhenStuck() {
 	var complained time.Time
 	for s.tick(s.Health.Interval()) {
 		stuck := s.Health.Longer(s.Health.Patience())
-		// A Restore commits only once the followers have restored too, however long that takes.
-		if stuck == nil || !s.Roster.Leads() || (stuck.Work == health.Committing && s.restoreAt() > 0) {
+		if stuck == nil || !s.Roster.Leads() {
 			continue
 		}
 		if to, err := s.giveWay(stuck); err == nil {
@@ -34,8 +33,8 @@ func (s *Succession) giveWayWhenStuck() {
 
 // restoreAt is the index of a Restore that this leader has begun and not committed, or 0.
 // A snapshot of an earlier term may be ahead of the commit index too, which starts at 0.
-func (s *Succession) restoreAt() uint64 {
-	if begun := s.Disk.SnapshotBegun(); begun.Term == s.Raft.CurrentTerm() && begun.Index > s.Raft.CommitIndex() {
+func (n *node) restoreAt() uint64 {
+	if begun := n.Disk.SnapshotBegun(); begun.Term == n.Raft.CurrentTerm() && begun.Index > n.Raft.CommitIndex() {
 		return begun.Index
 	}
 	return 0

@@ -19,6 +19,7 @@ type judge struct {
 	log        *slog.Logger
 	pulse      *health.Pulse // beats for each call of the user's code
 	divergence divergence
+	undone     undone
 	trace      func(Trace) // or nil
 
 	// These belong to the entry being applied.
@@ -37,6 +38,7 @@ func (j *judge) apply(index uint64, e *wire.Entry, user runner) *Result {
 	defer func() { j.runner, j.result = nil, nil }()
 
 	j.divergence.compare(e.Mark, j.log)
+	j.undone.applying(index)
 	if j.wall = e.Wall; s.lanes.Era != 0 && s.hasGoneBack(e) {
 		s.lanes.Era = 0 // first, since what the entry delivers may emit
 	}

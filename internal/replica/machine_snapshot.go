@@ -88,10 +88,12 @@ func (m *Machine) restore(source io.ReadCloser) error {
 			return err
 		}
 	}
+	before := m.judge.state.Index
 	restored, err := m.adapter.restore(source)
 	if err != nil {
 		return err
 	}
+	m.judge.undone.restored(before, restored.Index)
 	if m.take(restored); m.db != nil {
 		return m.db.commit(restored)
 	}

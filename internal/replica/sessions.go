@@ -118,6 +118,7 @@ func (j *judge) endAllAfterRestore() {
 	// microseconds passes every one that could have been.
 	s.sessions.Skip(uint64(max(s.Now, 0) / int64(time.Microsecond)))
 	s.RestoredEpoch = s.sessions.LastEpoch()
+	j.undone.clear()
 }
 
 func (j *judge) end(epoch uint64, reason wire.Reason) (wasLive bool) {
