@@ -3,6 +3,7 @@ package test
 import (
 	"context"
 	"io"
+	"maps"
 	"net"
 	"slices"
 	"sync"
@@ -21,9 +22,11 @@ import (
 // for stories that take minutes or that are about how long something takes.
 type bubble struct {
 	t         *testing.T
-	peers     map[string]string
 	configure func(*raftonce.Config)
-	nodes     map[string]*bubbleNode
+
+	mu    sync.Mutex // for add, which replaces both, and connect
+	peers map[string]string
+	nodes map[string]*bubbleNode
 }
 
 // bubbleNode outlasts the restarts of its node.
@@ -91,6 +94,17 @@ func (b *bubble) start(n *bubbleNode) {
 	must(b.t, err)
 }
 
+// add starts a node that has no state, under a new ID or in place of one that is closed.
+func (b *bubble) add(id string) *bubbleNode {
+	n := &bubbleNode{id: id, dir: b.t.TempDir(), disk: &slowStore{InmemStore: raft.NewInmemStore()}}
+	b.mu.Lock()
+	b.peers, b.nodes = street("bubble", append(slices.Collect(maps.Keys(b.peers)), id)...), maps.Clone(b.nodes)
+	b.nodes[id] = n
+	b.mu.Unlock()
+	b.start(n)
+	return n
+}
+
 func (b *bubble) allReady() bool {
 	for _, n := range b.nodes {
 		if n.Ready() != nil {
@@ -139,9 +153,12 @@ func (b *bubble) dial() *raftonce.Client {
 
 func (b *bubble) connect(_ context.Context, addr string) (net.Conn, error) {
 	time.Sleep(time.Millisecond) // or a retry loop would keep the clock from moving
-	for id, n := range b.nodes {
+	b.mu.Lock()
+	peers, nodes := b.peers, b.nodes
+	b.mu.Unlock()
+	for id, n := range nodes {
 		port := n.port.Load()
-		if b.peers[id] != addr || port == nil {
+		if peers[id] != addr || port == nil {
 			continue
 		}
 		near, far := net.Pipe()

@@ -205,6 +205,7 @@ func (m *Member) Close(closePort func()) error {
 	err := stopped.Error()
 	_ = m.guard.Close()
 	m.running.Wait()
+	m.Self.awaitStored()
 	m.Disk.AwaitCopy()
 	return errors.Join(err, m.Machine.Close())
 }

@@ -76,7 +76,10 @@ func (o *others) ask(ctx context.Context, id, addr string, req request) (answer,
 	req.Successors = fitting(o.self.Identity().Successors)
 	a, err := tcp.CallJSON[answer](ctx, link, req)
 	if err == nil && unmet == nil {
-		err = o.self.noteSuccessors(a.Successors, o.roster)
+		// A leader whose disk hangs needs the answer to find its successor.
+		if err = o.self.noteSuccessors(a.Successors, o.roster); errors.Is(err, errBusy) {
+			err = nil
+		}
 	}
 	if err == nil && a.Twin != "" {
 		o.noteTwin(a.Twin)

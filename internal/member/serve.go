@@ -50,7 +50,7 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 		unmet = m.checkStart(ctx, req.ID)
 	}
 	if unmet == nil && m.Self.noteSuccessors(req.Successors, m.Roster) != nil {
-		return // the disk has failed
+		return // the disk has failed, or hangs
 	}
 	a := answer{Successors: m.Self.Identity().Successors}
 	if twin := new(twinError); errors.As(unmet, &twin) {

@@ -30,7 +30,7 @@ func (s *Self) noteSuccessors(admissions map[string]uint64, roster *Roster) erro
 	if len(news) == 0 {
 		return nil
 	}
-	return s.become(func(identity *storage.Identity) {
+	return s.becomeWithin(askTimeout, func(identity *storage.Identity) {
 		successors := map[string]uint64{}
 		maps.Copy(successors, identity.Successors)
 		for id, admission := range news {
