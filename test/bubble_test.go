@@ -24,7 +24,7 @@ type bubble struct {
 	t         *testing.T
 	configure func(*raftonce.Config)
 
-	mu    sync.Mutex // for add, which replaces both, and connect
+	mu    sync.Mutex // for put, which replaces both, and connect
 	peers map[string]string
 	nodes map[string]*bubbleNode
 }
@@ -97,12 +97,17 @@ func (b *bubble) start(n *bubbleNode) {
 // add starts a node that has no state, under a new ID or in place of one that is closed.
 func (b *bubble) add(id string) *bubbleNode {
 	n := &bubbleNode{id: id, dir: b.t.TempDir(), disk: &slowStore{InmemStore: raft.NewInmemStore()}}
+	b.put(n)
+	return n
+}
+
+// put starts n, in place of any node that has had its ID.
+func (b *bubble) put(n *bubbleNode) {
 	b.mu.Lock()
-	b.peers, b.nodes = street("bubble", append(slices.Collect(maps.Keys(b.peers)), id)...), maps.Clone(b.nodes)
-	b.nodes[id] = n
+	b.peers, b.nodes = street("bubble", append(slices.Collect(maps.Keys(b.peers)), n.id)...), maps.Clone(b.nodes)
+	b.nodes[n.id] = n
 	b.mu.Unlock()
 	b.start(n)
-	return n
 }
 
 func (b *bubble) allReady() bool {

@@ -34,7 +34,7 @@ func (o *others) meet(ctx context.Context, theirs wire.Hello) error {
 		return fmt.Errorf("node %q is not a member yet", theirs.ID)
 	case theirs.Cluster != ours.Cluster:
 		return fmt.Errorf("node %q is of cluster %s, and node %q of cluster %s", o.cfg.ID, ours.Cluster, theirs.ID, uuid.UUID(theirs.Cluster))
-	case theirs.ID == o.cfg.ID || theirs.Admission < ours.Successors[theirs.ID]:
+	case theirs.ID == o.cfg.ID || theirs.Admission < o.self.admissionOf(theirs.ID):
 		return errReplaced(theirs.ID)
 	case o.self.replaced():
 		return errReplaced(o.cfg.ID)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -21,7 +20,9 @@ type Self struct {
 
 	mu       sync.Mutex
 	identity storage.Identity
-	obstacle error // why the node is not a member yet
+	obstacle error             // why the node is not a member yet
+	unstored map[string]uint64 // news of successors, on its way to the disk
+	storing  *storing          // or nil
 }
 
 // Addr is where others reach this node.
@@ -37,35 +38,6 @@ func (s *Self) Identity() storage.Identity {
 // become changes the identity, on disk first.
 func (s *Self) become(change func(*storage.Identity)) error {
 	s.saving <- struct{}{}
-	return s.store(change)
-}
-
-// becomeWithin is become for a caller that must not wait for a disk that hangs. It returns
-// errBusy after limit. A write that has begun by then goes on.
-func (s *Self) becomeWithin(limit time.Duration, change func(*storage.Identity)) error {
-	timeout, stored := time.After(limit), make(chan error, 1)
-	select {
-	case s.saving <- struct{}{}:
-		go func() { stored <- s.store(change) }()
-	case <-timeout:
-		return errBusy
-	}
-	select {
-	case err := <-stored:
-		return err
-	case <-timeout:
-		return errBusy
-	}
-}
-
-// awaitStored returns once no write of the identity is under way.
-func (s *Self) awaitStored() {
-	s.saving <- struct{}{}
-	<-s.saving
-}
-
-// store needs the token of s.saving, and gives it back.
-func (s *Self) store(change func(*storage.Identity)) error {
 	defer func() { <-s.saving }()
 	identity := s.Identity()
 	change(&identity)

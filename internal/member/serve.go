@@ -24,6 +24,9 @@ func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err err
 	if err := m.others.awaitUnique(m.ctx); err != nil {
 		return nil, err
 	}
+	if m.Self.replaced() { // which it may have learnt during that wait
+		return nil, &tcp.RefusedError{Reason: errReplaced(m.ID).Error()}
+	}
 	return func() {
 		// A recording would look like a sign of life, and get its sender refused as a twin when that restarts.
 		if theirs.Confirms() && link.Challenge() != nil {
