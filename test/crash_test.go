@@ -65,8 +65,8 @@ func awaitFollowers(t *testing.T, c *clustertest.Cluster, down ...string) {
 	}
 }
 
+// It runs alone, since a hand-over has two seconds of the real clock, which the other tests can take from it under -race.
 func TestRollingRestartUnderLoadShowsClientsNoError(t *testing.T) {
-	t.Parallel()
 	c := startCluster(t, clustertest.Config{Configure: func(c *raftonce.Config) {
 		withoutTimeouts(c)
 		withStreamWindow(c)

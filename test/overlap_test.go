@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -70,6 +71,7 @@ func TestNothingCommitsWhileTheLeadersSyncIsHeld(t *testing.T) {
 		defer func() { _ = client.Close() }()
 		leader, first, second := b.roles()
 		time.Sleep(time.Second)
+		synctest.Wait() // a tick of the log may fall on this instant, and the command would wait behind its sync
 		disks[leader.id].syncs.set(forever)
 		disks[second.id].syncs.set(forever) // so the entry is on one disk of three
 		before := leader.Raft().LastIndex()
