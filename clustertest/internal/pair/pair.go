@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -127,7 +128,7 @@ func (s *Side) Settle(losses schedule.Losses) error {
 	if err := s.Probe.PostLast(); err != nil {
 		return err
 	}
-	if err := s.Sim.Poll(s.checkDrained); err != nil {
+	if err := s.awaitDrained(); err != nil {
 		return err
 	}
 	return s.meet(s.drained, s.other.drained)
@@ -145,6 +146,24 @@ func (s *Side) meet(own, others chan struct{}) error {
 		return nil
 	default:
 		return ErrAbandoned
+	}
+}
+
+// awaitDrained waits for as long as the effects get fewer. After a long outage, the
+// reports of a lane that works off its backlog can feed a link for many minutes.
+func (s *Side) awaitDrained() error {
+	for waiting := math.MaxInt; ; {
+		err := s.Sim.Poll(s.checkDrained)
+		node, _ := s.Sim.Local(s.Sim.Leading())
+		if err == nil || node == nil {
+			return err
+		}
+		left := node.Status().Effects
+		if left >= waiting {
+			return err
+		}
+		s.Sim.Log.Printf("%d effects still wait", left)
+		waiting = left
 	}
 }
 
