@@ -55,10 +55,7 @@ func TestLeaderThatHangsAndIsCutOffFromTheOthersLetsItsClientsGo(t *testing.T) {
 		old.disk.writes.set(forever)
 		pending := accept(t, client, "x")
 		time.Sleep(heartbeatTimeout / 2)
-		for _, other := range []*bubbleNode{first, second} {
-			walls.build(old, other)
-			walls.build(other, old)
-		}
+		walls.isolate(old, first, second)
 		wantClientsToLeave(t, b, old, pending)
 	})
 }

@@ -68,10 +68,7 @@ func TestLeaderThatIsCutOffWhileItDownloadsARestoreLetsItsClientsGo(t *testing.T
 		defer func() { _ = source.Close() }()
 		go func() { _ = old.Raft().Restore(&raft.SnapshotMeta{Version: 1, Size: 1}, download, 0) }()
 		time.Sleep(heartbeatTimeout / 2)
-		for _, other := range []*bubbleNode{first, second} {
-			walls.build(old, other)
-			walls.build(other, old)
-		}
+		walls.isolate(old, first, second)
 		pending := accept(t, client, "x")
 		wantClientsToLeave(t, b, old, pending)
 		wantMention(t, old.Ready(), "no leader")

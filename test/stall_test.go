@@ -246,14 +246,21 @@ func (w *walls) build(from, to *bubbleNode) {
 	}
 }
 
+// isolate cuts n off from others, both ways.
+func (w *walls) isolate(n *bubbleNode, others ...*bubbleNode) {
+	for _, other := range others {
+		w.build(n, other)
+		w.build(other, n)
+	}
+}
+
 func TestLeaderThatHangsGivesWayThoughItReachesOnlyOneOfTheOthers(t *testing.T) {
 	walls := newWalls()
 	inBubble(t, walls.configure, func(t *testing.T, b *bubble) {
 		client := b.dial()
 		defer func() { _ = client.Close() }()
 		leader, _, far := b.roles()
-		walls.build(leader, far)
-		walls.build(far, leader)
+		walls.isolate(leader, far)
 		leader.disk.writes.set(forever)
 		pending := accept(t, client, "x")
 		b.within(10*heartbeatTimeout, "the ack", func() bool { return isClosed(pending.Done()) })
