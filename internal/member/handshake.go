@@ -15,9 +15,10 @@ import (
 // others is how this node shakes hands with other nodes, and asks them questions. It is safe
 // for concurrent use.
 type others struct {
-	cfg    *Config
-	self   *Self
-	roster *Roster
+	cfg        *Config
+	self       *Self
+	roster     *Roster
+	successors *successors
 
 	unique chan struct{}          // closed once this node is known to have no twin
 	twin   atomic.Pointer[string] // where a member says that this node runs already
@@ -34,15 +35,15 @@ func (o *others) meet(ctx context.Context, theirs wire.Hello) error {
 		return fmt.Errorf("node %q is not a member yet", theirs.ID)
 	case theirs.Cluster != ours.Cluster:
 		return fmt.Errorf("node %q is of cluster %s, and node %q of cluster %s", o.cfg.ID, ours.Cluster, theirs.ID, uuid.UUID(theirs.Cluster))
-	case theirs.ID == o.cfg.ID || theirs.Admission < o.self.admissionOf(theirs.ID):
+	case theirs.ID == o.cfg.ID || theirs.Admission < o.successors.admissionOf(theirs.ID):
 		return errReplaced(theirs.ID)
-	case o.self.replaced():
+	case o.successors.replaced():
 		return errReplaced(o.cfg.ID)
 	}
 	if err := o.checkMove(ctx, theirs); err != nil {
 		return err
 	}
-	if err := o.self.noteSuccessors(map[string]uint64{theirs.ID: theirs.Admission}, o.roster); err != nil {
+	if err := o.successors.note(map[string]uint64{theirs.ID: theirs.Admission}); err != nil {
 		return err
 	}
 	o.roster.hear(theirs)

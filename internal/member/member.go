@@ -53,7 +53,8 @@ func Start(cfg Config) (*Member, error) {
 	n := &node{Config: &cfg}
 	n.Self = &Self{cfg: &cfg, process: uuid.New(), saving: make(chan struct{}, 1), identity: identity}
 	n.Roster = &Roster{cfg: &cfg, news: queue.NewBell(), heard: map[string]wire.Hello{}}
-	n.others = &others{cfg: &cfg, self: n.Self, roster: n.Roster, unique: make(chan struct{})}
+	n.successors = &successors{self: n.Self, roster: n.Roster}
+	n.others = &others{cfg: &cfg, self: n.Self, roster: n.Roster, successors: n.successors, unique: make(chan struct{})}
 	n.network = newNetwork(networkConfig{
 		Streams: newStreams(n.Self.Addr()), Dial: n.others.dialRaft, Unsynced: cfg.Disk.Unsynced, Needs: cfg.Disk.Needs,
 		Log: cfg.RaftConfig.Logger, News: n.Roster.news,
@@ -205,7 +206,7 @@ func (m *Member) Close(closePort func()) error {
 	err := stopped.Error()
 	_ = m.guard.Close()
 	m.running.Wait()
-	m.Self.awaitStored()
+	m.successors.awaitStored()
 	m.Disk.AwaitCopy()
 	return errors.Join(err, m.Machine.Close())
 }

@@ -42,9 +42,10 @@ type node struct {
 	Self   *Self
 	Roster *Roster
 
-	ctx     context.Context // ends when the member stops its own work
-	network *network
-	others  *others
+	ctx        context.Context // ends when the member stops its own work
+	network    *network
+	others     *others
+	successors *successors
 }
 
 // round is the time between a member's regular looks at its cluster.

@@ -77,7 +77,7 @@ func (o *others) ask(ctx context.Context, id, addr string, req request) (answer,
 	a, err := tcp.CallJSON[answer](ctx, link, req)
 	if err == nil && unmet == nil {
 		// A leader whose disk hangs needs the answer to find its successor.
-		if err = o.self.noteSuccessors(a.Successors, o.roster); errors.Is(err, errBusy) {
+		if err = o.successors.note(a.Successors); errors.Is(err, errBusy) {
 			err = nil
 		}
 	}

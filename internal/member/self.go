@@ -20,9 +20,7 @@ type Self struct {
 
 	mu       sync.Mutex
 	identity storage.Identity
-	obstacle error             // why the node is not a member yet
-	unstored map[string]uint64 // news of successors, on its way to the disk
-	storing  *storing          // or nil
+	obstacle error // why the node is not a member yet
 }
 
 // Addr is where others reach this node.

@@ -24,7 +24,7 @@ func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err err
 	if err := m.others.awaitUnique(m.ctx); err != nil {
 		return nil, err
 	}
-	if m.Self.replaced() { // which it may have learnt during that wait
+	if m.successors.replaced() { // which it may have learnt during that wait
 		return nil, &tcp.RefusedError{Reason: errReplaced(m.ID).Error()}
 	}
 	return func() {
@@ -52,7 +52,7 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 	if unmet == nil && req.Starting {
 		unmet = m.checkStart(ctx, req.ID)
 	}
-	if unmet == nil && m.Self.noteSuccessors(req.Successors, m.Roster) != nil {
+	if unmet == nil && m.successors.note(req.Successors) != nil {
 		return // the disk has failed, or hangs
 	}
 	a := answer{Successors: m.Self.Identity().Successors}

@@ -71,10 +71,11 @@ func (s *Succession) replacement(stuck *health.StuckError, others []Profile, vot
 	if s.votesFor(best, stuck, others) <= voters/2 {
 		return Profile{}, errors.New("the other voters are no quorum without it")
 	}
-	restore := s.restoreAt()
-	restored := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return p.LastIndex < restore })
-	if restore > 0 && (best.LastIndex < restore || len(restored) <= voters/2) {
-		return Profile{}, errors.New("its Restore would be lost, since the others that have it are no quorum")
+	if restore := s.restoreAt(); restore > 0 {
+		restored := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return p.LastIndex < restore })
+		if best.LastIndex < restore || len(restored) <= voters/2 {
+			return Profile{}, errors.New("its Restore would be lost, since the others that have it are no quorum")
+		}
 	}
 	return best, nil
 }

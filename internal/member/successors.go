@@ -3,6 +3,7 @@ package member
 import (
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/raftonce/raftonce/internal/storage"
@@ -17,39 +18,41 @@ func errReplaced(id string) error {
 	return fmt.Errorf("another node has taken the ID %q; to take it back, stop that one, %s", id, storage.Rejoin)
 }
 
-// admissionOf is the latest known of an ID. To refuse an earlier one, it need not be on disk yet.
-func (s *Self) admissionOf(id string) uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return max(s.identity.Successors[id], s.unstored[id])
+// successors keeps the latest admission of each ID in the node's identity. It is safe for concurrent use.
+type successors struct {
+	self   *Self
+	roster *Roster
+
+	mu       sync.Mutex
+	unstored map[string]uint64 // news, which stays here until the identity has it
+	writer   *newsWriter       // or nil
 }
 
-// replaced reports whether this node is known to have a successor.
-func (s *Self) replaced() bool { return s.Identity().Admission.Index < s.admissionOf(s.cfg.ID) }
-
-// storing is the one goroutine that writes news of successors. It ends when there is no more.
-type storing struct {
+// newsWriter is the one goroutine that stores news. It ends when there is no more.
+type newsWriter struct {
 	done chan struct{}
 	err  error
 }
 
-// noteSuccessors stores what is news among these admissions, which a member has given. So that callers do
-// not pile up behind a disk that hangs, it returns errBusy after a while. The news is stored all the same.
-func (s *Self) noteSuccessors(admissions map[string]uint64, roster *Roster) error {
+// admissionOf is the latest known of an ID. To refuse an earlier one, it need not be on disk yet.
+func (s *successors) admissionOf(id string) uint64 {
 	s.mu.Lock()
-	news := maps.Clone(admissions)
-	maps.DeleteFunc(news, func(id string, admission uint64) bool { return admission <= s.identity.Successors[id] })
-	if len(news) == 0 {
-		s.mu.Unlock()
+	defer s.mu.Unlock()
+	return max(s.self.Identity().Successors[id], s.unstored[id])
+}
+
+// replaced reports whether this node is known to have a successor.
+func (s *successors) replaced() bool {
+	return s.self.Identity().Admission.Index < s.admissionOf(s.self.cfg.ID)
+}
+
+// note stores what is news among these admissions, which a member has given. So that callers do not
+// pile up behind a disk that hangs, it returns errBusy after a while. The news is stored all the same.
+func (s *successors) note(admissions map[string]uint64) error {
+	writer := s.enqueue(admissions)
+	if writer == nil {
 		return nil
 	}
-	s.unstored = merged(s.unstored, news, roster)
-	if s.storing == nil {
-		s.storing = &storing{done: make(chan struct{})}
-		go s.storeSuccessors(s.storing, roster)
-	}
-	writer := s.storing
-	s.mu.Unlock()
 	select {
 	case <-writer.done:
 		return writer.err
@@ -58,24 +61,50 @@ func (s *Self) noteSuccessors(admissions map[string]uint64, roster *Roster) erro
 	}
 }
 
-func (s *Self) storeSuccessors(writer *storing, roster *Roster) {
-	defer close(writer.done)
+// enqueue returns the writer that will store the news, or nil if there is none.
+func (s *successors) enqueue(admissions map[string]uint64) *newsWriter {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for len(s.unstored) > 0 && writer.err == nil {
-		news := maps.Clone(s.unstored)
-		s.mu.Unlock()
-		writer.err = s.become(func(identity *storage.Identity) { identity.Successors = merged(identity.Successors, news, roster) })
-		s.mu.Lock()
-		maps.DeleteFunc(s.unstored, func(id string, admission uint64) bool { return writer.err == nil && admission <= news[id] })
+	stored, news := s.self.Identity().Successors, maps.Clone(admissions)
+	maps.DeleteFunc(news, func(id string, admission uint64) bool { return admission <= stored[id] })
+	if len(news) == 0 {
+		return nil
 	}
-	s.storing = nil
+	s.unstored = merged(s.unstored, news, s.roster)
+	if s.writer == nil {
+		s.writer = &newsWriter{done: make(chan struct{})}
+		go s.write(s.writer)
+	}
+	return s.writer
+}
+
+func (s *successors) write(w *newsWriter) {
+	defer close(w.done)
+	for news := s.dequeue(nil, nil); news != nil; news = s.dequeue(news, w.err) {
+		w.err = s.self.become(func(identity *storage.Identity) {
+			identity.Successors = merged(identity.Successors, news, s.roster)
+		})
+	}
+}
+
+// dequeue takes the outcome of one write, and returns the news for the next. With nil, the writer must end.
+func (s *successors) dequeue(written map[string]uint64, failure error) map[string]uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if failure == nil {
+		maps.DeleteFunc(s.unstored, func(id string, admission uint64) bool { return admission <= written[id] })
+	}
+	if failure != nil || len(s.unstored) == 0 {
+		s.writer = nil
+		return nil
+	}
+	return maps.Clone(s.unstored)
 }
 
 // awaitStored returns once the news so far has been written.
-func (s *Self) awaitStored() {
+func (s *successors) awaitStored() {
 	s.mu.Lock()
-	writer := s.storing
+	writer := s.writer
 	s.mu.Unlock()
 	if writer != nil {
 		<-writer.done

@@ -62,7 +62,7 @@ func (u *upkeep) keepInTouch() error {
 				return err
 			}
 		}
-		if wasInTouch = inTouch; u.Self.replaced() {
+		if wasInTouch = inTouch; u.successors.replaced() {
 			return u.Disk.Blame(errReplaced(u.ID))
 		}
 		if u.Roster.Leads() {
