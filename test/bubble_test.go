@@ -44,12 +44,16 @@ type bubbleNode struct {
 	open     atomic.Int64 // connections that it has accepted, and not closed
 }
 
+func newBubbleNode(t *testing.T, id string) *bubbleNode {
+	return &bubbleNode{id: id, dir: t.TempDir(), disk: &slowStore{InmemStore: raft.NewInmemStore()}}
+}
+
 func inBubble(t *testing.T, configure func(*raftonce.Config), story func(t *testing.T, b *bubble)) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		b := &bubble{t: t, peers: street("bubble", "n1", "n2", "n3"), configure: configure, nodes: map[string]*bubbleNode{}}
 		for id := range b.peers {
-			b.nodes[id] = &bubbleNode{id: id, dir: t.TempDir(), disk: &slowStore{InmemStore: raft.NewInmemStore()}}
+			b.nodes[id] = newBubbleNode(t, id)
 		}
 		defer b.close()
 		for _, n := range b.nodes {
@@ -96,7 +100,7 @@ func (b *bubble) start(n *bubbleNode) {
 
 // add starts a node that has no state, under a new ID or in place of one that is closed.
 func (b *bubble) add(id string) *bubbleNode {
-	n := &bubbleNode{id: id, dir: b.t.TempDir(), disk: &slowStore{InmemStore: raft.NewInmemStore()}}
+	n := newBubbleNode(b.t, id)
 	b.put(n)
 	return n
 }

@@ -128,7 +128,7 @@ func (s *Side) Settle(losses schedule.Losses) error {
 	if err := s.Probe.PostLast(); err != nil {
 		return err
 	}
-	if err := s.awaitDrained(); err != nil {
+	if err := awaitDrained(func() error { return s.Sim.Poll(s.checkDrained) }, s.waiting); err != nil {
 		return err
 	}
 	return s.meet(s.drained, s.other.drained)
@@ -149,22 +149,31 @@ func (s *Side) meet(own, others chan struct{}) error {
 	}
 }
 
-// awaitDrained waits for as long as the effects get fewer. After a long outage, the
-// reports of a lane that works off its backlog can feed a link for many minutes.
-func (s *Side) awaitDrained() error {
-	for waiting := math.MaxInt; ; {
-		err := s.Sim.Poll(s.checkDrained)
-		node, _ := s.Sim.Local(s.Sim.Leading())
-		if err == nil || node == nil {
+// awaitDrained calls poll again for as long as the effects that wait get fewer. After a long
+// outage, the reports of a lane that works off its backlog can feed a link for many minutes.
+func awaitDrained(poll func() error, waiting func() int) error {
+	for before := math.MaxInt; ; {
+		err := poll()
+		if err == nil {
+			return nil
+		}
+		left := waiting()
+		if left >= before {
 			return err
 		}
-		left := node.Status().Effects
-		if left >= waiting {
-			return err
-		}
-		s.Sim.Log.Printf("%d effects still wait", left)
-		waiting = left
+		before = left
 	}
+}
+
+// waiting counts the effects that the leader has yet to hand over, or is math.MaxInt if none leads.
+func (s *Side) waiting() int {
+	node, _ := s.Sim.Local(s.Sim.Leading())
+	if node == nil {
+		return math.MaxInt
+	}
+	left := node.Status().Effects
+	s.Sim.Log.Printf("%d effects still wait", left)
+	return left
 }
 
 func (s *Side) checkDrained() error {
