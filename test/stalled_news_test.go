@@ -25,6 +25,14 @@ func onWholeDisk(fatal *atomic.Pointer[slowStore], walls *walls) func(*raftonce.
 	}
 }
 
+// onTwoDisks puts each node's stable store in stables, apart from its log, which goes on when that hangs.
+func onTwoDisks(fatal *atomic.Pointer[slowStore], stables map[string]*slowStore) func(*raftonce.Config) {
+	return func(c *raftonce.Config) {
+		stables[c.ID] = &slowStore{InmemStore: c.StableStore.(*slowStore).InmemStore}
+		c.StableStore = oneDisk{stables[c.ID], fatal}
+	}
+}
+
 func (b *bubble) join(id string) *bubbleNode {
 	n := b.add(id)
 	b.within(time.Minute, id+" to join", func() bool { return n.Ready() == nil })
@@ -34,11 +42,8 @@ func (b *bubble) join(id string) *bubbleNode {
 // The second admission finds the first still being written, and nobody repeats it to a member that is in touch.
 func TestMemberWhoseStableStoreStalledOverTwoAdmissionsStillRefusesTheEarlierIncarnation(t *testing.T) {
 	var fatal atomic.Pointer[slowStore]
-	stables := map[string]*slowStore{} // apart from the logs, which go on
-	inBubble(t, func(c *raftonce.Config) {
-		stables[c.ID] = &slowStore{InmemStore: c.StableStore.(*slowStore).InmemStore}
-		c.StableStore = oneDisk{stables[c.ID], &fatal}
-	}, func(t *testing.T, b *bubble) {
+	stables := map[string]*slowStore{}
+	inBubble(t, onTwoDisks(&fatal, stables), func(t *testing.T, b *bubble) {
 		leader, stalled, earlier := b.roles()
 		time.Sleep(5 * heartbeatTimeout)
 		fatal.Store(stables[stalled.id])

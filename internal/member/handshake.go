@@ -3,6 +3,7 @@ package member
 import (
 	"context"
 	"fmt"
+	"net"
 	"sync/atomic"
 
 	"github.com/google/uuid"
@@ -18,7 +19,7 @@ type others struct {
 	cfg        *Config
 	self       *Self
 	roster     *Roster
-	successors *successors
+	admissions *admissions
 
 	unique chan struct{}          // closed once this node is known to have no twin
 	twin   atomic.Pointer[string] // where a member says that this node runs already
@@ -35,22 +36,26 @@ func (o *others) meet(ctx context.Context, theirs wire.Hello) error {
 		return fmt.Errorf("node %q is not a member yet", theirs.ID)
 	case theirs.Cluster != ours.Cluster:
 		return fmt.Errorf("node %q is of cluster %s, and node %q of cluster %s", o.cfg.ID, ours.Cluster, theirs.ID, uuid.UUID(theirs.Cluster))
-	case theirs.ID == o.cfg.ID || theirs.Admission < o.successors.admissionOf(theirs.ID):
+	case theirs.ID == o.cfg.ID:
 		return errReplaced(theirs.ID)
-	case o.successors.replaced():
-		return errReplaced(o.cfg.ID)
+	}
+	if err := o.admissions.checkBoth(theirs); err != nil {
+		return err
 	}
 	if err := o.checkMove(ctx, theirs); err != nil {
 		return err
 	}
-	if err := o.successors.note(map[string]uint64{theirs.ID: theirs.Admission}); err != nil {
+	if err := o.admissions.note(map[string]uint64{theirs.ID: theirs.Admission}); err != nil {
+		return err
+	}
+	if err := o.admissions.checkBoth(theirs); err != nil { // news may have come during those waits
 		return err
 	}
 	o.roster.hear(theirs)
 	return nil
 }
 
-func (o *others) dialRaft(ctx context.Context, member raft.Server) (*tcp.Conn, error) {
+func (o *others) dialRaft(ctx context.Context, member raft.Server) (net.Conn, error) {
 	if err := o.awaitUnique(ctx); err != nil {
 		return nil, err
 	}
@@ -68,7 +73,7 @@ func (o *others) dialRaft(ctx context.Context, member raft.Server) (*tcp.Conn, e
 		_ = link.Close()
 		return nil, err
 	}
-	return link, nil
+	return admitted{link, o.admissions, theirs}, nil
 }
 
 // dial connects to node id, or to any node if that is empty. unmet is meet's verdict.

@@ -42,7 +42,7 @@ func newOthers(t *testing.T, stage storage.Stage) *others {
 	identity := storage.Identity{Format: wire.Layout, ID: "a", Stage: stage, Lineage: lineageOf(1)}
 	self := &Self{cfg: cfg, saving: make(chan struct{}, 1), identity: identity}
 	roster := &Roster{cfg: cfg, raft: r, latest: new(latest), news: queue.NewBell(), heard: map[string]wire.Hello{}}
-	return &others{cfg: cfg, self: self, roster: roster, successors: &successors{self: self, roster: roster}}
+	return &others{cfg: cfg, self: self, roster: roster, admissions: &admissions{self: self, roster: roster}}
 }
 
 func helloOf(id, addr string, admission uint64) wire.Hello {
@@ -75,7 +75,7 @@ func TestDiskThatWasReplacedIsRefusedAndThatIsStored(t *testing.T) {
 		t.Errorf("the disk has %+v, and the error %v", stored, err)
 	}
 
-	if err := o.successors.note(map[string]uint64{"a": 50}); err != nil {
+	if err := o.admissions.note(map[string]uint64{"a": 50}); err != nil {
 		t.Fatal(err)
 	}
 	wantMeeting(t, o, helloOf("c", "c:1", 0), `has taken the ID "a"`)

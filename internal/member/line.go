@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"slices"
 	"time"
 
 	"github.com/hashicorp/go-msgpack/v2/codec"
 	"github.com/hashicorp/raft"
-
-	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // This file is the calling side of the protocol of raft's NetworkTransport. Raft's own
@@ -52,7 +51,7 @@ type call struct {
 // line is a connection that carries one call at a time, which is what keeps a late
 // vote out of a later election.
 type line struct {
-	link    *tcp.Conn
+	link    net.Conn
 	ctx     context.Context // of the transport
 	release func() bool
 	out     *bufio.Writer
@@ -67,7 +66,7 @@ type line struct {
 
 var msgpack = new(codec.MsgpackHandle)
 
-func newLine(ctx context.Context, link *tcp.Conn) *line {
+func newLine(ctx context.Context, link net.Conn) *line {
 	l := &line{link: link, ctx: ctx, release: context.AfterFunc(ctx, func() { _ = link.Close() })}
 	l.out = bufio.NewWriterSize(l, stride)
 	l.encoder, l.decoder = codec.NewEncoder(l.out, msgpack), codec.NewDecoder(bufio.NewReader(l), msgpack)

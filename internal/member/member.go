@@ -53,8 +53,8 @@ func Start(cfg Config) (*Member, error) {
 	n := &node{Config: &cfg}
 	n.Self = &Self{cfg: &cfg, process: uuid.New(), saving: make(chan struct{}, 1), identity: identity}
 	n.Roster = &Roster{cfg: &cfg, news: queue.NewBell(), heard: map[string]wire.Hello{}}
-	n.successors = &successors{self: n.Self, roster: n.Roster}
-	n.others = &others{cfg: &cfg, self: n.Self, roster: n.Roster, successors: n.successors, unique: make(chan struct{})}
+	n.admissions = &admissions{self: n.Self, roster: n.Roster}
+	n.others = &others{cfg: &cfg, self: n.Self, roster: n.Roster, admissions: n.admissions, unique: make(chan struct{})}
 	n.network = newNetwork(networkConfig{
 		Streams: newStreams(n.Self.Addr()), Dial: n.others.dialRaft, Unsynced: cfg.Disk.Unsynced, Needs: cfg.Disk.Needs,
 		Log: cfg.RaftConfig.Logger, News: n.Roster.news,
@@ -206,7 +206,7 @@ func (m *Member) Close(closePort func()) error {
 	err := stopped.Error()
 	_ = m.guard.Close()
 	m.running.Wait()
-	m.successors.awaitStored()
+	m.admissions.awaitWriter()
 	m.Disk.AwaitCopy()
 	return errors.Join(err, m.Machine.Close())
 }

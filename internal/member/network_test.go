@@ -44,7 +44,7 @@ func startEndpoint(t *testing.T, target *atomic.Value) *endpoint {
 	if err != nil {
 		t.Fatal(err)
 	}
-	transport := newTransport(func(ctx context.Context, _ raft.Server) (*tcp.Conn, error) {
+	transport := newTransport(func(ctx context.Context, _ raft.Server) (net.Conn, error) {
 		addr, up := target.Load().(string)
 		if !up {
 			return nil, errors.New("nobody is there")
@@ -117,7 +117,7 @@ func TestCloseEndsACallThatIsNeverAnswered(t *testing.T) {
 
 func TestNodeThatDoesNotLeadGivesUpOnAMemberThatIsDown(t *testing.T) {
 	var dials atomic.Int32
-	deposed := newTransport(func(context.Context, raft.Server) (*tcp.Conn, error) {
+	deposed := newTransport(func(context.Context, raft.Server) (net.Conn, error) {
 		dials.Add(1)
 		return nil, errors.New("nobody is there")
 	})
@@ -138,7 +138,7 @@ func TestRequestThatTimesOutIsNotSentAgain(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			dials := 0
-			transport := newTransport(func(context.Context, raft.Server) (*tcp.Conn, error) {
+			transport := newTransport(func(context.Context, raft.Server) (net.Conn, error) {
 				dials++
 				near, far := net.Pipe()
 				go func() { _, _ = io.Copy(io.Discard, far) }()
@@ -170,7 +170,7 @@ func TestRefusalIsNotSentAgain(t *testing.T) {
 func TestLineToAMemberThatHasLeftIsClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		voter := newTransport(nil)
-		candidate := &endpoint{network: newTransport(func(context.Context, raft.Server) (*tcp.Conn, error) {
+		candidate := &endpoint{network: newTransport(func(context.Context, raft.Server) (net.Conn, error) {
 			near, far := net.Pipe()
 			go voter.streams.Serve("caller", tcp.NewConn(far))
 			return tcp.NewConn(near), nil

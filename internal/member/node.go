@@ -45,7 +45,7 @@ type node struct {
 	ctx        context.Context // ends when the member stops its own work
 	network    *network
 	others     *others
-	successors *successors
+	admissions *admissions
 }
 
 // round is the time between a member's regular looks at its cluster.

@@ -5,20 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // pooled bounds the idle lines to each member.
 const pooled = 3
 
 // dialFunc connects to a member, by its ID and address.
-type dialFunc func(ctx context.Context, member raft.Server) (*tcp.Conn, error)
+type dialFunc func(ctx context.Context, member raft.Server) (net.Conn, error)
 
 // pool makes calls, on idle lines where it can. It is safe for concurrent use.
 type pool struct {

@@ -73,11 +73,11 @@ func (o *others) ask(ctx context.Context, id, addr string, req request) (answer,
 	}
 	defer func() { _ = link.Close() }()
 	req.ID, req.Addr, req.Incarnation = o.cfg.ID, o.self.Addr(), o.self.Identity().Incarnation
-	req.Successors = fitting(o.self.Identity().Successors)
+	req.Successors = fitting(o.admissions.known())
 	a, err := tcp.CallJSON[answer](ctx, link, req)
 	if err == nil && unmet == nil {
 		// A leader whose disk hangs needs the answer to find its successor.
-		if err = o.successors.note(a.Successors); errors.Is(err, errBusy) {
+		if err = o.admissions.note(a.Successors); errors.Is(err, errBusy) {
 			err = nil
 		}
 	}

@@ -24,8 +24,8 @@ func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err err
 	if err := m.others.awaitUnique(m.ctx); err != nil {
 		return nil, err
 	}
-	if m.successors.replaced() { // which it may have learnt during that wait
-		return nil, &tcp.RefusedError{Reason: errReplaced(m.ID).Error()}
+	if err := m.admissions.checkBoth(theirs); err != nil { // news may have come during that wait
+		return nil, &tcp.RefusedError{Reason: err.Error()}
 	}
 	return func() {
 		// A recording would look like a sign of life, and get its sender refused as a twin when that restarts.
@@ -33,7 +33,7 @@ func (m *Member) Greet(link *tcp.Conn, theirs wire.Hello) (serve func(), err err
 			return
 		}
 		defer m.watcher.Track(raft.ServerID(theirs.ID))()
-		m.network.streams.Serve(raft.ServerID(theirs.ID), link)
+		m.network.streams.Serve(raft.ServerID(theirs.ID), admitted{link, m.admissions, theirs})
 	}, nil
 }
 
@@ -52,10 +52,10 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 	if unmet == nil && req.Starting {
 		unmet = m.checkStart(ctx, req.ID)
 	}
-	if unmet == nil && m.successors.note(req.Successors) != nil {
+	if unmet == nil && m.admissions.note(req.Successors) != nil {
 		return // the disk has failed, or hangs
 	}
-	a := answer{Successors: m.Self.Identity().Successors}
+	a := answer{Successors: m.admissions.known()}
 	if twin := new(twinError); errors.As(unmet, &twin) {
 		a.Twin = twin.addr
 	}

@@ -37,13 +37,16 @@ func (j *joiner) run() (err error) {
 }
 
 // persevere repeats a step until it succeeds, and says now and then what is in
-// its way. It fails only if the disk does.
+// its way. It fails only if the disk does, or has been replaced.
 func (j *joiner) persevere(step func() error) error {
 	const complainEvery = 5 * time.Second
 	for start, complained := time.Now(), time.Now().Add(time.Second-complainEvery); ; {
 		obstacle := step()
 		if obstacle == nil || j.Disk.Err() != nil {
 			return j.Disk.Err()
+		}
+		if err := j.admissions.checkOwn(); err != nil {
+			return j.Disk.Blame(err)
 		}
 		j.Self.noteObstacle(obstacle)
 		if time.Since(complained) >= complainEvery && j.ctx.Err() == nil {

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/raftonce/raftonce/internal/tcp"
 )
 
 // idleTimeout bounds silence on a connection that raft reads. Raft sets no deadline
@@ -35,7 +33,7 @@ func newStreams(addr string) *streams {
 }
 
 // Serve gives a member's connection to raft, and returns when raft is done with it.
-func (s *streams) Serve(from raft.ServerID, link *tcp.Conn) {
+func (s *streams) Serve(from raft.ServerID, link net.Conn) {
 	in := &inbound{Conn: link, streams: s, from: from, closed: make(chan struct{})}
 	select {
 	case s.incoming <- in:

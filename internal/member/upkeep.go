@@ -62,8 +62,9 @@ func (u *upkeep) keepInTouch() error {
 				return err
 			}
 		}
-		if wasInTouch = inTouch; u.successors.replaced() {
-			return u.Disk.Blame(errReplaced(u.ID))
+		wasInTouch = inTouch
+		if err := u.admissions.checkOwn(); err != nil {
+			return u.Disk.Blame(err)
 		}
 		if u.Roster.Leads() {
 			u.membership.recordMoves()
