@@ -31,21 +31,22 @@ func onOneDisk(fatal *atomic.Pointer[slowStore]) func(*raftonce.Config) {
 func TestNodeWhoseDiskHangsHoldsNoMoreAndMoreHandshakesOfANewcomer(t *testing.T) {
 	var fatal atomic.Pointer[slowStore]
 	inBubble(t, onOneDisk(&fatal), func(t *testing.T, b *bubble) {
-		leader, hung, wiped := b.roles()
+		_, hung, wiped := b.roles()
 		time.Sleep(5 * heartbeatTimeout)
 		must(t, wiped.Close())
 		fatal.Store(hung.disk)
 		newcomer := b.add(wiped.id)
-		b.within(time.Minute, "it to join", func() bool { return newcomer.Ready() == nil })
-		must(t, leader.Close())
 		time.Sleep(30 * time.Second)
 		open := hung.open.Load()
 		time.Sleep(5 * time.Minute)
 		if gained := hung.open.Load() - open; gained > 10 || fatal.Load() != nil {
 			t.Errorf("in five minutes it has gained %d connections, and Ready says %v", gained, hung.Ready())
 		}
+		if newcomer.Ready() == nil {
+			t.Error("the newcomer has joined, and only one of the other two has stored its admission")
+		}
 		hung.disk.writes.set(0)
-		b.within(time.Minute, "two to be ready", func() bool { return hung.Ready() == nil && newcomer.Ready() == nil })
+		b.within(time.Minute, "all to be ready", b.allReady)
 	})
 }
 

@@ -246,6 +246,21 @@ func (w *walls) build(from, to *bubbleNode) {
 	}
 }
 
+// bar fails new connections to n, and lets the open ones go on.
+func (w *walls) bar(n *bubbleNode, callers ...*bubbleNode) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, caller := range callers {
+		w.cut[[2]string{caller.id, n.Addr()}] = true
+	}
+}
+
+func (w *walls) heal() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	clear(w.cut)
+}
+
 // isolate cuts n off from others, both ways.
 func (w *walls) isolate(n *bubbleNode, others ...*bubbleNode) {
 	for _, other := range others {

@@ -79,12 +79,13 @@ func TestEarlierIncarnationThatIsSlowToStoreThatItWasReplacedGivesNoVote(t *test
 	walls := newWalls()
 	inBubble(t, onWholeDisk(&fatal, walls), func(t *testing.T, b *bubble) {
 		leader, unaware, earlier := b.roles()
+		extra := b.join("n4") // or all would have to hear of the successor
 		time.Sleep(5 * heartbeatTimeout)
 		must(t, earlier.Close())
-		walls.mu.Lock() // raft's open connections go on, and no news gets through
-		walls.cut[[2]string{leader.id, unaware.Addr()}], walls.cut[[2]string{earlier.id, unaware.Addr()}] = true, true
-		walls.mu.Unlock()
+		walls.bar(unaware, leader, earlier, extra)
 		successor := b.join(earlier.id)
+		must(t, leader.Raft().RemoveServer(raft.ServerID(extra.id), 0, 0).Error())
+		must(t, extra.Close())
 		time.Sleep(heartbeatTimeout)
 		walls.isolate(leader, unaware)
 		_, err := leader.Apply(bounded(t), []byte("acked"))

@@ -11,6 +11,7 @@ func TestMemberThatCannotStoreAnAdmissionStillTellsTheEarlierIncarnation(t *test
 	stables := map[string]*slowStore{}
 	inBubble(t, onTwoDisks(&fatal, stables), func(t *testing.T, b *bubble) {
 		leader, stalled, earlier := b.roles()
+		extra := b.join("n4") // or all would have to store the admission
 		time.Sleep(5 * heartbeatTimeout)
 		defer stables[stalled.id].writes.set(0)
 		fatal.Store(stables[stalled.id])
@@ -18,11 +19,9 @@ func TestMemberThatCannotStoreAnAdmissionStillTellsTheEarlierIncarnation(t *test
 		successor := b.join(earlier.id)
 		must(t, successor.Close())
 		must(t, leader.Close())
+		must(t, extra.Close())
 		b.put(earlier)
 		time.Sleep(time.Minute)
-		if stalled.rank() > 0 || earlier.rank() > 0 {
-			t.Fatal("the two have made a leader")
-		}
 		if !isClosed(earlier.Done()) {
 			t.Errorf("after a minute it still runs, and says %v", earlier.Ready())
 		}

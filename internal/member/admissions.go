@@ -2,6 +2,7 @@ package member
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,9 +18,14 @@ import (
 // back, it would vote without the entries that its successor has acked. So members
 // remember each ID's latest admission, and pass it on with every request and answer.
 
-func errReplaced(id string) error {
-	return fmt.Errorf("another node has taken the ID %q; to take it back, stop that one, %s", id, storage.Rejoin)
+// replacedError is the ID of a node that has a successor.
+type replacedError string
+
+func (id replacedError) Error() string {
+	return fmt.Sprintf("another node has taken the ID %q; to take it back, stop that one, %s", string(id), storage.Rejoin)
 }
+
+var errUnstored = errors.New("cannot store news of an admission")
 
 // admissions keeps the latest of each ID in the node's identity. It is safe for concurrent use.
 type admissions struct {
@@ -42,7 +48,7 @@ func (a *admissions) check(id string, admission uint64) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if admission < max(a.self.Identity().Successors[id], a.unstored[id]) {
-		return errReplaced(id)
+		return replacedError(id)
 	}
 	return nil
 }
@@ -65,7 +71,7 @@ func (a *admissions) known() map[string]uint64 {
 }
 
 // note stores what is news among the admissions that a member has given, and waits until all news is stored. So that
-// callers do not pile up behind a disk that hangs, it returns errBusy after a while. The news is stored all the same.
+// callers do not pile up behind a disk that hangs, it gives up after a while. The news is stored all the same.
 func (a *admissions) note(given map[string]uint64) error {
 	writer := a.enqueue(given)
 	if writer == nil {
@@ -73,9 +79,12 @@ func (a *admissions) note(given map[string]uint64) error {
 	}
 	select {
 	case <-writer.done:
-		return writer.err
+		if writer.err != nil {
+			return fmt.Errorf("%w: %w", errUnstored, writer.err)
+		}
+		return nil
 	case <-time.After(askTimeout):
-		return errBusy
+		return fmt.Errorf("%w: %w", errUnstored, errBusy)
 	}
 }
 

@@ -37,7 +37,7 @@ func (o *others) meet(ctx context.Context, theirs wire.Hello) error {
 	case theirs.Cluster != ours.Cluster:
 		return fmt.Errorf("node %q is of cluster %s, and node %q of cluster %s", o.cfg.ID, ours.Cluster, theirs.ID, uuid.UUID(theirs.Cluster))
 	case theirs.ID == o.cfg.ID:
-		return errReplaced(theirs.ID)
+		return replacedError(theirs.ID)
 	}
 	if err := o.admissions.checkBoth(theirs); err != nil {
 		return err

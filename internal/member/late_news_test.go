@@ -80,7 +80,7 @@ func TestAnswerThatArrivesAfterNewsOfASuccessorIsNotRead(t *testing.T) {
 			_ = far.Close()
 			_, written := link.Write([]byte{1})
 			for _, err := range []error{<-read, written} {
-				if want := errReplaced(replaced).Error(); fmt.Sprint(err) != want {
+				if want := replacedError(replaced).Error(); fmt.Sprint(err) != want {
 					t.Errorf("got the error %v; want %q", err, want)
 				}
 			}

@@ -128,7 +128,11 @@ func (m *Membership) promote(ctx context.Context, id string) error {
 		if (p.Stage != storage.CaughtUp && p.Stage != storage.Member) || p.LastIndex+health.MaxLag < last {
 			return fmt.Errorf("node %q has entry %d of %d: %w", id, p.LastIndex, last, errBehind)
 		}
-		_, _ = m.others.survey(ctx, m.Roster.voters(), nil) // tells them which incarnation will vote
+		// This tells them which incarnation will vote, and they may know of a later one.
+		_, _ = m.others.survey(ctx, m.Roster.voters(), nil)
+		if _, err := m.vet(ctx, id, m.Roster.Address(member)); err != nil {
+			return err
+		}
 		_, err = reconfigure(ctx, func(timeout time.Duration) raft.IndexFuture {
 			return m.Raft.AddVoter(member.ID, raft.ServerAddress(p.Addr), 0, timeout)
 		})

@@ -81,6 +81,9 @@ func (o *others) ask(ctx context.Context, id, addr string, req request) (answer,
 			err = nil
 		}
 	}
+	if err == nil && a.Profile.ID != o.cfg.ID && errors.Is(unmet, replacedError(a.Profile.ID)) {
+		err = unmet // it has been told so, and must not be taken for the member until it stops
+	}
 	if err == nil && a.Twin != "" {
 		o.noteTwin(a.Twin)
 	}

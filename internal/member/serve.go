@@ -52,8 +52,11 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 	if unmet == nil && req.Starting {
 		unmet = m.checkStart(ctx, req.ID)
 	}
-	if unmet == nil && m.admissions.note(req.Successors) != nil {
-		return // the disk has failed, or hangs
+	if unmet == nil {
+		unmet = m.admissions.note(req.Successors)
+	}
+	if errors.Is(unmet, errUnstored) {
+		return // to a newcomer, an answer says that its admission is on disk here
 	}
 	a := answer{Successors: m.admissions.known()}
 	if twin := new(twinError); errors.As(unmet, &twin) {

@@ -3,6 +3,7 @@ package member
 import (
 	"time"
 
+	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
@@ -11,6 +12,7 @@ type joiner struct {
 	*node
 	callers   *callers
 	compactor *storage.Compactor
+	goal      raftapi.Position // see makeKnown
 }
 
 // run takes the node through its stages, and returns once it is a member or is stopped.
