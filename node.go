@@ -37,6 +37,9 @@ type Node struct {
 
 // Raft returns the raft beneath the node, for its state, its snapshots and its
 // leadership. Entries that are applied to it directly never reach the service.
+//
+// A node from [Start] gets its vote by itself. Do not give it one with AddVoter: it takes
+// no part in elections until it has joined, so the cluster could be left with no quorum.
 func (n *Node) Raft() *raft.Raft { return n.raft }
 
 // Addr returns the address at which clients reach the node.

@@ -1,31 +1,12 @@
 package test
 
 import (
-	"bytes"
 	"maps"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/hashicorp/raft"
-
-	"github.com/raftonce/raftonce"
 )
-
-// stagedDisk is a stable store that waits before it stores an identity in the stage of catching up.
-type stagedDisk struct {
-	raft.StableStore
-	admission *delay
-	reached   *atomic.Bool
-}
-
-func (s stagedDisk) Set(key, value []byte) error {
-	if bytes.Contains(value, []byte(`"catching-up"`)) {
-		s.reached.Store(true)
-		s.admission.wait()
-	}
-	return s.StableStore.Set(key, value)
-}
 
 // point leads new connections for n's ID to n, which runs already.
 func (b *bubble) point(n *bubbleNode) {
@@ -37,33 +18,21 @@ func (b *bubble) point(n *bubbleNode) {
 
 // Members hear of an admission only from the node that got it. Until it has stored that, an earlier disk can get the vote.
 func TestSuccessorVotesOnlyWithAllThatAnEarlierIncarnationAckedAfterItsAdmission(t *testing.T) {
-	var (
-		storing        delay
-		slow, admitted atomic.Bool
-	)
 	walls := newWalls()
-	inBubble(t, func(c *raftonce.Config) {
-		walls.configure(c)
-		if slow.Swap(false) {
-			c.StableStore = stagedDisk{c.StableStore, &storing, &admitted}
-		}
-	}, func(t *testing.T, b *bubble) {
+	inBubble(t, walls.configure, func(t *testing.T, b *bubble) {
 		leader, other, lost := b.roles()
 		must(t, lost.Close())
-		earlier, successor := newBubbleNode(t, lost.id), newBubbleNode(t, lost.id)
+		earlier := newBubbleNode(t, lost.id)
 		earlier.disk.writes.set(forever) // it is still catching up
 		b.put(earlier)
 		time.Sleep(2 * time.Second)
-		storing.set(forever)
-		slow.Store(true)
-		b.put(successor)
+		successor, release := b.addUntil(lost.id, "catching-up")
 		defer func() {
-			storing.set(0)
+			release()
 			earlier.disk.writes.set(0)
 			successor.disk.writes.set(0)
 			_, _ = earlier.Close(), successor.Close()
 		}()
-		b.within(time.Minute, "the successor to be admitted", admitted.Load)
 
 		b.point(earlier)
 		earlier.disk.writes.set(0)
@@ -77,7 +46,7 @@ func TestSuccessorVotesOnlyWithAllThatAnEarlierIncarnationAckedAfterItsAdmission
 
 		b.point(successor)
 		successor.disk.writes.set(100 * time.Millisecond)
-		storing.set(0)
+		release()
 		b.within(time.Minute, "the successor to get its first entries", func() bool { return len(successor.service.all()) > 0 })
 		walls.isolate(leader, successor, other)
 		b.start(other)
@@ -120,7 +89,7 @@ func TestSuccessorWaitsUntilThoseWhoKnowNothingOfItAreNoQuorumWithTheEarlierInca
 	})
 }
 
-// As a program may, which has come from bare raft.
+// A program that has come from bare raft may do so, against the advice of Node.Raft.
 func TestNewcomerJoinsThoughTheProgramGivesItAVoteWhileItCatchesUp(t *testing.T) {
 	inBubble(t, nil, func(t *testing.T, b *bubble) {
 		leader, _, _ := b.roles()

@@ -2,13 +2,10 @@ package member
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/storage"
 )
 
@@ -54,55 +51,6 @@ func (j *joiner) join() error {
 	return j.Self.become(func(identity *storage.Identity) {
 		identity.Stage, identity.Admission = storage.CatchingUp, a.Admission
 	})
-}
-
-// catchUp opens the gate once no earlier disk of this ID can count any more, and this one has all that such a disk may have acked.
-func (j *joiner) catchUp() (err error) {
-	admission := j.Self.Identity().Admission
-	if j.Raft.AppliedIndex() >= admission.Index && j.goal.Term < j.Raft.CurrentTerm() { // a later leader's log may be shorter
-		if j.goal, err = j.makeKnown(); err != nil {
-			return err
-		}
-	}
-	if applied, goal := j.Raft.AppliedIndex(), max(admission.Index, j.goal.Index); applied < goal || j.goal.Term == 0 {
-		if !j.Roster.inTouch() {
-			_, _ = j.others.survey(j.ctx, j.Peers, nil) // tells them where this node is now
-		}
-		return fmt.Errorf("catching up: it has entry %d of at least %d", applied, goal)
-	}
-	if err := j.Self.become(func(identity *storage.Identity) { identity.Stage = storage.CaughtUp }); err != nil {
-		return err
-	}
-	j.network.gate.set(true, admission.Term)
-	return j.setTimeouts(j.RaftConfig.HeartbeatTimeout, j.RaftConfig.ElectionTimeout)
-}
-
-// makeKnown has the leader and most of the other voters store this node's admission, so that the rest are no quorum
-// with an earlier disk. That disk may have been counted until now, so it returns the leader's term and last index.
-func (j *joiner) makeKnown() (raftapi.Position, error) {
-	voters := j.Roster.voters()
-	if delete(voters, j.ID); len(voters) == 0 { // the program has changed raft's members itself
-		return raftapi.Position{Term: j.Raft.CurrentTerm()}, nil
-	}
-	leaderOfMost := func(profiles []Profile) (Profile, bool) {
-		told := slices.DeleteFunc(slices.Clone(profiles), func(p Profile) bool { return !j.Self.sharesRaftWith(p) })
-		i := slices.IndexFunc(told, func(p Profile) bool {
-			return p.Leader == p.ID && !slices.ContainsFunc(told, func(other Profile) bool { return other.Term > p.Term })
-		})
-		if i < 0 || len(told) <= len(voters)/2 {
-			return Profile{}, false
-		}
-		return told[i], true
-	}
-	profiles, missing := j.others.survey(j.ctx, voters, func(some []Profile) bool {
-		_, found := leaderOfMost(some)
-		return found
-	})
-	leader, found := leaderOfMost(profiles)
-	if !found {
-		return raftapi.Position{}, errors.Join(errors.New("it must reach the leader, and most of the voters"), missing)
-	}
-	return raftapi.Position{Term: leader.Term, Index: leader.LastIndex}, nil
 }
 
 // seekVote asks until a leader says that the vote is committed. The node's own

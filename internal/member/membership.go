@@ -120,17 +120,13 @@ func (m *Membership) promote(ctx context.Context, id string) error {
 		if !known {
 			return fmt.Errorf("node %q is not a member; add it, or start it with an empty directory", id)
 		}
-		last := m.Raft.LastIndex()
-		p, err := m.vet(ctx, id, m.Roster.Address(member))
-		if err != nil {
+		if _, err := m.vetVoter(ctx, member); err != nil {
 			return err
-		}
-		if (p.Stage != storage.CaughtUp && p.Stage != storage.Member) || p.LastIndex+health.MaxLag < last {
-			return fmt.Errorf("node %q has entry %d of %d: %w", id, p.LastIndex, last, errBehind)
 		}
 		// This tells them which incarnation will vote, and they may know of a later one.
 		_, _ = m.others.survey(ctx, m.Roster.voters(), nil)
-		if _, err := m.vet(ctx, id, m.Roster.Address(member)); err != nil {
+		p, err := m.vetVoter(ctx, member)
+		if err != nil {
 			return err
 		}
 		_, err = reconfigure(ctx, func(timeout time.Duration) raft.IndexFuture {
@@ -138,6 +134,16 @@ func (m *Membership) promote(ctx context.Context, id string) error {
 		})
 		return err
 	})
+}
+
+// vetVoter is vet for a member that is to vote.
+func (m *Membership) vetVoter(ctx context.Context, member raft.Server) (Profile, error) {
+	last := m.Raft.LastIndex()
+	p, err := m.vet(ctx, string(member.ID), m.Roster.Address(member))
+	if err == nil && ((p.Stage != storage.CaughtUp && p.Stage != storage.Member) || p.LastIndex+health.MaxLag < last) {
+		err = fmt.Errorf("node %q has entry %d of %d: %w", member.ID, p.LastIndex, last, errBehind)
+	}
+	return p, err
 }
 
 // Add makes a running node a voter, once it has caught up. It is for a node that

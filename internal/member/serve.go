@@ -55,7 +55,7 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 	if unmet == nil {
 		unmet = m.admissions.note(req.Successors)
 	}
-	if errors.Is(unmet, errUnstored) {
+	if errors.Is(unmet, errUnstored) || errors.Is(unmet, context.Canceled) {
 		return // to a newcomer, an answer says that its admission is on disk here
 	}
 	a := answer{Successors: m.admissions.known()}
