@@ -196,3 +196,31 @@ func TestNewcomerThatIsRemovedWhileItCatchesUpSaysSo(t *testing.T) {
 		b.within(time.Minute, "all to be ready", b.allReady)
 	})
 }
+
+// The newcomer has met the voter at its old address, and is out of its reach only as it moves.
+func TestNewcomerJoinsThoughItMissedTheMoveOfAVoter(t *testing.T) {
+	walls := newWalls()
+	inBubble(t, walls.configure, func(t *testing.T, b *bubble) {
+		leader, mover, lost := b.roles()
+		must(t, lost.Close())
+		newcomer, release := b.addUntil(lost.id, "catching-up")
+		newcomer.disk.writes.set(forever) // a long catch-up
+		release()
+		time.Sleep(5 * time.Second)
+
+		must(t, mover.Close())
+		b.mu.Lock()
+		b.peers = maps.Clone(b.peers)
+		b.peers[mover.id] = street("moved", mover.id)[mover.id]
+		b.mu.Unlock()
+		walls.bar(newcomer, mover)
+		b.start(mover)
+		b.within(time.Minute, "the move to be recorded", func() bool { return votersOf(leader.Node)[mover.id] == mover.Addr() })
+		time.Sleep(5 * time.Second)
+		walls.heal()
+
+		newcomer.disk.writes.set(0)
+		applyMany(t, leader, 1, 1)
+		b.within(5*time.Minute, "all to be ready", b.allReady)
+	})
+}

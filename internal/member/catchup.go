@@ -26,7 +26,7 @@ func (j *joiner) catchUp() error {
 
 func (j *joiner) checkCaughtUp() error {
 	if applied, admission := j.Raft.AppliedIndex(), j.Self.Identity().Admission.Index; applied < admission {
-		return errCatchingUp(applied, admission)
+		return fmt.Errorf("catching up: it has entry %d of at least %d", applied, admission)
 	}
 	if _, listed := j.Roster.find(j.ID); !listed {
 		return errors.New("it has been removed; add it, or start it with an empty directory")
@@ -40,13 +40,9 @@ func (j *joiner) checkCaughtUp() error {
 	}
 	// The goal need not be committed, since that may take this node's vote. If it never is, a later term passes it.
 	if own := raftapi.LastPosition(j.Raft); own.Compare(*j.goal) < 0 {
-		return errCatchingUp(own.Index, j.goal.Index)
+		return fmt.Errorf("catching up: it has entry %d of term %d, and needs %d of term %d", own.Index, own.Term, j.goal.Index, j.goal.Term)
 	}
 	return nil
-}
-
-func errCatchingUp(has, needs uint64) error {
-	return fmt.Errorf("catching up: it has entry %d of at least %d", has, needs)
 }
 
 // makeKnown has the leader and most of the other voters store this node's admission, so that the rest are no quorum
@@ -62,6 +58,11 @@ func (j *joiner) makeKnown() (raftapi.Position, error) {
 	})
 	leader, found := j.leaderOfMost(profiles, len(voters))
 	if !found {
+		for id := range voters {
+			if !slices.ContainsFunc(profiles, func(p Profile) bool { return p.ID == id }) {
+				j.Roster.forget(id) // it may have moved since it last called, and then the configuration knows better
+			}
+		}
 		return raftapi.Position{}, errors.Join(errors.New("it must reach the leader, and most of the voters"), missing)
 	}
 	return raftapi.Position{Term: leader.Term, Index: leader.LastIndex}, nil
