@@ -28,7 +28,7 @@ func TestEarlierIncarnationThatComesBackIsRefusedAndStops(t *testing.T) {
 
 func TestMemberThatNeverMetASuccessorStillRefusesTheEarlierIncarnation(t *testing.T) {
 	t.Parallel()
-	w, peers := newTown(t), street("a", "n1", "n2", "n3", "n4")
+	w, peers := newTown(t), street("a", "n1", "n2", "n3")
 	nodes := w.startAll("", peers)
 	nodes["n3"].stop()
 	w.refuse(peers["n2"], peers["n3"])
@@ -41,8 +41,8 @@ func TestMemberThatNeverMetASuccessorStillRefusesTheEarlierIncarnation(t *testin
 	})
 	successor.stop()
 	nodes["n1"].stop()
-	nodes["n4"].stop()
 
+	// Together, these two would be a quorum that lacks what the other two acked.
 	w.heal()
 	earlier := w.start("n3", "n3", peers)
 	harness.Receive(t, "the earlier incarnation to stop", earlier.Done())

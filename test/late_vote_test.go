@@ -209,10 +209,7 @@ func TestNewcomerJoinsThoughItMissedTheMoveOfAVoter(t *testing.T) {
 		time.Sleep(5 * time.Second)
 
 		must(t, mover.Close())
-		b.mu.Lock()
-		b.peers = maps.Clone(b.peers)
-		b.peers[mover.id] = street("moved", mover.id)[mover.id]
-		b.mu.Unlock()
+		b.move(mover, street("moved", mover.id)[mover.id])
 		walls.bar(newcomer, mover)
 		b.start(mover)
 		b.within(time.Minute, "the move to be recorded", func() bool { return votersOf(leader.Node)[mover.id] == mover.Addr() })

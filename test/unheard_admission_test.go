@@ -1,7 +1,6 @@
 package test
 
 import (
-	"maps"
 	"testing"
 	"time"
 
@@ -10,10 +9,7 @@ import (
 
 // point leads new connections for n's ID to n, which runs already.
 func (b *bubble) point(n *bubbleNode) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.nodes = maps.Clone(b.nodes)
-	b.nodes[n.id] = n
+	b.route(func(_ map[string]string, nodes map[string]*bubbleNode) { nodes[n.id] = n })
 }
 
 // Members hear of an admission only from the node that got it. Until it has stored that, an earlier disk can get the vote.

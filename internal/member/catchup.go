@@ -1,9 +1,14 @@
 package member
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/raftapi"
 	"github.com/raftonce/raftonce/internal/storage"
@@ -13,7 +18,9 @@ import (
 func (j *joiner) catchUp() error {
 	if behind := j.checkCaughtUp(); behind != nil {
 		if !j.Roster.inTouch() {
-			_, _ = j.others.survey(j.ctx, j.Peers, nil) // tells them where this node is now
+			// These tell them where this node is now. The leader may have moved too.
+			_, _ = j.others.survey(j.ctx, j.Peers, nil)
+			_, _ = j.askLeader(opProfile)
 		}
 		return behind
 	}
@@ -28,11 +35,8 @@ func (j *joiner) checkCaughtUp() error {
 	if applied, admission := j.Raft.AppliedIndex(), j.Self.Identity().Admission.Index; applied < admission {
 		return fmt.Errorf("catching up: it has entry %d of at least %d", applied, admission)
 	}
-	if _, listed := j.Roster.find(j.ID); !listed {
-		return errors.New("it has been removed; add it, or start it with an empty directory")
-	}
 	if j.goal == nil {
-		goal, err := j.makeKnown()
+		goal, err := j.askForGoal()
 		if err != nil {
 			return err
 		}
@@ -45,37 +49,45 @@ func (j *joiner) checkCaughtUp() error {
 	return nil
 }
 
-// makeKnown has the leader and most of the other voters store this node's admission, so that the rest are no quorum
-// with an earlier disk. That disk may have been counted until now, so it returns the leader's term and last index.
-func (j *joiner) makeKnown() (raftapi.Position, error) {
-	voters := j.Roster.voters()
-	if delete(voters, j.ID); len(voters) == 0 { // the program has changed raft's members itself
+// askForGoal has the leader introduce this node, and returns how far its log must reach.
+func (j *joiner) askForGoal() (raftapi.Position, error) {
+	a, err := j.askLeader(opIntroduce)
+	switch voters := j.Roster.voters(); {
+	case a.Position != nil:
+		return *a.Position, nil
+	case strings.HasPrefix(a.Error, unknownRequest) && a.Profile.Leader == a.Profile.ID: // of the first release
+		return raftapi.Position{Term: a.Profile.Term, Index: a.Profile.LastIndex}, nil
+	case len(voters) == 1 && voters[j.ID] != "": // the program has changed raft's members itself, and no other can lead
 		return raftapi.Position{}, nil
 	}
-	profiles, missing := j.others.survey(j.ctx, voters, func(some []Profile) bool {
-		_, found := j.leaderOfMost(some, len(voters))
-		return found
-	})
-	leader, found := j.leaderOfMost(profiles, len(voters))
-	if !found {
-		for id := range voters {
-			if !slices.ContainsFunc(profiles, func(p Profile) bool { return p.ID == id }) {
-				j.Roster.forget(id) // it may have moved since it last called, and then the configuration knows better
-			}
-		}
-		return raftapi.Position{}, errors.Join(errors.New("it must reach the leader, and most of the voters"), missing)
-	}
-	return raftapi.Position{Term: leader.Term, Index: leader.LastIndex}, nil
+	return raftapi.Position{}, cmp.Or(err, errors.New("the leader's answer has no position"))
 }
 
-// leaderOfMost finds a leader that was not deposed when these answered, since most of the voters knew of no later term.
-func (j *joiner) leaderOfMost(profiles []Profile, voters int) (_ Profile, found bool) {
-	members := slices.DeleteFunc(slices.Clone(profiles), func(p Profile) bool { return !j.Self.sharesRaftWith(p) })
-	for _, p := range members {
-		noLater := slices.DeleteFunc(slices.Clone(members), func(other Profile) bool { return other.Term > p.Term })
-		if p.Leader == p.ID && len(noLater) > voters/2 {
-			return p, true
-		}
+// introduce has most of the voters store a newcomer's admission, which this node has stored, so that the rest are no
+// quorum with an earlier disk of its ID. That disk may have been counted until now, so it returns this leader's term and last index.
+func (m *Membership) introduce(ctx context.Context, id string) (*raftapi.Position, error) {
+	term := m.Raft.CurrentTerm()
+	if !m.Roster.Leads() {
+		return nil, raft.ErrNotLeader
 	}
-	return Profile{}, false
+	if _, known := m.Roster.find(id); !known {
+		return nil, errNoMember(id)
+	}
+	voters := m.Roster.voters()
+	delete(voters, id)
+	others, missing := m.others.survey(ctx, voters, nil)
+	// One that knows of a later term may have helped to elect another leader.
+	others = slices.DeleteFunc(others, func(p Profile) bool { return !m.Self.sharesRaftWith(p) || p.Term > term })
+	told := len(others)
+	if _, votes := voters[m.ID]; votes {
+		told++
+	}
+	if told <= len(voters)/2 {
+		return nil, errors.Join(fmt.Errorf("most of the voters must hear of node %q, and only %d of %d have", id, told, len(voters)), missing)
+	}
+	goal := raftapi.Position{Term: term, Index: m.Raft.LastIndex()}
+	if !m.Roster.Leads() || m.Raft.CurrentTerm() != term {
+		return nil, raft.ErrNotLeader
+	}
+	return &goal, nil
 }

@@ -17,6 +17,10 @@ import (
 
 var errBehind = errors.New("it has not caught up yet")
 
+func errNoMember(id string) error {
+	return fmt.Errorf("node %q is not a member; add it, or start it with an empty directory", id)
+}
+
 // Membership changes who is a member, on the leader. It is safe for concurrent use.
 type Membership struct {
 	*node
@@ -118,7 +122,7 @@ func (m *Membership) promote(ctx context.Context, id string) error {
 	return m.change(ctx, func() error {
 		member, known := m.Roster.find(id)
 		if !known {
-			return fmt.Errorf("node %q is not a member; add it, or start it with an empty directory", id)
+			return errNoMember(id)
 		}
 		if _, err := m.vetVoter(ctx, member); err != nil {
 			return err

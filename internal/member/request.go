@@ -25,11 +25,12 @@ const (
 
 // What one node can ask of another. Each answer has the node's Profile.
 const (
-	opProfile = "profile"
-	opWitness = "witness"
-	opAdmit   = "admit"
-	opPromote = "promote"
-	opRead    = "read" // whose answer is another: see Reads
+	opProfile   = "profile"
+	opWitness   = "witness"
+	opAdmit     = "admit"
+	opIntroduce = "introduce"
+	opPromote   = "promote"
+	opRead      = "read" // whose answer is another: see Reads
 )
 
 // unknownRequest starts the error for any other, in the first release too.
@@ -62,7 +63,7 @@ type answer struct {
 // ask sends a request to the node at addr, which must be id unless that is empty.
 func (o *others) ask(ctx context.Context, id, addr string, req request) (answer, error) {
 	timeout := askTimeout
-	if req.Op == opAdmit || req.Op == opPromote {
+	if req.Op == opAdmit || req.Op == opIntroduce || req.Op == opPromote {
 		timeout += changeTimeout
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -56,7 +56,7 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 		unmet = m.admissions.note(req.Successors)
 	}
 	if errors.Is(unmet, errUnstored) || errors.Is(unmet, context.Canceled) {
-		return // to a newcomer, an answer says that its admission is on disk here
+		return // an answer says that the caller's news is on disk here
 	}
 	a := answer{Successors: m.admissions.known()}
 	if twin := new(twinError); errors.As(unmet, &twin) {
@@ -75,6 +75,10 @@ func (m *Member) servePeer(link *tcp.Conn, unmet error) {
 		}
 	case opAdmit:
 		a.Admission, err = m.Membership.admit(ctx, req)
+	case opIntroduce:
+		if err = unmet; err == nil {
+			a.Position, err = m.Membership.introduce(ctx, req.ID)
+		}
 	case opPromote:
 		if err = unmet; err == nil {
 			err = m.Membership.promote(ctx, req.ID)

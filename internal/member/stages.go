@@ -12,7 +12,7 @@ type joiner struct {
 	*node
 	callers   *callers
 	compactor *storage.Compactor
-	goal      *raftapi.Position // from makeKnown, or nil
+	goal      *raftapi.Position // from askForGoal, or nil
 }
 
 // run takes the node through its stages, and returns once it is a member or is stopped.
