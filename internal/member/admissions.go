@@ -161,26 +161,24 @@ func merged(known, news map[string]uint64, roster *Roster) map[string]uint64 {
 		for _, member := range roster.Members() {
 			delete(gone, string(member.ID))
 		}
-		for _, id := range oldestFirst(gone)[:min(excess, len(gone))] {
+		oldestFirst := slices.SortedFunc(maps.Keys(gone), func(x, y string) int { return cmp.Compare(gone[x], gone[y]) })
+		for _, id := range oldestFirst[:min(excess, len(gone))] {
 			delete(all, id)
 		}
 	}
 	return all
 }
 
-// fitting returns as many admissions as a request has room for, the newest first. The rest get round in answers.
+// fitting returns as many admissions as a request has room for. Which ones is left to
+// the map's order, so that all get round in time.
 func fitting(all map[string]uint64) map[string]uint64 {
 	some, room := map[string]uint64{}, tcp.MaxRequest/2
-	for _, id := range slices.Backward(oldestFirst(all)) {
+	for id, admission := range all {
 		// JSON takes up to six bytes for one of an ID, and twenty for a number.
 		if room -= 6*len(id) + 24; room < 0 {
 			break
 		}
-		some[id] = all[id]
+		some[id] = admission
 	}
 	return some
-}
-
-func oldestFirst(all map[string]uint64) []string {
-	return slices.SortedFunc(maps.Keys(all), func(x, y string) int { return cmp.Compare(all[x], all[y]) })
 }

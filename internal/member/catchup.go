@@ -75,7 +75,8 @@ func (m *Membership) introduce(ctx context.Context, id string) (*raftapi.Positio
 	}
 	voters := m.Roster.voters()
 	delete(voters, id)
-	others, missing := m.others.survey(ctx, voters, nil)
+	// With other news, this one might not fit, or a voter that has it might hang as it stores the rest.
+	others, missing := m.others.askAll(ctx, voters, request{Op: opProfile, Successors: map[string]uint64{id: m.admissions.known()[id]}}, nil)
 	// One that knows of a later term may have helped to elect another leader.
 	others = slices.DeleteFunc(others, func(p Profile) bool { return !m.Self.sharesRaftWith(p) || p.Term > term })
 	told := len(others)

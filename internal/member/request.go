@@ -61,6 +61,7 @@ type answer struct {
 }
 
 // ask sends a request to the node at addr, which must be id unless that is empty.
+// If the request has no admissions to pass on, it takes those that this node knows.
 func (o *others) ask(ctx context.Context, id, addr string, req request) (answer, error) {
 	timeout := askTimeout
 	if req.Op == opAdmit || req.Op == opIntroduce || req.Op == opPromote {
@@ -74,7 +75,9 @@ func (o *others) ask(ctx context.Context, id, addr string, req request) (answer,
 	}
 	defer func() { _ = link.Close() }()
 	req.ID, req.Addr, req.Incarnation = o.cfg.ID, o.self.Addr(), o.self.Identity().Incarnation
-	req.Successors = fitting(o.admissions.known())
+	if req.Successors == nil {
+		req.Successors = fitting(o.admissions.known())
+	}
 	a, err := tcp.CallJSON[answer](ctx, link, req)
 	if err == nil && unmet == nil {
 		// A leader whose disk hangs needs the answer to find its successor.
@@ -102,7 +105,12 @@ func (o *others) profileOf(ctx context.Context, id, addr string) (Profile, error
 
 // survey asks other nodes for their profiles, until those that it has are enough
 // or all have answered or failed. It returns the profiles by ID, and the failures.
-func (o *others) survey(ctx context.Context, peers map[string]string, enough func([]Profile) bool) (profiles []Profile, err error) {
+func (o *others) survey(ctx context.Context, peers map[string]string, enough func([]Profile) bool) ([]Profile, error) {
+	return o.askAll(ctx, peers, request{Op: opProfile}, enough)
+}
+
+// askAll is survey with any request.
+func (o *others) askAll(ctx context.Context, peers map[string]string, req request, enough func([]Profile) bool) (profiles []Profile, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ids := slices.DeleteFunc(slices.Sorted(maps.Keys(peers)), func(id string) bool { return id == o.cfg.ID })
@@ -113,14 +121,14 @@ func (o *others) survey(ctx context.Context, peers map[string]string, enough fun
 	)
 	for i, id := range ids {
 		asking.Go(func() {
-			p, err := o.profileOf(ctx, id, peers[id])
+			a, err := o.ask(ctx, id, peers[id], req)
 			if err != nil {
 				failures[i] = fmt.Errorf("node %q at %s: %w", id, peers[id], err)
 				return
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			if profiles = append(profiles, p); enough != nil && enough(profiles) {
+			if profiles = append(profiles, a.Profile); enough != nil && enough(profiles) {
 				cancel()
 			}
 		})
