@@ -57,6 +57,9 @@ func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 // replacement picks the one of these who would do best in place of this node, and would win.
 func (s *Succession) replacement(stuck *health.StuckError, others []Profile, voters int) (Profile, error) {
 	reached, commit := s.Health.Reached(), s.Raft.CommitIndex()
+	if stuck.Work == health.Writing {
+		reached = 0 // raft tells nobody what is committed meanwhile, so a service that is behind would stay so
+	}
 	fit := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool {
 		return !s.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || p.Reached+momentBehind < reached
 	})
