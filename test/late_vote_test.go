@@ -3,8 +3,6 @@ package test
 import (
 	"bytes"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -48,6 +46,39 @@ func (b *bubble) addUntil(id, stage string) (n *bubbleNode, release func()) {
 	b.configure = configure
 	b.within(time.Minute, id+" to be "+stage, at.reached.Load)
 	return n, func() { at.hold.set(0) }
+}
+
+// releaseToRestore cuts the leader's log, and returns while the newcomer restores its snapshot, which takes 5 s.
+func (b *bubble) releaseToRestore(leader, newcomer *bubbleNode, release func()) {
+	b.t.Helper()
+	applyMany(b.t, leader, 3, 1)
+	config := leader.Raft().ReloadableConfig()
+	config.TrailingLogs = 1
+	must(b.t, leader.Raft().ReloadConfig(config))
+	must(b.t, leader.Raft().Snapshot().Error())
+	newcomer.service.restores.set(5 * time.Second)
+	release()
+	b.within(time.Minute, "it to restore", func() bool { return newcomer.service.restored.Load() > 0 })
+}
+
+// missMove replaces lost by a newcomer that meets mover at its old address, and is out of its reach only as it moves.
+// The newcomer's log still hangs.
+func (b *bubble) missMove(walls *walls, leader, mover, lost *bubbleNode) *bubbleNode {
+	b.t.Helper()
+	must(b.t, lost.Close())
+	newcomer, release := b.addUntil(lost.id, "catching-up")
+	newcomer.disk.writes.set(forever) // a long catch-up
+	release()
+	time.Sleep(5 * time.Second)
+
+	must(b.t, mover.Close())
+	b.move(mover, street("moved", mover.id)[mover.id])
+	walls.bar(newcomer, mover)
+	b.start(mover)
+	b.within(time.Minute, "the move to be recorded", func() bool { return votersOf(leader.Node)[mover.id] == mover.Addr() })
+	time.Sleep(5 * time.Second)
+	walls.heal()
+	return newcomer
 }
 
 func TestNewcomerJoinsThoughTheNextLeaderLacksEntriesThatItWaitedFor(t *testing.T) {
@@ -120,21 +151,14 @@ func TestNewcomerThatWasStoppedAsItRestoredJoinsAfterAllHaveMoved(t *testing.T) 
 	inBubble(t, nil, func(t *testing.T, b *bubble) {
 		leader, first, second := b.roles()
 		newcomer, release := b.addUntil("n4", "catching-up")
-		applyMany(t, leader, 3, 1)
-		config := leader.Raft().ReloadableConfig()
-		config.TrailingLogs = 1
-		must(t, leader.Raft().ReloadConfig(config))
-		must(t, leader.Raft().Snapshot().Error())
-		newcomer.service.restores.set(5 * time.Second)
-		release()
-		b.within(time.Minute, "it to restore", func() bool { return newcomer.service.restored.Load() > 0 })
+		b.releaseToRestore(leader, newcomer, release)
 		for _, n := range []*bubbleNode{newcomer, first, second, leader} {
 			must(t, n.Close())
 		}
 
-		b.mu.Lock()
-		b.peers = street("moved", slices.Collect(maps.Keys(b.peers))...)
-		b.mu.Unlock()
+		for id, n := range b.nodes {
+			b.move(n, street("moved", id)[id])
+		}
 		for _, n := range []*bubbleNode{first, second, leader} {
 			b.start(n)
 		}
@@ -197,24 +221,11 @@ func TestNewcomerThatIsRemovedWhileItCatchesUpSaysSo(t *testing.T) {
 	})
 }
 
-// The newcomer has met the voter at its old address, and is out of its reach only as it moves.
 func TestNewcomerJoinsThoughItMissedTheMoveOfAVoter(t *testing.T) {
 	walls := newWalls()
 	inBubble(t, walls.configure, func(t *testing.T, b *bubble) {
 		leader, mover, lost := b.roles()
-		must(t, lost.Close())
-		newcomer, release := b.addUntil(lost.id, "catching-up")
-		newcomer.disk.writes.set(forever) // a long catch-up
-		release()
-		time.Sleep(5 * time.Second)
-
-		must(t, mover.Close())
-		b.move(mover, street("moved", mover.id)[mover.id])
-		walls.bar(newcomer, mover)
-		b.start(mover)
-		b.within(time.Minute, "the move to be recorded", func() bool { return votersOf(leader.Node)[mover.id] == mover.Addr() })
-		time.Sleep(5 * time.Second)
-		walls.heal()
+		newcomer := b.missMove(walls, leader, mover, lost)
 
 		newcomer.disk.writes.set(0)
 		applyMany(t, leader, 1, 1)

@@ -85,20 +85,8 @@ func TestNewcomerJoinsThoughANamesakeOfAnotherClusterHasAVotersOldAddress(t *tes
 	walls := newWalls()
 	inBubble(t, walls.configure, func(t *testing.T, b *bubble) {
 		leader, mover, lost := b.roles()
-		must(t, lost.Close())
-		newcomer, release := b.addUntil(lost.id, "catching-up")
-		newcomer.disk.writes.set(forever) // a long catch-up
-		release()
-		time.Sleep(5 * time.Second)
-
 		old := mover.Addr()
-		must(t, mover.Close())
-		b.move(mover, street("moved", mover.id)[mover.id])
-		walls.bar(newcomer, mover)
-		b.start(mover)
-		b.within(time.Minute, "the move to be recorded", func() bool { return votersOf(leader.Node)[mover.id] == mover.Addr() })
-		time.Sleep(5 * time.Second)
-		walls.heal()
+		newcomer := b.missMove(walls, leader, mover, lost)
 
 		namesake := newBubbleNode(t, mover.id)
 		b.route(func(peers map[string]string, nodes map[string]*bubbleNode) {
@@ -123,14 +111,7 @@ func TestNewcomerThatHasMovedFindsALeaderThatHasMovedToo(t *testing.T) {
 				newcomer, release := b.addUntil("n4", "catching-up")
 				peers := maps.Clone(b.peers)
 				if story == "stopped as it restored" {
-					applyMany(t, leader, 3, 1)
-					config := leader.Raft().ReloadableConfig()
-					config.TrailingLogs = 1
-					must(t, leader.Raft().ReloadConfig(config))
-					must(t, leader.Raft().Snapshot().Error())
-					newcomer.service.restores.set(5 * time.Second)
-					release()
-					b.within(time.Minute, "it to restore", func() bool { return newcomer.service.restored.Load() > 0 })
+					b.releaseToRestore(leader, newcomer, release)
 				} else {
 					newcomer.silence.set(time.Second)
 					release()
