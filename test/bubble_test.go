@@ -107,11 +107,29 @@ func (b *bubble) add(id string) *bubbleNode {
 
 // put starts n, in place of any node that has had its ID.
 func (b *bubble) put(n *bubbleNode) {
-	b.mu.Lock()
-	b.peers, b.nodes = street("bubble", append(slices.Collect(maps.Keys(b.peers)), n.id)...), maps.Clone(b.nodes)
-	b.nodes[n.id] = n
-	b.mu.Unlock()
+	b.route(func(peers map[string]string, nodes map[string]*bubbleNode) {
+		peers[n.id], nodes[n.id] = street("bubble", n.id)[n.id], n
+	})
 	b.start(n)
+}
+
+// route changes where addresses lead, and the Peers of the nodes that start from now on.
+func (b *bubble) route(change func(peers map[string]string, nodes map[string]*bubbleNode)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.peers, b.nodes = maps.Clone(b.peers), maps.Clone(b.nodes)
+	change(b.peers, b.nodes)
+}
+
+// alsoConfigure changes the Config of the nodes that start from now on, until it is undone.
+func (b *bubble) alsoConfigure(change func(*raftonce.Config)) (undo func()) {
+	configure := b.configure
+	b.configure = func(c *raftonce.Config) {
+		if change(c); configure != nil {
+			configure(c)
+		}
+	}
+	return func() { b.configure = configure }
 }
 
 func (b *bubble) allReady() bool {

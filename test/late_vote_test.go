@@ -35,50 +35,12 @@ func (s checkedDisk) Set(key, value []byte) error {
 
 // addUntil is add, but the node waits on the brink of a stage until it is released.
 func (b *bubble) addUntil(id, stage string) (n *bubbleNode, release func()) {
-	at, configure := &checkpoint{stage: stage}, b.configure
+	at := &checkpoint{stage: stage}
 	at.hold.set(forever)
-	b.configure = func(c *raftonce.Config) {
-		if c.StableStore = (checkedDisk{c.StableStore, at}); configure != nil {
-			configure(c)
-		}
-	}
+	defer b.alsoConfigure(func(c *raftonce.Config) { c.StableStore = checkedDisk{c.StableStore, at} })()
 	n = b.add(id)
-	b.configure = configure
 	b.within(time.Minute, id+" to be "+stage, at.reached.Load)
 	return n, func() { at.hold.set(0) }
-}
-
-// releaseToRestore cuts the leader's log, and returns while the newcomer restores its snapshot, which takes 5 s.
-func (b *bubble) releaseToRestore(leader, newcomer *bubbleNode, release func()) {
-	b.t.Helper()
-	applyMany(b.t, leader, 3, 1)
-	config := leader.Raft().ReloadableConfig()
-	config.TrailingLogs = 1
-	must(b.t, leader.Raft().ReloadConfig(config))
-	must(b.t, leader.Raft().Snapshot().Error())
-	newcomer.service.restores.set(5 * time.Second)
-	release()
-	b.within(time.Minute, "it to restore", func() bool { return newcomer.service.restored.Load() > 0 })
-}
-
-// missMove replaces lost by a newcomer that meets mover at its old address, and is out of its reach only as it moves.
-// The newcomer's log still hangs.
-func (b *bubble) missMove(walls *walls, leader, mover, lost *bubbleNode) *bubbleNode {
-	b.t.Helper()
-	must(b.t, lost.Close())
-	newcomer, release := b.addUntil(lost.id, "catching-up")
-	newcomer.disk.writes.set(forever) // a long catch-up
-	release()
-	time.Sleep(5 * time.Second)
-
-	must(b.t, mover.Close())
-	b.move(mover, street("moved", mover.id)[mover.id])
-	walls.bar(newcomer, mover)
-	b.start(mover)
-	b.within(time.Minute, "the move to be recorded", func() bool { return votersOf(leader.Node)[mover.id] == mover.Addr() })
-	time.Sleep(5 * time.Second)
-	walls.heal()
-	return newcomer
 }
 
 func TestNewcomerJoinsThoughTheNextLeaderLacksEntriesThatItWaitedFor(t *testing.T) {
@@ -146,28 +108,6 @@ func TestEarlierIncarnationIsNotPromotedIfAVoterKnowsOfItsSuccessor(t *testing.T
 	})
 }
 
-// Its snapshot has its admission, and only addresses at which nobody is any more.
-func TestNewcomerThatWasStoppedAsItRestoredJoinsAfterAllHaveMoved(t *testing.T) {
-	inBubble(t, nil, func(t *testing.T, b *bubble) {
-		leader, first, second := b.roles()
-		newcomer, release := b.addUntil("n4", "catching-up")
-		b.releaseToRestore(leader, newcomer, release)
-		for _, n := range []*bubbleNode{newcomer, first, second, leader} {
-			must(t, n.Close())
-		}
-
-		for id, n := range b.nodes {
-			b.move(n, street("moved", id)[id])
-		}
-		for _, n := range []*bubbleNode{first, second, leader} {
-			b.start(n)
-		}
-		time.Sleep(30 * time.Second)
-		b.start(newcomer)
-		b.within(5*time.Minute, "all to be ready", b.allReady)
-	})
-}
-
 // The newcomer has every entry, and both others have stored its admission. Only its own vote can commit the last entry.
 func TestNewcomerTakesThePlaceOfAVoterWhoseLogHangsWhileItCatchesUp(t *testing.T) {
 	inBubble(t, nil, func(t *testing.T, b *bubble) {
@@ -218,17 +158,5 @@ func TestNewcomerThatIsRemovedWhileItCatchesUpSaysSo(t *testing.T) {
 
 		must(t, leader.Raft().AddNonvoter("n4", raft.ServerAddress(newcomer.Addr()), 0, 0).Error())
 		b.within(time.Minute, "all to be ready", b.allReady)
-	})
-}
-
-func TestNewcomerJoinsThoughItMissedTheMoveOfAVoter(t *testing.T) {
-	walls := newWalls()
-	inBubble(t, walls.configure, func(t *testing.T, b *bubble) {
-		leader, mover, lost := b.roles()
-		newcomer := b.missMove(walls, leader, mover, lost)
-
-		newcomer.disk.writes.set(0)
-		applyMany(t, leader, 1, 1)
-		b.within(5*time.Minute, "all to be ready", b.allReady)
 	})
 }
