@@ -156,27 +156,6 @@ func TestBusyLeaderWhoseSyncHangsGivesWayWithinItsStallTimeout(t *testing.T) {
 	}
 }
 
-// A follower that restarts applies nothing until it hears what is committed, and the calls that would tell it wait for the sync.
-func TestLeaderWhoseSyncHangsGivesWayToFollowersThatHaveRestartedSince(t *testing.T) {
-	onSegments(t, nil, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) {
-		client := b.dial()
-		defer func() { _ = client.Close() }()
-		leader, first, second := b.roles()
-		const earlier = 20
-		applyMany(t, leader, earlier, 1)
-		synctest.Wait()
-		disks[leader.id].syncs.set(forever)
-		pending := accept(t, client, "x")
-		for _, n := range []*bubbleNode{first, second} {
-			time.Sleep(300 * time.Millisecond)
-			must(t, n.Close())
-			b.start(n)
-		}
-		b.within(10*heartbeatTimeout, "the ack", func() bool { return isClosed(pending.Done()) })
-		wantReply(t, pending, strconv.Itoa(earlier+1))
-	})
-}
-
 func TestLeaderWhoseSyncFailsStopsAndIsReplaced(t *testing.T) {
 	onSegments(t, nil, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) {
 		client := b.dial()

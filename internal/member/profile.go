@@ -33,6 +33,7 @@ type Profile struct {
 	Process    uuid.UUID     `json:"process,omitzero"` // drawn at each start
 	Stalls     health.Stalls `json:"stalls,omitempty"`
 	Restoring  bool          `json:"restoring,omitempty"`
+	Idle       bool          `json:"idle,omitempty"`       // it is done with all that it knows to be committed
 	Candidates []string      `json:"candidates,omitempty"` // the voters that have lately asked for its vote, and that it reaches
 }
 
@@ -46,6 +47,7 @@ func (n *node) profile() Profile {
 		AgreedFormat: max(n.Machine.Progress().Versions.Format, 1),
 		Process:      n.Self.process, Stalls: n.Health.Stalls(), Restoring: n.Machine.IsRestoring(),
 	}
+	p.Idle = p.Reached >= n.Raft.CommitIndex()
 	if leader := n.Roster.Leader(); leader.ID != "" {
 		p.Leader, p.LeaderAddr = string(leader.ID), n.Roster.Address(leader)
 	}

@@ -57,11 +57,11 @@ func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 // replacement picks the one of these who would do best in place of this node, and would win.
 func (s *Succession) replacement(stuck *health.StuckError, others []Profile, voters int) (Profile, error) {
 	reached, commit := s.Health.Reached(), s.Raft.CommitIndex()
-	if stuck.Work == health.Writing {
-		reached = 0 // raft tells nobody what is committed meanwhile, so a service that is behind would stay so
-	}
+	// These hold up the calls that say what is committed, so a voter that has restarted is behind through no fault of its own.
+	untold := stuck.Work == health.Writing || stuck.Work == health.Committing
 	fit := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool {
-		return !s.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || p.Reached+momentBehind < reached
+		keepsUp := p.Reached+momentBehind >= reached || untold && p.Idle
+		return !s.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || !keepsUp
 	})
 	if len(fit) == 0 {
 		return Profile{}, errors.New("no other voter is doing better")
