@@ -56,60 +56,91 @@ func (c *lossyConn) Write(p []byte) (int, error) {
 }
 
 func TestLeaderWhoseEntriesGetNowhereGivesWayToFollowersThatHaveRestartedSince(t *testing.T) {
-	var lossy atomic.Pointer[bubbleNode]
-	inBubble(t, func(c *raftonce.Config) {
-		connect, id := c.Dial, c.ID
-		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
-			conn, err := connect(ctx, addr)
-			if err != nil {
-				return nil, err
-			}
-			return &lossyConn{Conn: conn, loses: func() bool { n := lossy.Load(); return n != nil && n.id == id }}, nil
-		}
-	}, func(_ *testing.T, b *bubble) {
-		b.wantAckThoughBothFollowersRestart(strings.Repeat("x", 3000), lossy.Store)
-	})
+	for _, story := range []string{"only that", "its service is held too"} {
+		t.Run(story, func(t *testing.T) {
+			var lossy atomic.Value // a node's ID
+			inBubble(t, func(c *raftonce.Config) {
+				connect, id := c.Dial, c.ID
+				c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+					conn, err := connect(ctx, addr)
+					if err != nil {
+						return nil, err
+					}
+					return &lossyConn{Conn: conn, loses: func() bool { return lossy.Load() == id }}, nil
+				}
+			}, func(_ *testing.T, b *bubble) {
+				release := make(chan struct{})
+				defer close(release)
+				b.wantAckThoughBothFollowersRestart(strings.Repeat("x", 3000), func(leader *bubbleNode) {
+					if lossy.Store(leader.id); story != "only that" {
+						go func() { _ = leader.ReadStale(func() { <-release }) }()
+						time.Sleep(200 * time.Millisecond)
+					}
+				})
+			})
+		})
+	}
 }
 
-// wantAckBesideASlowMachine hangs the leader's sync under load, while one follower's service is minutes behind.
-// That follower answers late, so its last request tends to carry the most entries, and it has the longest log.
-func (b *bubble) wantAckBesideASlowMachine(disks map[string]*cachedDisk, phase, hang time.Duration) {
-	b.t.Helper()
+// slowMachineStory is how a leader's sync hangs while one follower's service is minutes behind. That
+// follower answers late, so its last request tends to carry the most entries, and it has the longest log.
+type slowMachineStory struct {
+	newcomers []string
+	hang      time.Duration
+	burst     bool // what it has yet to apply is in few entries
+	restart   bool // during the hang
+}
+
+func (s slowMachineStory) wantAck(t *testing.T, b *bubble, disks map[string]*cachedDisk, phase time.Duration) {
+	for _, id := range s.newcomers {
+		b.join(id)
+	}
+	time.Sleep(3 * time.Second) // by when their logs have moved
 	leader, slow, _ := b.roles()
 	client, busy := b.dial(), b.dial()
 	defer func() { _, _ = client.Close(), busy.Close() }()
 	disks[slow.id].syncs.set(100 * time.Millisecond)
-	slow.service.applies.set(200 * time.Millisecond)
-	defer slow.service.applies.set(0)
-	stop := keepBusy(b.t, busy, 10*time.Millisecond)
-	time.Sleep(8*time.Second + phase)
+	const apply = 200 * time.Millisecond
+	slow.service.applies.set(apply)
+	if s.burst {
+		for range 599 {
+			accept(t, busy, "burst")
+		}
+		wantReply(t, accept(t, busy, "burst"), "600")
+	} else {
+		phase += 8 * time.Second
+	}
+	stop := keepBusy(t, busy, 10*time.Millisecond)
+	time.Sleep(phase)
 
 	disks[leader.id].syncs.set(forever)
-	defer time.AfterFunc(hang, func() { disks[leader.id].syncs.set(0) }).Stop()
-	pending := accept(b.t, client, "x")
+	defer time.AfterFunc(s.hang, func() { disks[leader.id].syncs.set(0) }).Stop()
+	pending := accept(t, client, "x")
 	time.Sleep(time.Second)
-	stop()
+	if stop(); s.restart {
+		slow.service.applies.set(0)
+		must(t, slow.Close())
+		b.start(slow)
+		slow.service.applies.set(apply)
+	}
 	b.within(10*heartbeatTimeout, "the ack", func() bool { return isClosed(pending.Done()) })
-	_, err := pending.Wait(b.t.Context())
-	must(b.t, err)
+	_, err := pending.Wait(t.Context())
+	must(t, err)
 }
 
 func TestLeaderWhoseSyncHangsDoesNotGiveWayToASlowMachine(t *testing.T) {
 	t.Parallel()
-	for i := range 4 {
-		phase := time.Duration(i) * 26 * time.Millisecond
-		t.Run(fmt.Sprint("it picks another of five, at ", phase), func(t *testing.T) {
-			onSegments(t, nil, func(_ *testing.T, b *bubble, disks map[string]*cachedDisk) {
-				b.join("n4")
-				b.join("n5")
-				time.Sleep(3 * time.Second) // by when their logs have moved
-				b.wantAckBesideASlowMachine(disks, phase, time.Hour)
+	five := []string{"n4", "n5"}
+	for name, story := range map[string]slowMachineStory{
+		"a brief stall among three": {hang: 4 * time.Second},
+		"among five":                {newcomers: five, hang: time.Hour},
+		"after a burst":             {newcomers: five, hang: time.Hour, burst: true},
+		"after its restart":         {newcomers: five, hang: time.Hour, restart: true},
+	} {
+		for phase := time.Duration(0); phase < 100*time.Millisecond; phase += 26 * time.Millisecond {
+			t.Run(fmt.Sprint(name, ", at ", phase), func(t *testing.T) {
+				onSegments(t, nil, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) { story.wantAck(t, b, disks, phase) })
 			})
-		})
-		t.Run(fmt.Sprint("it outlasts a brief stall, at ", phase), func(t *testing.T) {
-			onSegments(t, nil, func(_ *testing.T, b *bubble, disks map[string]*cachedDisk) {
-				b.wantAckBesideASlowMachine(disks, phase, 4*time.Second)
-			})
-		})
+		}
 	}
 }

@@ -33,7 +33,7 @@ type Profile struct {
 	Process    uuid.UUID     `json:"process,omitzero"` // drawn at each start
 	Stalls     health.Stalls `json:"stalls,omitempty"`
 	Restoring  bool          `json:"restoring,omitempty"`
-	Idle       bool          `json:"idle,omitempty"`       // it is done with all that it knows to be committed
+	Idle       bool          `json:"idle,omitempty"`       // it has reached raft's commit index, which starts at 0
 	Candidates []string      `json:"candidates,omitempty"` // the voters that have lately asked for its vote, and that it reaches
 }
 

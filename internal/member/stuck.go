@@ -42,11 +42,15 @@ func (n *node) restoreAt() uint64 {
 
 func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 	voters := s.Roster.voters()
+	prompt, passable := s.standards(stuck)
 	profiles, missing := s.others.survey(s.ctx, voters, func(some []Profile) bool { // a voter that is frozen must not hold this up
-		_, err := s.replacement(stuck, some, len(voters))
+		_, err := s.replacement(stuck, prompt, some, len(voters))
 		return err == nil
 	})
-	best, err := s.replacement(stuck, profiles, len(voters))
+	best, err := s.replacement(stuck, prompt, profiles, len(voters))
+	if err != nil {
+		best, err = s.replacement(stuck, passable, profiles, len(voters))
+	}
 	if err != nil {
 		return "", errors.Join(err, missing)
 	}
@@ -54,14 +58,23 @@ func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 	return to.ID, s.network.Nominate(raft.ServerID(s.ID), to)
 }
 
+// standards returns two tests of a voter's service: that it could serve at once, and that it will do if no such voter can win.
+func (s *Succession) standards(stuck *health.StuckError) (prompt, passable func(Profile) bool) {
+	reached := s.Health.Reached()
+	level := func(p Profile) bool { return p.Reached+momentBehind >= reached }
+	if stuck.Work != health.Writing && s.Health.Stalls()[health.Committing].Now < stuck.For/2 {
+		return level, level
+	}
+	// The calls that would give a voter more to apply are held up. So one that keeps up is idle
+	// by now, and one that has restarted stays behind through no fault of its own.
+	return func(p Profile) bool { return level(p) && p.Idle }, func(p Profile) bool { return level(p) || p.Idle }
+}
+
 // replacement picks the one of these who would do best in place of this node, and would win.
-func (s *Succession) replacement(stuck *health.StuckError, others []Profile, voters int) (Profile, error) {
-	reached, commit := s.Health.Reached(), s.Raft.CommitIndex()
-	// These hold up the calls that say what is committed, so a voter that has restarted is behind through no fault of its own.
-	untold := stuck.Work == health.Writing || stuck.Work == health.Committing
+func (s *Succession) replacement(stuck *health.StuckError, keepsUp func(Profile) bool, others []Profile, voters int) (Profile, error) {
+	commit := s.Raft.CommitIndex()
 	fit := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool {
-		keepsUp := p.Reached+momentBehind >= reached || untold && p.Idle
-		return !s.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || !keepsUp
+		return !s.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || !keepsUp(p)
 	})
 	if len(fit) == 0 {
 		return Profile{}, errors.New("no other voter is doing better")
