@@ -17,8 +17,15 @@ type Listener struct {
 	accepting sync.Mutex // held in Accept, which must not outlast Close
 }
 
-// Listen lends socket to the host, until the listener is closed.
+// Listen lends socket to the host, until the listener is closed. It first drops
+// the connections that an earlier life did not accept, as its exit would have.
 func (h *Host) Listen(socket Socket) (*Listener, error) {
+	if err := socket.SetDeadline(time.Now().Add(time.Millisecond)); err != nil {
+		return nil, err
+	}
+	for stale, err := socket.Accept(); err == nil; stale, err = socket.Accept() {
+		_ = stale.Close()
+	}
 	return &Listener{socket: socket, host: h}, socket.SetDeadline(time.Time{})
 }
 

@@ -74,3 +74,34 @@ func TestACutHoldsBytesPastADeadlineAndLosesNone(t *testing.T) {
 		}
 	})
 }
+
+func TestALifeDoesNotInheritWhatTheLastHadNotAccepted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n := New(NewMemory(latency))
+		defer n.Close()
+		socket, _ := n.Reserve()
+		n.Change(func(s *State) { s.Nodes[socket.Addr().String()] = "b" })
+		say := func(text string) {
+			near, err := n.Node("a").Dial(t.Context(), socket.Addr().String())
+			if err == nil {
+				_, err = io.WriteString(near, text)
+			}
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		first, firstErr := n.Node("b").Listen(socket)
+		say("old")
+		closeErr := first.Close()
+		second, secondErr := n.Node("b").Listen(socket)
+		say("new")
+		far, err := second.Accept()
+		if err = errors.Join(firstErr, closeErr, secondErr, err); err != nil {
+			t.Fatal(err)
+		}
+		heard := make([]byte, 3)
+		if _, err := io.ReadFull(far, heard); string(heard) != "new" {
+			t.Errorf("the second life heard %q: %v", heard, err)
+		}
+	})
+}
