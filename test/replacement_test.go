@@ -144,3 +144,71 @@ func TestLeaderWhoseSyncHangsDoesNotGiveWayToASlowMachine(t *testing.T) {
 		}
 	}
 }
+
+// keepServicesBusy commits a burst that takes each service five seconds, and then hangs the leader's sync.
+func (b *bubble) keepServicesBusy(client *raftonce.Client, leader *bubbleNode, disk *cachedDisk) *raftonce.Pending {
+	b.t.Helper()
+	for _, n := range b.nodes {
+		n.service.applies.set(50 * time.Millisecond)
+	}
+	for range 100 {
+		accept(b.t, client, "burst")
+	}
+	time.Sleep(330 * time.Millisecond)
+	synctest.Wait()
+	disk.syncs.set(forever)
+	leader.Raft().Barrier(0) // each follower gets this entry alone, so their logs end alike
+	time.Sleep(20 * time.Millisecond)
+	return accept(b.t, client, "x")
+}
+
+func TestLeaderWhoseSyncHangsPrefersABusyVoterToOneThatHasRestarted(t *testing.T) {
+	onSegments(t, nil, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) {
+		leader, restarted, busy := b.roles()
+		client := b.dial()
+		defer func() { _ = client.Close() }()
+		applyMany(t, leader, 20, 1)
+		time.Sleep(time.Second)
+		must(t, restarted.Raft().Snapshot().Error())
+		applyMany(t, leader, 1, 1)
+		time.Sleep(time.Second)
+
+		pending := b.keepServicesBusy(client, leader, disks[leader.id])
+		time.Sleep(time.Second)
+		restarted.service.applies.set(0)
+		must(t, restarted.Close())
+		b.start(restarted)
+		b.within(10*heartbeatTimeout, "the ack", func() bool { return isClosed(pending.Done()) })
+		wantReply(t, pending, "122")
+		if busy.rank() == 0 {
+			t.Errorf("%s leads", busy.Status().Leader)
+		}
+	})
+}
+
+func TestLeaderWhoseSyncHangsGivesWayInTimeThoughOneVoterIsSilentAndTheRestAreBusy(t *testing.T) {
+	var silent atomic.Value // an address
+	onSegments(t, func(c *raftonce.Config) {
+		connect := c.Dial
+		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
+			if silent.Load() == addr {
+				<-ctx.Done()
+				return nil, ctx.Err()
+			}
+			return connect(ctx, addr)
+		}
+	}, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) {
+		b.join("n4")
+		b.join("n5")
+		time.Sleep(3 * time.Second) // by when their logs have moved
+		leader, other, down := b.roles()
+		client := b.dial()
+		defer func() { _ = client.Close() }()
+		silent.Store(down.Addr())
+		must(t, down.Close())
+
+		term := leader.Status().Term
+		b.keepServicesBusy(client, leader, disks[leader.id])
+		b.within(4*heartbeatTimeout, "an election", func() bool { return other.Status().Term > term })
+	})
+}

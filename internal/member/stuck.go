@@ -2,6 +2,7 @@ package member
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -42,15 +43,15 @@ func (n *node) restoreAt() uint64 {
 
 func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 	voters := s.Roster.voters()
-	prompt, passable := s.standards(stuck)
-	profiles, missing := s.others.survey(s.ctx, voters, func(some []Profile) bool { // a voter that is frozen must not hold this up
-		_, err := s.replacement(stuck, prompt, some, len(voters))
-		return err == nil
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	profiles, missing := s.others.survey(ctx, voters, func(some []Profile) bool {
+		if _, err := s.replacement(stuck, some, len(voters)); err == nil {
+			time.AfterFunc(s.round()/4, cancel) // a better one may yet answer, but one that is frozen must not hold this up
+		}
+		return false
 	})
-	best, err := s.replacement(stuck, prompt, profiles, len(voters))
-	if err != nil {
-		best, err = s.replacement(stuck, passable, profiles, len(voters))
-	}
+	best, err := s.replacement(stuck, profiles, len(voters))
 	if err != nil {
 		return "", errors.Join(err, missing)
 	}
@@ -58,42 +59,41 @@ func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 	return to.ID, s.network.Nominate(raft.ServerID(s.ID), to)
 }
 
-// standards returns two tests of a voter's service: that it could serve at once, and that it will do if no such voter can win.
-func (s *Succession) standards(stuck *health.StuckError) (prompt, passable func(Profile) bool) {
-	reached := s.Health.Reached()
-	level := func(p Profile) bool { return p.Reached+momentBehind >= reached }
-	if stuck.Work != health.Writing && s.Health.Stalls()[health.Committing].Now < stuck.For/2 {
-		return level, level
+// replacement picks the one of these who would do best in place of this node, and would win.
+func (s *Succession) replacement(stuck *health.StuckError, others []Profile, voters int) (Profile, error) {
+	reached, commit := s.Health.Reached(), s.Raft.CommitIndex()
+	// Then the calls that give a voter more to apply are held up, and one that has restarted stays behind through no fault of its own.
+	starved := stuck.Work == health.Writing || s.Health.Stalls()[health.Committing].Now >= stuck.For/2
+	fit := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool {
+		keepsUp := p.Reached+momentBehind >= reached || starved && p.Idle
+		return !s.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || !keepsUp
+	})
+	// The service goes before the log: the slowest machine answers last, so it tends to be sent the most entries.
+	slices.SortStableFunc(fit, func(a, b Profile) int {
+		return cmp.Or(cmp.Compare(b.Reached, a.Reached), cmp.Compare(b.LastIndex, a.LastIndex))
+	})
+	err := errors.New("no other voter is doing better")
+	for _, p := range fit {
+		if err = s.checkWins(p, stuck, others, voters); err == nil {
+			return p, nil
+		}
 	}
-	// The calls that would give a voter more to apply are held up. So one that keeps up is idle
-	// by now, and one that has restarted stays behind through no fault of its own.
-	return func(p Profile) bool { return level(p) && p.Idle }, func(p Profile) bool { return level(p) || p.Idle }
+	return Profile{}, err
 }
 
-// replacement picks the one of these who would do best in place of this node, and would win.
-func (s *Succession) replacement(stuck *health.StuckError, keepsUp func(Profile) bool, others []Profile, voters int) (Profile, error) {
-	commit := s.Raft.CommitIndex()
-	fit := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool {
-		return !s.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || !keepsUp(p)
-	})
-	if len(fit) == 0 {
-		return Profile{}, errors.New("no other voter is doing better")
-	}
-	best := slices.MaxFunc(fit, func(a, b Profile) int {
-		return cmp.Or(cmp.Compare(a.LastIndex, b.LastIndex), cmp.Compare(a.Reached, b.Reached))
-	})
-
+// checkWins returns an error unless best would be elected, and nothing be lost by that.
+func (s *Succession) checkWins(best Profile, stuck *health.StuckError, others []Profile, voters int) error {
 	// An election that it cannot win would only depose the one node that could go on.
 	if s.votesFor(best, stuck, others) <= voters/2 {
-		return Profile{}, errors.New("the other voters are no quorum without it")
+		return errors.New("the other voters are no quorum without it")
 	}
 	if restore := s.restoreAt(); restore > 0 {
 		restored := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return p.LastIndex < restore })
 		if best.LastIndex < restore || len(restored) <= voters/2 {
-			return Profile{}, errors.New("its Restore would be lost, since the others that have it are no quorum")
+			return errors.New("its Restore would be lost, since the others that have it are no quorum")
 		}
 	}
-	return best, nil
+	return nil
 }
 
 // votesFor counts the voters that would take part in an election which best began.
