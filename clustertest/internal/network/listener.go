@@ -20,10 +20,11 @@ type Listener struct {
 // Listen lends socket to the host, until the listener is closed. It first drops
 // the connections that an earlier life did not accept, as its exit would have.
 func (h *Host) Listen(socket Socket) (*Listener, error) {
-	if err := socket.SetDeadline(time.Now().Add(time.Millisecond)); err != nil {
-		return nil, err
-	}
-	for stale, err := socket.Accept(); err == nil; stale, err = socket.Accept() {
+	for socket.SetDeadline(time.Now().Add(time.Millisecond)) == nil {
+		stale, err := socket.Accept()
+		if err != nil {
+			break
+		}
 		_ = stale.Close()
 	}
 	return &Listener{socket: socket, host: h}, socket.SetDeadline(time.Time{})
