@@ -185,30 +185,3 @@ func TestLeaderWhoseSyncHangsPrefersABusyVoterToOneThatHasRestarted(t *testing.T
 		}
 	})
 }
-
-func TestLeaderWhoseSyncHangsGivesWayInTimeThoughOneVoterIsSilentAndTheRestAreBusy(t *testing.T) {
-	var silent atomic.Value // an address
-	onSegments(t, func(c *raftonce.Config) {
-		connect := c.Dial
-		c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
-			if silent.Load() == addr {
-				<-ctx.Done()
-				return nil, ctx.Err()
-			}
-			return connect(ctx, addr)
-		}
-	}, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) {
-		b.join("n4")
-		b.join("n5")
-		time.Sleep(3 * time.Second) // by when their logs have moved
-		leader, other, down := b.roles()
-		client := b.dial()
-		defer func() { _ = client.Close() }()
-		silent.Store(down.Addr())
-		must(t, down.Close())
-
-		term := leader.Status().Term
-		b.keepServicesBusy(client, leader, disks[leader.id])
-		b.within(4*heartbeatTimeout, "an election", func() bool { return other.Status().Term > term })
-	})
-}

@@ -1,11 +1,9 @@
 package member
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -42,79 +40,24 @@ func (n *node) restoreAt() uint64 {
 }
 
 func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
-	voters := s.Roster.voters()
+	term, v := s.Raft.CurrentTerm(), s.vacancy(stuck)
 	ctx, cancel := context.WithCancel(s.ctx)
 	defer cancel()
-	profiles, missing := s.others.survey(ctx, voters, func(some []Profile) bool {
-		if _, err := s.replacement(stuck, some, len(voters)); err == nil {
+	profiles, missing := s.others.survey(ctx, v.voters, func(some []Profile) bool {
+		if _, err := v.fill(some); err == nil {
 			time.AfterFunc(s.round()/4, cancel) // a better one may yet answer, but one that is frozen must not hold this up
 		}
 		return false
 	})
-	best, err := s.replacement(stuck, profiles, len(voters))
+	best, err := v.fill(profiles)
 	if err != nil {
 		return "", errors.Join(err, missing)
 	}
+	if !s.Roster.Leads() || s.Raft.CurrentTerm() != term {
+		return "", raft.ErrNotLeader // it would depose the next leader
+	}
 	to := raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}
 	return to.ID, s.network.Nominate(raft.ServerID(s.ID), to)
-}
-
-// replacement picks the one of these who would do best in place of this node, and would win.
-func (s *Succession) replacement(stuck *health.StuckError, others []Profile, voters int) (Profile, error) {
-	reached, commit := s.Health.Reached(), s.Raft.CommitIndex()
-	// Then the calls that give a voter more to apply are held up, and one that has restarted stays behind through no fault of its own.
-	starved := stuck.Work == health.Writing || s.Health.Stalls()[health.Committing].Now >= stuck.For/2
-	fit := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool {
-		keepsUp := p.Reached+momentBehind >= reached || starved && p.Idle
-		return !s.couldLead(p) || !stuck.Spares(p.Stalls) || p.LastIndex < commit || !keepsUp
-	})
-	// The service goes before the log: the slowest machine answers last, so it tends to be sent the most entries.
-	slices.SortStableFunc(fit, func(a, b Profile) int {
-		return cmp.Or(cmp.Compare(b.Reached, a.Reached), cmp.Compare(b.LastIndex, a.LastIndex))
-	})
-	err := errors.New("no other voter is doing better")
-	for _, p := range fit {
-		if err = s.checkWins(p, stuck, others, voters); err == nil {
-			return p, nil
-		}
-	}
-	return Profile{}, err
-}
-
-// checkWins returns an error unless best would be elected, and nothing be lost by that.
-func (s *Succession) checkWins(best Profile, stuck *health.StuckError, others []Profile, voters int) error {
-	// An election that it cannot win would only depose the one node that could go on.
-	if s.votesFor(best, stuck, others) <= voters/2 {
-		return errors.New("the other voters are no quorum without it")
-	}
-	if restore := s.restoreAt(); restore > 0 {
-		restored := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool { return p.LastIndex < restore })
-		if best.LastIndex < restore || len(restored) <= voters/2 {
-			return errors.New("its Restore would be lost, since the others that have it are no quorum")
-		}
-	}
-	return nil
-}
-
-// votesFor counts the voters that would take part in an election which best began.
-//
-// One that this node cannot reach counts if it is asking best for a vote. Best refuses it for
-// as long as this node's heartbeats arrive. Once best stands, the one with the longer log wins.
-func (s *Succession) votesFor(best Profile, stuck *health.StuckError, others []Profile) (votes int) {
-	ready := map[string]bool{}
-	for _, id := range best.Candidates {
-		ready[id] = true
-	}
-	for _, p := range others {
-		ready[p.ID] = stuck.Moving(p.Stalls) && (ready[p.ID] || s.couldLead(p) && p.LastIndex <= best.LastIndex)
-	}
-	ready[s.ID] = stuck.Work != health.Writing && best.LastIndex >= s.Raft.LastIndex()
-	for id := range s.Roster.voters() {
-		if ready[id] {
-			votes++
-		}
-	}
-	return votes
 }
 
 // trackCandidates notes the voters that are standing for election, and that this node could
