@@ -19,9 +19,10 @@ const (
 
 // readiness holds what nodes say against what is true.
 type readiness struct {
-	rewound bool
-	seen    map[string]rig.Vitals // the last of each node
-	applied []mark                // the highest entry that any node had, oldest first; only one is older than the lag allowed
+	rewound  bool
+	seen     map[string]rig.Vitals // the last of each node
+	misledAt map[string]time.Time  // when each last followed a leader that could not know that it was deposed
+	applied  []mark                // the highest entry that any node had, oldest first; only one is older than the lag allowed
 }
 
 type mark struct {
@@ -43,7 +44,7 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals, lastE
 		}
 	}
 	if r.seen == nil {
-		r.seen = map[string]rig.Vitals{}
+		r.seen, r.misledAt = map[string]rig.Vitals{}, map[string]time.Time{}
 	}
 	latest := mark{at: time.Now()}
 	for id, node := range nodes {
@@ -56,6 +57,9 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals, lastE
 	// Raft's own transport takes an old connection for a new one, however old it is.
 	old, misled := r.applied[0], r.rewound || (sim.Kind != rig.Started && time.Since(sim.Net.Replayed()) < maxLag)
 	for id, node := range nodes {
+		if sim.Kind != rig.Started && followsDeposed(node, nodes) {
+			r.misledAt[id] = time.Now()
+		}
 		if !node.Ready {
 			continue
 		}
@@ -64,11 +68,22 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals, lastE
 				return fmt.Errorf("%s says that it is ready, while %s is slow, and one has taken %v", id, work, stalled.Round(time.Millisecond))
 			}
 		}
-		if ago := time.Since(old.at); !misled && ago > lag && node.Applied < old.index {
+		if ago := time.Since(old.at); !misled && time.Since(r.misledAt[id]) > lag && ago > lag && node.Applied < old.index {
 			return fmt.Errorf("%s says that it is ready at entry %d, and entry %d was applied elsewhere %v ago", id, node.Applied, old.index, ago.Round(time.Millisecond))
 		}
 	}
 	return nil
+}
+
+// followsDeposed reports whether a node's leader is of a term that is over, and hangs in a
+// write. Raft does not check its lease meanwhile, and only a node from Start resigns without raft.
+func followsDeposed(node rig.Vitals, nodes map[string]rig.Vitals) bool {
+	hangs, over := false, false
+	for _, other := range nodes {
+		hangs = hangs || !node.Leads && other.Leads && other.Term == node.Term && other.Stalls[rig.Writing] > 0
+		over = over || other.Term > node.Term
+	}
+	return hangs && over
 }
 
 // sees reports whether a node must notice that some work hangs. Commands go on while a

@@ -207,3 +207,34 @@ func TestANodeIsNotBlamedForWhatABriefLeaderDidNotKnow(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAnAttachedFollowerOfADeposedLeaderThatHangsMayBeReadyFarBehind(t *testing.T) {
+	const complaint = "n2 says that it is ready at entry 1"
+	hung := map[rig.Work]time.Duration{rig.Writing: time.Minute}
+	for _, test := range []struct {
+		story  string
+		kind   rig.Kind
+		stalls map[rig.Work]time.Duration // of n1, which leads term 1
+		term   uint64                     // of n2
+		want   string
+	}{
+		{"so it is", rig.Attached, hung, 1, ""},
+		{"its leader should have resigned", rig.Started, hung, 1, complaint},
+		{"its leader does not hang", rig.Attached, nil, 1, complaint},
+		{"it knows of the later term", rig.Attached, hung, 2, complaint},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			w := idle(t, nil)
+			w.sim.Kind = test.kind
+			var err error
+			for start := time.Now(); err == nil && time.Since(start) < time.Minute; time.Sleep(time.Second) {
+				err = w.readiness.look(w.sim, map[string]rig.Vitals{
+					"n1": {Leads: true, Term: 1, Applied: 1, Stalls: test.stalls},
+					"n2": {Ready: true, Term: test.term, Applied: 1},
+					"n3": {Leads: true, Term: 2, Applied: 9},
+				}, "n3")
+			}
+			wantComplaint(t, test.story, err, test.want)
+		})
+	}
+}
