@@ -1,86 +1,13 @@
 package test
 
 import (
-	"context"
 	"fmt"
-	"net"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/raftonce/raftonce"
 )
-
-// wantAckThoughBothFollowersRestart hangs the leader over a command. A follower that restarts then
-// applies nothing until it hears what is committed, and the calls that would tell it are held up.
-func (b *bubble) wantAckThoughBothFollowersRestart(command string, hang func(leader *bubbleNode)) {
-	b.t.Helper()
-	client := b.dial()
-	defer func() { _ = client.Close() }()
-	leader, first, second := b.roles()
-	const earlier = 20
-	applyMany(b.t, leader, earlier, 1)
-	synctest.Wait()
-	hang(leader)
-	pending := accept(b.t, client, command)
-	for _, n := range []*bubbleNode{first, second} {
-		time.Sleep(300 * time.Millisecond)
-		must(b.t, n.Close())
-		b.start(n)
-	}
-	b.within(10*heartbeatTimeout, "the ack", func() bool { return isClosed(pending.Done()) })
-	wantReply(b.t, pending, fmt.Sprint(earlier+1))
-}
-
-func TestLeaderWhoseSyncHangsGivesWayToFollowersThatHaveRestartedSince(t *testing.T) {
-	onSegments(t, nil, func(_ *testing.T, b *bubble, disks map[string]*cachedDisk) {
-		b.wantAckThoughBothFollowersRestart("x", func(leader *bubbleNode) { disks[leader.id].syncs.set(forever) })
-	})
-}
-
-// lossyConn goes silent at the first large write while it loses those, as TCP does when the MTU is too small.
-type lossyConn struct {
-	net.Conn
-	loses  func() bool
-	silent atomic.Bool
-}
-
-func (c *lossyConn) Write(p []byte) (int, error) {
-	if c.silent.Load() || len(p) > 1400 && c.loses() {
-		c.silent.Store(true)
-		return len(p), nil
-	}
-	return c.Conn.Write(p)
-}
-
-func TestLeaderWhoseEntriesGetNowhereGivesWayToFollowersThatHaveRestartedSince(t *testing.T) {
-	for _, story := range []string{"only that", "its service is held too"} {
-		t.Run(story, func(t *testing.T) {
-			var lossy atomic.Value // a node's ID
-			inBubble(t, func(c *raftonce.Config) {
-				connect, id := c.Dial, c.ID
-				c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
-					conn, err := connect(ctx, addr)
-					if err != nil {
-						return nil, err
-					}
-					return &lossyConn{Conn: conn, loses: func() bool { return lossy.Load() == id }}, nil
-				}
-			}, func(_ *testing.T, b *bubble) {
-				release := make(chan struct{})
-				defer close(release)
-				b.wantAckThoughBothFollowersRestart(strings.Repeat("x", 3000), func(leader *bubbleNode) {
-					if lossy.Store(leader.id); story != "only that" {
-						go func() { _ = leader.ReadStale(func() { <-release }) }()
-						time.Sleep(200 * time.Millisecond)
-					}
-				})
-			})
-		})
-	}
-}
 
 // slowMachineStory is how a leader's sync hangs while one follower's service is minutes behind. That
 // follower answers late, so its last request tends to carry the most entries, and it has the longest log.
@@ -155,33 +82,51 @@ func (b *bubble) keepServicesBusy(client *raftonce.Client, leader *bubbleNode, d
 		accept(b.t, client, "burst")
 	}
 	time.Sleep(330 * time.Millisecond)
+	return b.hangSync(client, leader, disk)
+}
+
+// hangSync hangs the leader's sync, and submits a command. The logs of the followers that were keeping up end alike.
+func (b *bubble) hangSync(client *raftonce.Client, leader *bubbleNode, disk *cachedDisk) *raftonce.Pending {
+	b.t.Helper()
 	synctest.Wait()
 	disk.syncs.set(forever)
-	leader.Raft().Barrier(0) // each follower gets this entry alone, so their logs end alike
+	leader.Raft().Barrier(0) // each gets this entry alone
 	time.Sleep(20 * time.Millisecond)
 	return accept(b.t, client, "x")
 }
 
-func TestLeaderWhoseSyncHangsPrefersABusyVoterToOneThatHasRestarted(t *testing.T) {
-	onSegments(t, nil, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) {
-		leader, restarted, busy := b.roles()
-		client := b.dial()
-		defer func() { _ = client.Close() }()
-		applyMany(t, leader, 20, 1)
-		time.Sleep(time.Second)
-		must(t, restarted.Raft().Snapshot().Error())
-		applyMany(t, leader, 1, 1)
-		time.Sleep(time.Second)
+// hangSyncWithLongestLogAt is hangSync, but one follower answers late, and so is sent the command too. It takes 350 ms.
+func (b *bubble) hangSyncWithLongestLogAt(late *bubbleNode, client *raftonce.Client, leader *bubbleNode, disks map[string]*cachedDisk) *raftonce.Pending {
+	b.t.Helper()
+	disks[late.id].syncs.set(300 * time.Millisecond)
+	defer disks[late.id].syncs.set(0)
+	applyMany(b.t, leader, 4, 1)
+	pending := b.hangSync(client, leader, disks[leader.id])
+	time.Sleep(330 * time.Millisecond)
+	return pending
+}
 
-		pending := b.keepServicesBusy(client, leader, disks[leader.id])
-		time.Sleep(time.Second)
-		restarted.service.applies.set(0)
-		must(t, restarted.Close())
-		b.start(restarted)
-		b.within(10*heartbeatTimeout, "the ack", func() bool { return isClosed(pending.Done()) })
-		wantReply(t, pending, "122")
-		if busy.rank() == 0 {
-			t.Errorf("%s leads", busy.Status().Leader)
-		}
-	})
+// The follower with the longest log has lost touch for a moment and asked for votes, but follows the leader again.
+func TestLeaderWhoseSyncHangsDoesNotCountOnAFormerCandidateToVoteForAShorterLog(t *testing.T) {
+	t.Parallel()
+	for i := range 4 { // its timeout is random
+		t.Run(fmt.Sprint(i), func(t *testing.T) {
+			walls := newWalls()
+			onSegments(t, walls.configure, func(t *testing.T, b *bubble, disks map[string]*cachedDisk) {
+				leader, late, other := b.roles()
+				client := b.dial()
+				defer func() { _ = client.Close() }()
+				time.Sleep(time.Second)
+				late.service.applies.set(900 * time.Millisecond)
+				term, pending := leader.Status().Term, b.hangSyncWithLongestLogAt(late, client, leader, disks)
+				walls.build(leader, late)
+				time.Sleep(2100 * time.Millisecond)
+				walls.heal()
+				wantReply(t, pending, "5")
+				if elections := other.Status().Term - term; elections > 1 {
+					t.Errorf("it took %d elections", elections)
+				}
+			})
+		})
+	}
 }

@@ -96,3 +96,19 @@ func TestStuckLeaderThatIsReplacedWhileItWaitsForASilentVoterLeavesItsSuccessorA
 		})
 	}
 }
+
+func TestLeaderThatMovesAgainWhileItWaitsForASilentVoterStays(t *testing.T) {
+	var silent silentVoter
+	inBubble(t, silent.configure, func(t *testing.T, b *bubble) {
+		client := b.dial()
+		defer func() { _ = client.Close() }()
+		leader, follower := silent.among(b)
+		term := leader.Status().Term
+		leader.service.applies.set(3170 * time.Millisecond) // it begins to ask the voters by 3.1 s, and waits 250 ms
+		submit(t, client, "x", "1")
+		time.Sleep(2 * time.Second)
+		if now := follower.Status(); now.Term != term {
+			t.Errorf("%s leads in term %d", now.Leader, now.Term)
+		}
+	})
+}

@@ -56,6 +56,9 @@ func (s *Succession) giveWay(stuck *health.StuckError) (raft.ServerID, error) {
 	if !s.Roster.Leads() || s.Raft.CurrentTerm() != term {
 		return "", raft.ErrNotLeader // it would depose the next leader
 	}
+	if s.Health.Longer(s.Health.Patience()) == nil {
+		return "", errors.New("it has just begun to move again")
+	}
 	to := raft.Server{ID: raft.ServerID(best.ID), Address: raft.ServerAddress(best.Addr)}
 	return to.ID, s.network.Nominate(raft.ServerID(s.ID), to)
 }

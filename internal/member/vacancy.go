@@ -15,23 +15,24 @@ type vacancy struct {
 	stuck                 *health.StuckError
 	voters                map[string]string
 	reached, commit, last uint64
-	// starves is set if the calls that give a voter more to apply are held up. One
-	// that has restarted then stays behind through no fault of its own.
-	starves bool
+	// idleWillDo is set once the calls that give a voter more to apply have long been held up. One that has
+	// restarted then stays behind through no fault of its own. It is a last resort, since it has its log to replay.
+	idleWillDo bool
 }
 
 func (s *Succession) vacancy(stuck *health.StuckError) vacancy {
+	starves := stuck.Work == health.Writing || s.Health.Stalls()[health.Committing].Now >= stuck.For/2
 	return vacancy{
 		leader: s, stuck: stuck, voters: s.Roster.voters(),
 		reached: s.Health.Reached(), commit: s.Raft.CommitIndex(), last: s.Raft.LastIndex(),
-		starves: stuck.Work == health.Writing || s.Health.Stalls()[health.Committing].Now >= stuck.For/2,
+		idleWillDo: starves && stuck.For >= 2*s.Health.Patience(),
 	}
 }
 
 // fill picks the one of these who would do best in place of the leader, and would win.
 func (v vacancy) fill(others []Profile) (Profile, error) {
 	fit := slices.DeleteFunc(slices.Clone(others), func(p Profile) bool {
-		keepsUp := p.Reached+momentBehind >= v.reached || v.starves && p.Idle
+		keepsUp := p.Reached+momentBehind >= v.reached || v.idleWillDo && p.Idle
 		return !v.leader.couldLead(p) || !v.stuck.Spares(p.Stalls) || p.LastIndex < v.commit || !keepsUp
 	})
 	// The service goes before the log: the slowest machine answers last, so it tends to be sent the most entries.
@@ -72,7 +73,8 @@ func (v vacancy) votesFor(best Profile, others []Profile) (votes int) {
 		ready[id] = true
 	}
 	for _, p := range others {
-		ready[p.ID] = v.stuck.Moving(p.Stalls) && (ready[p.ID] || v.leader.couldLead(p) && p.LastIndex <= best.LastIndex)
+		stands := ready[p.ID] && p.Leader != v.leader.ID
+		ready[p.ID] = v.stuck.Moving(p.Stalls) && (stands || v.leader.couldLead(p) && p.LastIndex <= best.LastIndex)
 	}
 	ready[v.leader.ID] = v.stuck.Work != health.Writing && best.LastIndex >= v.last
 	for id := range v.voters {
