@@ -52,7 +52,8 @@ func (n *Node) Addr() string { return n.addr }
 // suits a readiness probe.
 //
 // A node from [Attach] cannot see its disk, but only that its entries do not commit, or that it
-// falls behind. Without a transport.Guard it takes its own raft's word for what is committed.
+// falls behind. It believes a leader that is cut off with it, and whose disk hangs. Without
+// a transport.Guard it takes its own raft's word for what is committed.
 func (n *Node) Ready() error {
 	monitor := n.cluster.health()
 	// Causes come before their consequences, so that the error names the first.

@@ -80,7 +80,7 @@ func (r *readiness) look(sim *rig.Simulation, nodes map[string]rig.Vitals, lastE
 func followsDeposed(node rig.Vitals, nodes map[string]rig.Vitals) bool {
 	hangs, over := false, false
 	for _, other := range nodes {
-		hangs = hangs || !node.Leads && other.Leads && other.Term == node.Term && other.Stalls[rig.Writing] > 0
+		hangs = hangs || !node.Leads && other.Leads && other.Term == node.Term && other.Stalls[rig.Writing] >= time.Second
 		over = over || other.Term > node.Term
 	}
 	return hangs && over

@@ -220,7 +220,7 @@ func TestOnlyAnAttachedFollowerOfADeposedLeaderThatHangsMayBeReadyFarBehind(t *t
 	}{
 		{"so it is", rig.Attached, hung, 1, ""},
 		{"its leader should have resigned", rig.Started, hung, 1, complaint},
-		{"its leader does not hang", rig.Attached, nil, 1, complaint},
+		{"its leader is only slow", rig.Attached, map[rig.Work]time.Duration{rig.Writing: 50 * time.Millisecond}, 1, complaint},
 		{"it knows of the later term", rig.Attached, hung, 2, complaint},
 	} {
 		synctest.Test(t, func(t *testing.T) {
