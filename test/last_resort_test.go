@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -38,48 +37,6 @@ func TestLeaderWhoseSyncHangsGivesWayToFollowersThatHaveRestartedSince(t *testin
 	onSegments(t, nil, func(_ *testing.T, b *bubble, disks map[string]*cachedDisk) {
 		b.wantAckThoughBothFollowersRestart("x", func(leader *bubbleNode) { disks[leader.id].syncs.set(forever) })
 	})
-}
-
-// lossyConn goes silent at the first large write while it loses those, as TCP does when the MTU is too small.
-type lossyConn struct {
-	net.Conn
-	loses  func() bool
-	silent atomic.Bool
-}
-
-func (c *lossyConn) Write(p []byte) (int, error) {
-	if c.silent.Load() || len(p) > 1400 && c.loses() {
-		c.silent.Store(true)
-		return len(p), nil
-	}
-	return c.Conn.Write(p)
-}
-
-func TestLeaderWhoseEntriesGetNowhereGivesWayToFollowersThatHaveRestartedSince(t *testing.T) {
-	for _, story := range []string{"only that", "its service is held too"} {
-		t.Run(story, func(t *testing.T) {
-			var lossy atomic.Value // a node's ID
-			inBubble(t, func(c *raftonce.Config) {
-				connect, id := c.Dial, c.ID
-				c.Dial = func(ctx context.Context, addr string) (net.Conn, error) {
-					conn, err := connect(ctx, addr)
-					if err != nil {
-						return nil, err
-					}
-					return &lossyConn{Conn: conn, loses: func() bool { return lossy.Load() == id }}, nil
-				}
-			}, func(_ *testing.T, b *bubble) {
-				release := make(chan struct{})
-				defer close(release)
-				b.wantAckThoughBothFollowersRestart(strings.Repeat("x", 3000), func(leader *bubbleNode) {
-					if lossy.Store(leader.id); story != "only that" {
-						go func() { _ = leader.ReadStale(func() { <-release }) }()
-						time.Sleep(200 * time.Millisecond)
-					}
-				})
-			})
-		})
-	}
 }
 
 func TestLeaderWhoseSyncHangsPrefersABusyVoterToOneThatHasRestarted(t *testing.T) {

@@ -22,6 +22,9 @@ type follower struct {
 	// patience, if it is above rpcTimeout, is twice as long as its last request took. No
 	// write shows how slowly a narrow link drains its buffers, or how long a restore lasts.
 	patience time.Duration
+	// wasted is the most strides that were written of a request since the last one that was
+	// answered. They may only have filled a buffer, so to write as many again is no progress.
+	wasted int
 }
 
 // update changes what is known of a follower, and returns the result.

@@ -43,9 +43,9 @@ type call struct {
 	request, response raft.WithRPCHeader
 	content           io.Reader // of a snapshot
 
-	patience time.Duration // for each stride, and for the answer
-	leeway   time.Duration // if it is longer, for the answer
-	moved    func()        // if not nil, is called as each stride but the first gets through
+	patience time.Duration     // for each stride, and for the answer
+	leeway   time.Duration     // if it is longer, for the answer
+	moved    func(strides int) // if not nil, is told how many have been written, once that is more than one
 }
 
 // line is a connection that carries one call at a time, which is what keeps a late
@@ -122,7 +122,7 @@ func (l *line) Write(p []byte) (written int, _ error) {
 			return written, err
 		}
 		if l.written += n; l.written > stride && l.call.moved != nil {
-			l.call.moved()
+			l.call.moved(l.written / stride)
 		}
 	}
 	return written, nil

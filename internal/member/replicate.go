@@ -101,9 +101,7 @@ func (n *network) InstallSnapshot(id raft.ServerID, addr raft.ServerAddress, req
 // the same entries again and again.
 func (n *network) replicate(c *call, term uint64) error {
 	start := time.Now()
-	c.patience = max(c.patience, n.followers.update(c.to, term, func(*follower) {}).patience)
-	c.moved = n.Sending.Beat
-	err := n.callAsLeader(c, term)
+	err := n.callFollower(c, term)
 	timed := err == nil || errors.Is(err, errSilent)
 	if err != nil {
 		if closer, ok := c.content.(io.Closer); ok {
@@ -122,6 +120,26 @@ func (n *network) replicate(c *call, term uint64) error {
 	return err
 }
 
+// callFollower is callAsLeader with the patience that this follower needs. It beats Sending as the call gets further than those before it.
+func (n *network) callFollower(c *call, term uint64) error {
+	known := n.followers.update(c.to, term, func(*follower) {})
+	farthest := known.wasted
+	c.patience, c.moved = max(c.patience, known.patience), func(strides int) {
+		if strides > farthest {
+			farthest = strides
+			n.Sending.Beat()
+		}
+	}
+	err := n.callAsLeader(c, term)
+	if err == nil {
+		farthest = 0
+	}
+	if farthest != known.wasted {
+		n.followers.update(c.to, term, func(f *follower) { f.wasted = farthest })
+	}
+	return err
+}
+
 // awaitAnswer sends heartbeats until one is answered, or the member is no follower of
 // ours any more. It reports whether the member could be reached all the while.
 func (n *network) awaitAnswer(failed *call, term uint64) (reachable bool) {
@@ -134,7 +152,7 @@ func (n *network) awaitAnswer(failed *call, term uint64) (reachable bool) {
 		}
 		if errors.Is(err, errUnreachable) && reachable {
 			reachable = false
-			n.followers.update(failed.to, term, func(f *follower) { *f = follower{} })
+			n.followers.update(failed.to, term, func(f *follower) { f.patience = 0 })
 			n.needs.Forget(failed.to)
 		}
 		pause := min(max(time.Since(start)/8, minProbePause), maxProbePause)
