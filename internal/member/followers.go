@@ -22,8 +22,8 @@ type follower struct {
 	// patience, if it is above rpcTimeout, is twice as long as its last request took. No
 	// write shows how slowly a narrow link drains its buffers, or how long a restore lasts.
 	patience time.Duration
-	// wasted is the most strides that were written of a request since the last one that was
-	// answered. They may only have filled a buffer, so to write as many again is no progress.
+	// wasted is the most strides that were written of a request since the last call that
+	// succeeded. They may only have filled a buffer, so to write as many again is no progress.
 	wasted int
 }
 

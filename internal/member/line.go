@@ -45,7 +45,7 @@ type call struct {
 
 	patience time.Duration     // for each stride, and for the answer
 	leeway   time.Duration     // if it is longer, for the answer
-	moved    func(strides int) // if not nil, is told how many have been written, once that is more than one
+	moved    func(strides int) // if not nil, is told of each but the first as it is written; a part counts as one
 }
 
 // line is a connection that carries one call at a time, which is what keeps a late
@@ -122,7 +122,7 @@ func (l *line) Write(p []byte) (written int, _ error) {
 			return written, err
 		}
 		if l.written += n; l.written > stride && l.call.moved != nil {
-			l.call.moved(l.written / stride)
+			l.call.moved((l.written + stride - 1) / stride)
 		}
 	}
 	return written, nil
