@@ -117,36 +117,6 @@ func (s *Simulation) Refound(founder string, backup []byte) (err error) {
 	return errors.Join(err, raftonce.Restore(cfg, bytes.NewReader(backup), nil))
 }
 
-// Dump returns a snapshot of the leader's state, with every command that was acked before the call.
-func (s *Simulation) Dump() ([]byte, error) {
-	l := s.claimant()
-	if l == nil {
-		return nil, errNoLeader
-	}
-	if _, err := l.barrier(); err != nil {
-		return nil, err
-	}
-	s.Log.Printf("copy the state of %s", l.ID)
-	var dump bytes.Buffer
-	_, err := l.inside.Machine.Export(&dump)
-	return dump.Bytes(), errors.Join(err, l.host.Life().Err())
-}
-
-// Rewind gives a dump to raft's own Restore. If that was tried and failed, it may yet commit.
-func (s *Simulation) Rewind(dump []byte) (tried bool, err error) {
-	l := s.claimant()
-	if l == nil {
-		return false, errNoLeader
-	}
-	s.Log.Printf("call raft's Restore on %s", l.ID)
-	meta := &raft.SnapshotMeta{Version: raft.SnapshotVersionMax, Size: int64(len(dump))}
-	return true, l.bounded(func() error {
-		l.rewinding <- struct{}{}
-		defer func() { <-l.rewinding }()
-		return l.node.Raft().Restore(meta, bytes.NewReader(dump), l.patience)
-	})
-}
-
 // Committed has a leader commit an entry, and returns how far it has applied by then.
 func (s *Simulation) Committed() (index uint64, err error) {
 	err = s.askLeader(func(l *life) (err error) {
@@ -155,9 +125,6 @@ func (s *Simulation) Committed() (index uint64, err error) {
 	})
 	return index, err
 }
-
-// Refuted reports whether err is that of a node whose state is from a Rewind that failed.
-func Refuted(err error) bool { return err != nil && strings.Contains(err.Error(), "never committed") }
 
 // copyHost is where a copy of a node runs.
 const copyHost = "copy"

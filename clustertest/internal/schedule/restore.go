@@ -17,6 +17,7 @@ type history struct {
 	lost      []load.Span // in which commands may have been undone
 	inexact   bool        // as in Losses
 	restoring bool        // an operator is about to go back
+	rewound   bool        // raft's Restore has been called
 	// doubtful means that raft's Restore has failed, or has not returned. It may yet commit,
 	// and if it does not, the nodes that have its state must be given up.
 	doubtful bool
@@ -96,24 +97,23 @@ func (r *run) rewind(string) (effect, error) {
 		}
 		return err
 	}, func(err error) error {
-		r.history.doubtful, r.history.inexact = tried && err != nil, r.history.inexact || tried
-		switch {
-		case !tried:
+		if r.history.doubtful = tried && err != nil; !tried {
 			return r.unlessRefused(err)
-		case err != nil:
-			r.Rig.Log.Printf("raft's Restore failed: %q", err)
-			r.history.lost = append(r.history.lost, load.Span{From: from, To: time.Now().Add(rig.Forever)})
-		default:
-			r.history.lost = append(r.history.lost, load.Span{From: from, To: time.Now()})
 		}
+		lost := load.Span{From: from, To: time.Now()}
+		if err != nil {
+			r.Rig.Log.Printf("raft's Restore failed: %q", err)
+			lost.To = lost.To.Add(rig.Forever)
+		}
+		r.history.lost, r.history.rewound, r.history.inexact = append(r.history.lost, lost), true, true
 		return nil
 	})
 }
 
-// settleRewind does what the docs tell an operator to do with a node whose state is from a
-// Restore that never committed.
+// settleRewind leaves nothing of raft's Restore to a later round. It does what the docs tell an
+// operator to do with a node whose state is from one that never committed.
 func (r *run) settleRewind() error {
-	if !r.history.doubtful {
+	if !r.history.rewound {
 		return nil
 	}
 	committed, err := r.Sim.Committed()
@@ -122,11 +122,11 @@ func (r *run) settleRewind() error {
 		if err == nil && !refuted {
 			err = r.Rig.Poll(func() error {
 				unready := r.Rig.Ready(id)
-				if refuted = rig.Refuted(unready); refuted {
+				if refuted = r.history.doubtful && rig.Refuted(unready); refuted {
 					return nil
 				}
 				if vitals, _ := r.Sim.Vitals(id); vitals.Applied < committed {
-					return errors.Join(fmt.Errorf("%s is at entry %d of %d, after a Restore that failed", id, vitals.Applied, committed), unready)
+					return errors.Join(fmt.Errorf("%s is at entry %d of %d, after a Restore", id, vitals.Applied, committed), unready)
 				}
 				return nil
 			})
@@ -135,7 +135,10 @@ func (r *run) settleRewind() error {
 			err = r.replace(id)
 		}
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	return r.Sim.TellOfRewind()
 }
 
 func (r *run) replace(id string) error {
