@@ -22,6 +22,15 @@ type command struct {
 	age     int // in rounds
 }
 
+// takeBody returns the body for a call, and keeps it only if another may follow. Those of a long round would fill the memory.
+func (c *command) takeBody() []byte {
+	body := c.body
+	if c.key == "" {
+		c.body = nil
+	}
+	return body
+}
+
 func (c *command) options() []raftonce.SubmitOption {
 	if c.key == "" {
 		return nil

@@ -104,7 +104,7 @@ func (l *Load) applyDirectly(ctx context.Context, r *rand.Rand) {
 		c := l.begin(l.newSession(), l.next(r))
 		c.accepted = true
 		calling, cancel := context.WithTimeout(ctx, tempo.UpTo(r, l.Tempo.Heartbeats(4)))
-		reply, err := l.Apply(calling, c.body, c.options()...)
+		reply, err := l.Apply(calling, c.takeBody(), c.options()...)
 		cancel()
 		l.finish(c, reply, err)
 	}
@@ -239,7 +239,7 @@ func (c *caller) session(ctx context.Context, client *raftonce.Client, calls cha
 
 // submit returns nil if the call is over.
 func (h *History) submit(ctx context.Context, client *raftonce.Client, c *call) *raftonce.Pending {
-	pending, err := client.SubmitAsync(ctx, c.body, c.options()...)
+	pending, err := client.SubmitAsync(ctx, c.takeBody(), c.options()...)
 	if c.accepted = err == nil; !c.accepted {
 		h.finish(c, nil, err)
 	}
