@@ -77,10 +77,9 @@ func (s *Server) skip(ctx context.Context, id string) error {
 	plain, fronts := s.member.Machine.Lane("", 0, 1).Effects, s.member.Machine.Fronts(0, math.MaxInt)
 	switch i := slices.IndexFunc(fronts, func(f replica.Front) bool { return f.ID() == id }); {
 	case i >= 0:
-		return s.skipThrough(ctx, fronts[i].EffectItem)
+		return s.skipAll(ctx, fronts[i].EffectItem)
 	case len(plain) > 0 && plain[0].ID() == id:
-		_, err := s.leader.Order(ctx, &wire.Finished{Through: plain[0].Number})
-		return err
+		return s.skipAll(ctx, plain[0])
 	case len(fronts) > 0:
 		return errors.New("only the oldest waiting effect of a lane can be skipped, and no lane starts with that one")
 	case len(plain) > 0:
@@ -98,11 +97,14 @@ func (s *Server) skipLane(ctx context.Context, lane string) error {
 	if lane == "" || len(all) == 0 {
 		return fmt.Errorf("no effect is waiting in a lane %q", lane)
 	}
-	return s.skipThrough(ctx, all[len(all)-1])
+	return s.skipAll(ctx, all...)
 }
 
-func (s *Server) skipThrough(ctx context.Context, e *wire.EffectItem) error {
-	verdict, err := s.leader.Order(ctx, &wire.Handled{Lane: e.Lane, Position: e.Position})
+// skipAll takes the first effects of one lane.
+func (s *Server) skipAll(ctx context.Context, effects ...*wire.EffectItem) error {
+	first, last := effects[0], effects[len(effects)-1]
+	record := &wire.Handled{Lane: last.Lane, Position: last.Position, Floor: first.Number - 1}
+	verdict, err := s.leader.Order(ctx, record.InFormat(s.member.Machine.Progress().Versions.Format))
 	if err == nil && verdict.NotFound {
 		err = errors.New("it has been handled meanwhile")
 	}

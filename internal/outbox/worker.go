@@ -30,27 +30,32 @@ func (ls *lanes) work(leading context.Context, l *lane) {
 	if l.name == "" { // which is the one lane that the backlog waits for
 		leading = ls.books.PastBacklog(leading)
 	}
-	for _, effect := range ls.fetch(l) {
-		if ls.attempt(leading, l, effect); leading.Err() != nil || !ls.mayGoOn(l, effect) {
+	effects, floor := ls.fetch(l)
+	for _, effect := range effects {
+		if reported := ls.attempt(leading, l, effect, floor); reported {
+			floor = effect.Number
+		}
+		if leading.Err() != nil || !ls.mayGoOn(l, effect) {
 			return
 		}
 	}
 }
 
-func (ls *lanes) fetch(l *lane) []*wire.EffectItem {
+// fetch returns the next effects of a lane, and its floor in the state.
+func (ls *lanes) fetch(l *lane) (_ []*wire.EffectItem, floor uint64) {
 	ls.mu.Lock()
 	done, last := l.done(), l.last
 	ls.mu.Unlock()
 	lane := ls.books.lane(l.name, done, fetched)
 	if lane.Link == nil && len(lane.Effects) > 0 {
-		return lane.Effects
+		return lane.Effects, lane.Floor
 	}
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if l.floor = max(l.floor, lane.Floor); lane.Link != nil || lane.Index == 0 {
 		l.floor = max(l.floor, last) // it is not the handler's, or the state cannot be read any more
 	}
-	return nil
+	return nil, 0
 }
 
 func (ls *lanes) mayGoOn(l *lane, after *wire.EffectItem) bool {
@@ -60,12 +65,12 @@ func (ls *lanes) mayGoOn(l *lane, after *wire.EffectItem) bool {
 	return after.Number <= l.done() && !othersWait
 }
 
-// attempt calls the handler once, unless the effect has been skipped.
-func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectItem) {
+// attempt calls the handler once, unless the effect has been skipped. It returns true if a report has applied.
+func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectItem, floor uint64) (reported bool) {
 	ctx, cancel := context.WithCancel(leading)
 	defer cancel()
 	if !ls.beginTurn(l, effect, cancel) {
-		return
+		return false
 	}
 	err := errGoexit // unless the handler returns
 	defer func() {
@@ -76,8 +81,10 @@ func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectIt
 	}()
 	var record *wire.Handled
 	if record, err = ls.call(ctx, l, effect); err == nil {
+		record.Floor = floor
 		err = ls.record(ctx, leading, l, record)
 	}
+	return err == nil && record.Outcome == wire.Reported
 }
 
 func (ls *lanes) endAttempt(l *lane, effect *wire.EffectItem, succeeded bool) {
@@ -128,10 +135,8 @@ func (ls *lanes) call(ctx context.Context, l *lane, effect *wire.EffectItem) (*w
 // those in memory, and the service has each before the lane's next effect is handled.
 func (ls *lanes) record(ctx, leading context.Context, l *lane, record *wire.Handled) error {
 	switch {
-	case record.Outcome != wire.Reported && l.name == "":
-		ls.books.Finish("", &wire.Finished{Through: record.Number}, nil) // which format 1 has too
 	case record.Outcome != wire.Reported:
-		ls.books.Finish(l.name, record, nil)
+		ls.books.Finish(l.name, record.InFormat(ls.books.Progress().Versions.Format), nil)
 	case !ls.awaitRoomForReport(ctx, l):
 		return ctx.Err()
 	default:

@@ -59,7 +59,7 @@ func (j *judge) handled(r *wire.Handled, v *Verdict) {
 	s := j.state
 	effects := s.waiting(r.Lane)
 	n := countThrough(effects, r.Number)
-	if v.NotFound = n == 0 || effects[n-1].Position != r.Position; v.NotFound {
+	if v.NotFound = n == 0 || effects[n-1].Position != r.Position || effects[0].Number <= r.Floor; v.NotFound {
 		return
 	}
 	if r.Outcome == wire.Reported {

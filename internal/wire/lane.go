@@ -58,8 +58,19 @@ func (r *Lanes) code(c *coder) {
 type Handled struct {
 	Lane string // empty for the effects that have none
 	Position
+	// Floor is the lane's, as the record's author knew it. It does nothing either if an effect through
+	// that number waits: a Restore has then overtaken the record, and that effect may owe a report.
+	Floor   uint64
 	Outcome Outcome
 	Report  []byte // only if Reported
+}
+
+// InFormat returns the record as a log of that format takes it. One that has no lanes has no reports either.
+func (r *Handled) InFormat(format uint64) Record {
+	if r.Lane == "" && format < LaneFormat {
+		return &Finished{Through: r.Number}
+	}
+	return r
 }
 
 // Outcome is why an effect leaves its lane.
@@ -76,6 +87,7 @@ const (
 func (r *Handled) code(c *coder) {
 	c.string(&r.Lane, MaxLabel)
 	r.Position.code(c)
+	c.uint(&r.Floor)
 	if bounded(c, &r.Outcome, lastOutcome); r.Outcome == Reported {
 		c.bytes(&r.Report, MaxMessage)
 	}

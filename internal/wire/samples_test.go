@@ -71,7 +71,7 @@ var samples = struct {
 		&Direct{Command: sampleCommands[0]},
 		&Lanes{LaneSettings: LaneSettings{1, 2, 3}, Mark: []string{"east", "west"}, Seed: 4},
 		&Handled{Lane: "lane", Position: Position{3, 4, 5}, Outcome: Delivered},
-		&Handled{Position: Position{Number: 4}, Outcome: Reported, Report: []byte("paid")},
+		&Handled{Position: Position{Number: 4}, Floor: 2, Outcome: Reported, Report: []byte("paid")},
 		&Bind{Lane: "lane", Receiver: 2, Delivered: Position{3, 4, 5}, Ahead: true},
 		&ResetLink{Lane: "lane", How: lastReset},
 	},
