@@ -32,8 +32,8 @@ func (ls *lanes) work(leading context.Context, l *lane) {
 	}
 	effects, floor := ls.fetch(l)
 	for _, effect := range effects {
-		if reported := ls.attempt(leading, l, effect, floor); reported {
-			floor = effect.Number
+		if settled := ls.attempt(leading, l, effect, floor); !settled {
+			floor = effect.Number // it has had its report or been skipped, or else the worker goes no further
 		}
 		if leading.Err() != nil || !ls.mayGoOn(l, effect) {
 			return
@@ -65,8 +65,9 @@ func (ls *lanes) mayGoOn(l *lane, after *wire.EffectItem) bool {
 	return after.Number <= l.done() && !othersWait
 }
 
-// attempt calls the handler once, unless the effect has been skipped. It returns true if a report has applied.
-func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectItem, floor uint64) (reported bool) {
+// attempt calls the handler once, unless the effect has been skipped. It returns true if that has
+// succeeded with no report: only such an effect may be finished by the record of a later one.
+func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectItem, floor uint64) (settled bool) {
 	ctx, cancel := context.WithCancel(leading)
 	defer cancel()
 	if !ls.beginTurn(l, effect, cancel) {
@@ -84,7 +85,7 @@ func (ls *lanes) attempt(leading context.Context, l *lane, effect *wire.EffectIt
 		record.Floor = floor
 		err = ls.record(ctx, leading, l, record)
 	}
-	return err == nil && record.Outcome == wire.Reported
+	return err == nil && record.Outcome != wire.Reported
 }
 
 func (ls *lanes) endAttempt(l *lane, effect *wire.EffectItem, succeeded bool) {

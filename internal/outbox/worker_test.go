@@ -26,16 +26,17 @@ func (r *recorder) Finish(lane string, record wire.Record, applied func(*replica
 	r.state.Finish(lane, record, applied)
 }
 
-// recordsOf has the effects 5 to 7 of a lane handled, with a report of the one that has that number.
-func recordsOf(t *testing.T, lane string, format, reports uint64) []wire.Record {
+// recordsOf has the effects 5 to 7 of a lane handled. Only for the middle one does the handler do anything.
+func recordsOf(t *testing.T, lane string, format uint64, middle func(*state, *Attempt)) []wire.Record {
 	r := &recorder{state: &state{lanes: []string{lane}, last: 7, finished: make(chan uint64, 3)}, format: format}
 	r.floor.Store(4)
-	go New(r, r, newTestCourier(func(_ context.Context, a *Attempt) error {
-		if a.Number == reports {
-			a.Report(nil)
+	r.outbox = New(r, r, newTestCourier(func(ctx context.Context, a *Attempt) error {
+		if a.Number == 6 {
+			middle(r.state, a)
 		}
-		return nil
-	})).Run(t.Context())
+		return ctx.Err()
+	}))
+	go r.outbox.Run(t.Context())
 	synctest.Wait()
 	return r.records
 }
@@ -47,7 +48,19 @@ func TestFloorOfARecordCoversEveryReportBeforeIt(t *testing.T) {
 			&wire.Handled{Lane: lane, Position: wire.Position{Number: 6}, Floor: 4, Outcome: wire.Reported},
 			&wire.Handled{Lane: lane, Position: wire.Position{Number: 7}, Floor: 6},
 		}
-		if got := recordsOf(t, lane, 2, 6); !reflect.DeepEqual(got, want) {
+		if got := recordsOf(t, lane, 2, func(_ *state, a *Attempt) { a.Report(nil) }); !reflect.DeepEqual(got, want) {
+			t.Errorf("the records are %+v", got)
+		}
+	})
+}
+
+func TestFloorOfARecordCoversEverySkipBeforeIt(t *testing.T) {
+	inEachKindOfLane(t, func(t *testing.T, lane string) {
+		want := []wire.Record{
+			&wire.Handled{Lane: lane, Position: wire.Position{Number: 5}, Floor: 4},
+			&wire.Handled{Lane: lane, Position: wire.Position{Number: 7}, Floor: 6},
+		}
+		if got := recordsOf(t, lane, 2, func(s *state, _ *Attempt) { s.skipThrough(6) }); !reflect.DeepEqual(got, want) {
 			t.Errorf("the records are %+v", got)
 		}
 	})
@@ -56,7 +69,7 @@ func TestFloorOfARecordCoversEveryReportBeforeIt(t *testing.T) {
 func TestLogOfFormat1GetsOnlyItsOwnRecords(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		want := []wire.Record{&wire.Finished{Through: 5}, &wire.Finished{Through: 6}, &wire.Finished{Through: 7}}
-		if got := recordsOf(t, "", 1, 0); !reflect.DeepEqual(got, want) {
+		if got := recordsOf(t, "", 1, func(*state, *Attempt) {}); !reflect.DeepEqual(got, want) {
 			t.Errorf("the records are %+v", got)
 		}
 	})
