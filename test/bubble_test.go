@@ -267,7 +267,12 @@ func (d *delay) wait() {
 
 type slowStore struct {
 	*raft.InmemStore
-	writes delay
+	reads, writes delay
+}
+
+func (s *slowStore) GetLog(index uint64, into *raft.Log) error {
+	s.reads.wait()
+	return s.InmemStore.GetLog(index, into)
 }
 
 func (s *slowStore) StoreLogs(entries []*raft.Log) error {

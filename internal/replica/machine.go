@@ -64,7 +64,7 @@ func (m *Machine) Kind() Kind { return m.adapter }
 // Apply runs one committed entry. The response to one of ours is a *Result, unless
 // the machine has stopped: then it is the error.
 func (m *Machine) Apply(l *raft.Log) (response any) {
-	err := m.applyThrough(l.Index, func() (err error) {
+	err := m.applyRange(l.Index, l.Index, func() (err error) {
 		m.logBytes.Add(int64(len(l.Data)))
 		if m.at = l.Index; !m.db.has(l.Index) {
 			response, err = m.adapter.apply(&m.judge, l)
@@ -77,8 +77,13 @@ func (m *Machine) Apply(l *raft.Log) (response any) {
 	return response
 }
 
-// applyThrough is change, for an f that sets m.at and applies the entries through last.
-func (m *Machine) applyThrough(last uint64, f func() error) error {
+// applyRange is change, for an f that sets m.at and applies the entries from first through last.
+func (m *Machine) applyRange(first, last uint64, f func() error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if err := m.checkNoneSkipped(first); err != nil {
+		return err
+	}
 	return m.change(func() error {
 		if err := m.db.checkOpen(); err != nil {
 			return err
@@ -96,6 +101,19 @@ func (m *Machine) applyThrough(last uint64, f func() error) error {
 	}, m.stopAtEntry)
 }
 
+// checkNoneSkipped stops the machine if raft has left out a command. Once it is shut down, it drops batches at random
+// and may still apply later ones. A database would keep that hole, and a leader would ack replies from it.
+func (m *Machine) checkNoneSkipped(next uint64) error {
+	stores := m.stores.Load()
+	if err := m.Err(); err != nil || stores == nil {
+		return err
+	}
+	if skipped := stores.CommandBetween(m.Done(), next); skipped != 0 {
+		return m.fail(fmt.Errorf("raftonce: stopped: entry %d was skipped: %w", skipped, raft.ErrRaftShutdown))
+	}
+	return nil
+}
+
 func (m *Machine) stopAtEntry(cause error) error {
 	err := fmt.Errorf("raftonce: stopped at entry %d: %w", m.at, m.judge.call.explain(cause))
 	if m.db.isOpen() {
@@ -105,14 +123,8 @@ func (m *Machine) stopAtEntry(cause error) error {
 }
 
 // change runs f, which changes the state. If f fails the state is half changed, and raft
-// would run on with it. So failed must stop the machine.
+// would run on with it. So failed must stop the machine. It needs m.mu.
 func (m *Machine) change(f func() error, failed func(error) error) error {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.changeHeld(f, failed)
-}
-
-func (m *Machine) changeHeld(f func() error, failed func(error) error) error {
 	if err := m.Err(); err != nil {
 		return err
 	}

@@ -56,7 +56,7 @@ func (m *Machine) Restore(source io.ReadCloser) error {
 	if !m.claimed.Load() {
 		m.forgive()
 	}
-	err := m.changeHeld(func() error { return m.restore(source) }, func(cause error) error {
+	err := m.change(func() error { return m.restore(source) }, func(cause error) error {
 		err := fmt.Errorf("raftonce: stopped: cannot restore a snapshot after entry %d: %w", m.Progress().Index, cause)
 		if m.db.isOpen() {
 			return m.stop(fmt.Errorf("%w; %s", err, mendDatabase))
@@ -69,7 +69,7 @@ func (m *Machine) Restore(source io.ReadCloser) error {
 	})
 	// Raft panics if an operator's Restore fails, and a full disk is enough for that here. It need
 	// not hear of the failure once it can neither speak nor store anything.
-	if stores := m.halt.Load(); err != nil && stores != nil {
+	if stores := m.stores.Load(); err != nil && stores != nil {
 		stores.Halt(err)
 		return nil
 	}

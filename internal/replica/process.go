@@ -23,7 +23,7 @@ type Process struct {
 	logBytes          atomic.Int64
 	snapshotSize      atomic.Int64
 	stubs             atomic.Bool
-	halt              atomic.Pointer[storage.Guarded]
+	stores            atomic.Pointer[storage.Guarded]
 	newestIsPlain     func() bool // may be nil
 }
 
@@ -34,8 +34,8 @@ func (p *Process) Claim() bool { return p.claimed.CompareAndSwap(false, true) }
 // SeeSnapshots says how to tell that the newest snapshot has no tables of ours. Call it before raft starts.
 func (p *Process) SeeSnapshots(newestIsPlain func() bool) { p.newestIsPlain = newestIsPlain }
 
-// RunsOn names the stores of a raft that has started, which a Restore that fails must halt.
-func (p *Process) RunsOn(stores *storage.Guarded) { p.halt.Store(stores) }
+// RunsOn names the stores of a raft that has started. They show what it skips, and a Restore that fails must halt them.
+func (p *Process) RunsOn(stores *storage.Guarded) { p.stores.Store(stores) }
 
 // Release undoes Claim.
 func (p *Process) Release() { p.claimed.Store(false) }

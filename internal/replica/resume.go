@@ -67,6 +67,8 @@ func (m *Machine) ResumeAlone() error {
 }
 
 func (m *Machine) resume(find func() (*state, error)) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	return m.change(func() error {
 		s, err := find()
 		if err = cmp.Or(m.db.rows.err, err); err != nil {
@@ -201,7 +203,7 @@ func (r asRaftGivesIt) WrappedReadCloser() io.ReadCloser { return r.ReadCloser }
 
 // commit needs the machine's lock, and a database.
 func (m *Machine) commit() error {
-	return m.changeHeld(func() error {
+	return m.change(func() error {
 		if err := m.db.checkOpen(); err != nil {
 			return err
 		}

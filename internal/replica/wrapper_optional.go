@@ -55,7 +55,7 @@ type configurations struct {
 
 // StoreConfiguration changes the inner FSM, so it obeys the same rules as Apply.
 func (c configurations) StoreConfiguration(index uint64, configuration raft.Configuration) {
-	_ = c.m.applyThrough(index, func() error { // the machine keeps the error
+	_ = c.m.applyRange(index, index, func() error { // the machine keeps the error
 		if c.m.at = index; !c.m.db.has(index) {
 			c.store.StoreConfiguration(index, configuration)
 		}
@@ -70,7 +70,7 @@ func (m *Machine) applyAll(logs []*raft.Log, next func(rest []*raft.Log) ([]any,
 	if len(logs) == 0 {
 		return responses
 	}
-	err := m.applyThrough(logs[len(logs)-1].Index, func() (err error) {
+	err := m.applyRange(logs[0].Index, logs[len(logs)-1].Index, func() (err error) {
 		for len(responses) < len(logs) && err == nil {
 			rest := logs[len(responses):]
 			if m.at = rest[0].Index; m.db.has(m.at) {

@@ -66,6 +66,20 @@ func (g *Guarded) SnapshotBegun() raftapi.Position {
 	return g.snapshots.begun
 }
 
+// CommandBetween returns the index of a command that lies between two entries and after the newest snapshot, or 0.
+func (g *Guarded) CommandBetween(after, before uint64) uint64 {
+	if after+1 >= before {
+		return 0
+	}
+	for index := max(after, g.SnapshotPlace().Index) + 1; index < before; index++ {
+		var entry raft.Log
+		if g.Log.GetLog(index, &entry) == nil && entry.Type == raft.LogCommand { // a snapshot may have cut it meanwhile
+			return index
+		}
+	}
+	return 0
+}
+
 // AwaitRestore waits for a call of r.Restore that is under way, and lets no other begin. Call
 // it before r.Shutdown: raft panics if it is shut down while its machine restores for one.
 func (g *Guarded) AwaitRestore(r *raft.Raft) {
