@@ -106,7 +106,7 @@ func (s *Server) skipAll(ctx context.Context, effects ...*wire.EffectItem) error
 	record := &wire.Handled{Lane: last.Lane, Position: last.Position, Floor: first.Number - 1}
 	verdict, err := s.leader.Order(ctx, record.InFormat(s.member.Machine.Progress().Versions.Format))
 	if err == nil && verdict.NotFound {
-		err = errors.New("it has been handled meanwhile")
+		err = errors.New("it has been handled meanwhile, or the state was restored")
 	}
 	return err
 }

@@ -3,6 +3,7 @@ package replica
 import (
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/queue"
@@ -39,8 +40,8 @@ func (j *judge) apply(index uint64, e *wire.Entry, user runner) *Result {
 
 	j.divergence.compare(e.Mark, j.log)
 	j.undone.applying(index)
-	if j.wall = e.Wall; s.lanes.Era != 0 && s.hasGoneBack(e) {
-		s.lanes.Era = 0 // first, since what the entry delivers may emit
+	if j.wall = e.Wall; s.Versions.Format >= wire.LaneFormat && s.hasGoneBack(e) {
+		s.branch(index, e.Wall) // first, since what the entry delivers may emit
 	}
 	// Lifetimes run on Clock, which only the steps move. So neither an outage nor a
 	// wall clock that jumps ends any.
@@ -119,6 +120,13 @@ func (s *state) hasGoneBack(e *wire.Entry) bool {
 		_, isRestore := record.(*wire.Restore)
 		return isRestore || (isSettings && s.isFromBackup(settings))
 	})
+}
+
+// branch sets the effects from now on apart from those that a restore has undone. One with no lane has no era, and only
+// its time tells it from another of its number. While the log's time is ahead of the clock, that could come out the same.
+func (s *state) branch(index uint64, wall int64) {
+	s.lanes.Era = 0
+	s.Now += int64(draw(nil, index, uint64(wall)) % uint64(time.Millisecond))
 }
 
 // deliverOffers starts every entry. An offer waits in the replicated state and
