@@ -2,12 +2,13 @@ package test
 
 import (
 	"errors"
-	"io"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -68,47 +69,134 @@ func TestNodeThatClosesAsItCatchesUpLeavesNoHoleInItsDatabase(t *testing.T) {
 	})
 }
 
-// slowBatcher takes a second for each command.
-type slowBatcher struct {
-	raft.FSM // it is never asked for a snapshot
-	began    chan struct{}
-	commands []string
+// rosterFSM is on disk, and stores the number of members beside its commands. It calls pause before each of those.
+type rosterFSM struct {
+	*diskFSM
+	pause func()
 }
 
-func (f *slowBatcher) ApplyBatch(logs []*raft.Log) []any {
-	for _, l := range logs {
-		if l.Type == raft.LogCommand {
-			f.commands = append(f.commands, string(l.Data))
-			f.began <- struct{}{}
-			time.Sleep(time.Second)
+func (f rosterFSM) Apply(l *raft.Log) any {
+	f.pause()
+	return f.diskFSM.Apply(l)
+}
+
+func (f rosterFSM) StoreConfiguration(_ uint64, c raft.Configuration) {
+	f.diskFSM.Apply(&raft.Log{Data: fmt.Append(nil, len(c.Servers), " members")})
+}
+
+// withBacklog returns a cluster of one whose log has three commands, and a change of members after the first.
+func withBacklog(t *testing.T) (*adopter, *slowStore) {
+	a, store, two := newAdopter("n1"), &slowStore{InmemStore: raft.NewInmemStore()}, voting("n1", "n2")
+	a.logs, a.stable, a.tune, two.Servers[1].Suffrage = store, store, oneEntryABatch, raft.Nonvoter
+	must(t, raft.BootstrapCluster(a.config(), store, store, a.snaps, a.trans, voting("n1")))
+	must(t, store.StoreLogs([]*raft.Log{
+		{Index: 2, Term: 1, Data: []byte("a")},
+		{Index: 3, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(two)},
+		{Index: 4, Term: 1, Data: []byte("b")},
+		{Index: 5, Term: 1, Data: []byte("c")},
+	}))
+	return a, store
+}
+
+// interrupt starts a node on the backlog, and returns while its FSM is busy with the first command.
+func interrupt(t *testing.T, open func(pause func()) raft.FSM) *raftonce.Node {
+	a, store := withBacklog(t)
+	began := make(chan struct{}, 3)
+	node := a.start(t, open(func() {
+		began <- struct{}{}
+		time.Sleep(time.Second)
+	}))
+	store.reads.set(50 * time.Millisecond)
+	<-began
+	return node
+}
+
+func TestFSMOnDiskMissesNoChangeOfMembersAsItsNodeCloses(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		for range 2 * shutdowns {
+			disk := new(tome)
+			must(t, interrupt(t, func(pause func()) raft.FSM { return rosterFSM{openDiskFSM(disk), pause} }).Close())
+			if want := []string{"1 members", "a", "2 members", "b", "c"}; !slices.Equal(disk.Items, want[:len(disk.Items)]) {
+				t.Fatalf("the database has %q", disk.Items)
+			}
 		}
-	}
-	return make([]any, len(logs))
+	})
+}
+
+// pausingFSM calls pause before each command.
+type pausingFSM struct {
+	*memoryFSM
+	pause func()
+}
+
+func (f pausingFSM) Apply(l *raft.Log) any {
+	f.pause()
+	return f.memoryFSM.Apply(l)
 }
 
 func TestProgramThatShutsItsRaftDownItselfAppliesNothingAfterAHole(t *testing.T) {
-	t.Parallel()
-	synctest.Test(t, func(t *testing.T) {
-		store, all := &slowStore{InmemStore: raft.NewInmemStore()}, strings.Split("0123456789", "")
-		config := raft.DefaultConfig()
-		config.LocalID, config.LogOutput = "n1", io.Discard
-		oneEntryABatch(config)
-		addr, network := raft.NewInmemTransport("")
-		must(t, raft.BootstrapCluster(config, store, store, raft.NewInmemSnapshotStore(), network, raft.Configuration{Servers: []raft.Server{{ID: "n1", Address: addr}}}))
-		for i, cmd := range all {
-			must(t, store.StoreLog(&raft.Log{Index: uint64(i + 2), Term: 1, Data: []byte(cmd)}))
-		}
-		for range shutdowns {
-			f := &slowBatcher{began: make(chan struct{}, len(all))}
-			_, network := raft.NewInmemTransport(addr)
-			node, err := raftonce.NewRaft(config, f, store, store, raft.NewInmemSnapshotStore(), network, raftonce.AttachConfig{Logger: quiet})
-			must(t, err)
-			store.reads.set(50 * time.Millisecond)
-			<-f.began
+	onFakeClock(t, func(t *testing.T) {
+		for range 4 * shutdowns {
+			inner := new(memoryFSM)
+			node := interrupt(t, func(pause func()) raft.FSM { return pausingFSM{inner, pause} })
 			must(t, errors.Join(node.Raft().Shutdown().Error(), node.Close()))
-			if store.reads.set(0); !slices.Equal(f.commands, all[:len(f.commands)]) {
-				t.Fatalf("the FSM has had the commands %q", f.commands)
+			if got, want := inner.items(), []string{"a", "b", "c"}; !slices.Equal(got, want[:len(got)]) {
+				t.Fatalf("the FSM has had %q", got)
 			}
+		}
+	})
+}
+
+func TestRaftThatKeepsChangesOfMembersToItselfSkipsNothing(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		a, _ := withBacklog(t)
+		a.tune = func(c *raft.Config) { c.ProtocolVersion = 2 }
+		disk := new(tome)
+		node := a.start(t, rosterFSM{openDiskFSM(disk), func() {}})
+		elapse(time.Minute)
+		if err := node.Err(); node.Close() != nil || err != nil || !slices.Equal(disk.Items, []string{"a", "b", "c"}) {
+			t.Errorf("the database has %q, and the node says: %v", disk.Items, err)
+		}
+	})
+}
+
+// hookedLog calls read before it reads an entry.
+type hookedLog struct {
+	raft.LogStore
+	read func(index uint64)
+}
+
+func (l hookedLog) GetLog(index uint64, into *raft.Log) error {
+	l.read(index)
+	return l.LogStore.GetLog(index, into)
+}
+
+// The read's barrier commits together with the backlog, and may be the next that the FSM's goroutine takes.
+func TestReadSeesNoStateWithAHole(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		for range 50 * shutdowns {
+			a, store := withBacklog(t)
+			var (
+				running     atomic.Pointer[raft.Raft]
+				began, shut = make(chan struct{}), make(chan struct{})
+				begin       = sync.OnceFunc(func() { close(began) })
+				shutDown    = sync.OnceFunc(func() { <-began; running.Load().Shutdown(); close(shut) })
+			)
+			a.logs = hookedLog{store, func(index uint64) {
+				if index == 5 && running.Load() != nil {
+					shutDown()
+				}
+			}}
+			inner := rosterFSM{openDiskFSM(new(tome)), func() { begin(); <-shut }}
+			node := a.start(t, inner)
+			running.Store(node.Raft())
+			store.writes.set(time.Millisecond)
+			<-node.Raft().LeaderCh()
+			var saw []string
+			if node.Read(t.Context(), func() { saw = inner.items() }) == nil && !slices.Contains(saw, "c") {
+				t.Fatalf("a read has seen only %q", saw)
+			}
+			<-node.Done()
 		}
 	})
 }

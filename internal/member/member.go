@@ -89,7 +89,7 @@ func (m *Member) startRaft() (err error) {
 		_ = m.guard.Close()
 		return err
 	}
-	m.Machine.RunsOn(m.Disk.Guarded)
+	m.Machine.RunsOn(m.Disk.Guarded, raft.LogCommand)
 	m.guard.Watch(m.Raft)
 	m.Roster.raft, m.Roster.latest = m.Raft, &m.network.latest
 	m.compactor = storage.NewCompactor(m.Raft, m.Machine, m.SnapshotBytes, m.Log)

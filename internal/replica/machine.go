@@ -79,10 +79,11 @@ func (m *Machine) Apply(l *raft.Log) (response any) {
 
 // applyRange is change, for an f that sets m.at and applies the entries from first through last.
 func (m *Machine) applyRange(first, last uint64, f func() error) error {
+	skipped := m.skippedBefore(first) // with no lock: a log that shares the service's database may wait for its commit
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := m.checkNoneSkipped(first); err != nil {
-		return err
+	if skipped != 0 && m.Err() == nil {
+		return m.fail(fmt.Errorf("raftonce: stopped: entry %d was skipped: %w", skipped, raft.ErrRaftShutdown))
 	}
 	return m.change(func() error {
 		if err := m.db.checkOpen(); err != nil {
@@ -99,19 +100,6 @@ func (m *Machine) applyRange(first, last uint64, f func() error) error {
 		}
 		return err
 	}, m.stopAtEntry)
-}
-
-// checkNoneSkipped stops the machine if raft has left out a command. Once it is shut down, it drops batches at random
-// and may still apply later ones. A database would keep that hole, and a leader would ack replies from it.
-func (m *Machine) checkNoneSkipped(next uint64) error {
-	stores := m.stores.Load()
-	if err := m.Err(); err != nil || stores == nil {
-		return err
-	}
-	if skipped := stores.CommandBetween(m.Done(), next); skipped != 0 {
-		return m.fail(fmt.Errorf("raftonce: stopped: entry %d was skipped: %w", skipped, raft.ErrRaftShutdown))
-	}
-	return nil
 }
 
 func (m *Machine) stopAtEntry(cause error) error {

@@ -3,6 +3,8 @@ package replica
 import (
 	"sync/atomic"
 
+	"github.com/hashicorp/raft"
+
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/queue"
 	"github.com/raftonce/raftonce/internal/storage"
@@ -24,7 +26,8 @@ type Process struct {
 	snapshotSize      atomic.Int64
 	stubs             atomic.Bool
 	stores            atomic.Pointer[storage.Guarded]
-	newestIsPlain     func() bool // may be nil
+	given             []raft.LogType // is set before stores
+	newestIsPlain     func() bool    // may be nil
 }
 
 // Claim reports whether the machine had no node attached. With two, its clock
@@ -34,8 +37,21 @@ func (p *Process) Claim() bool { return p.claimed.CompareAndSwap(false, true) }
 // SeeSnapshots says how to tell that the newest snapshot has no tables of ours. Call it before raft starts.
 func (p *Process) SeeSnapshots(newestIsPlain func() bool) { p.newestIsPlain = newestIsPlain }
 
-// RunsOn names the stores of a raft that has started. They show what it skips, and a Restore that fails must halt them.
-func (p *Process) RunsOn(stores *storage.Guarded) { p.stores.Store(stores) }
+// RunsOn names the stores of a raft that has started, which a Restore that fails must halt, and
+// the types of entry of which that raft must give the machine every one.
+func (p *Process) RunsOn(stores *storage.Guarded, given ...raft.LogType) {
+	p.given = given
+	p.stores.Store(stores)
+}
+
+// skippedBefore returns an entry that raft has left out, or 0. Once it is shut down, it drops batches at random
+// and may still apply later ones. A database would keep that hole, and a leader would ack replies from it.
+func (p *Process) skippedBefore(next uint64) uint64 {
+	if stores := p.stores.Load(); stores != nil {
+		return stores.EntryBetween(p.Done(), next, p.given)
+	}
+	return 0
+}
 
 // Release undoes Claim.
 func (p *Process) Release() { p.claimed.Store(false) }

@@ -1,6 +1,7 @@
 package storage
 
 import (
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -66,14 +67,14 @@ func (g *Guarded) SnapshotBegun() raftapi.Position {
 	return g.snapshots.begun
 }
 
-// CommandBetween returns the index of a command that lies between two entries and after the newest snapshot, or 0.
-func (g *Guarded) CommandBetween(after, before uint64) uint64 {
+// EntryBetween returns the index of an entry of those types that lies between two others, and that no snapshot covers, or 0.
+func (g *Guarded) EntryBetween(after, before uint64, types []raft.LogType) uint64 {
 	if after+1 >= before {
 		return 0
 	}
-	for index := max(after, g.SnapshotPlace().Index) + 1; index < before; index++ {
+	for index := max(after, g.snapshots.covered()) + 1; index < before; index++ {
 		var entry raft.Log
-		if g.Log.GetLog(index, &entry) == nil && entry.Type == raft.LogCommand { // a snapshot may have cut it meanwhile
+		if g.Log.GetLog(index, &entry) == nil && slices.Contains(types, entry.Type) { // a snapshot may have cut it meanwhile
 			return index
 		}
 	}
