@@ -98,14 +98,6 @@ func (a *adoption) untilStarted(start func() error) error {
 	}
 }
 
-// entryTypes returns those that the FSM must not miss. One on disk takes batches, and may store the members.
-func (a *adoption) entryTypes() []raft.LogType {
-	if _, batches := a.wrapped.(raft.BatchingFSM); batches && a.conf.ProtocolVersion > 2 { // before that, raft keeps them to itself
-		return []raft.LogType{raft.LogCommand, raft.LogConfiguration}
-	}
-	return []raft.LogType{raft.LogCommand}
-}
-
 func (a *adoption) start(trans raft.Transport) (*adoptedCluster, error) {
 	if err := a.open(replica.Starting); err != nil {
 		return nil, err
@@ -127,7 +119,7 @@ func (a *adoption) start(trans raft.Transport) (*adoptedCluster, error) {
 		network.cut()
 		return nil, errors.Join(err, a.machine.Close())
 	}
-	a.machine.RunsOn(a.stores.Guarded, a.entryTypes()...)
+	a.machine.RunsOn(r, a.stores.Guarded)
 	a.stores.Needs.Watch(r, storage.DefaultSnapshotBytes)
 	a.warnOfLostTables()
 	return newAdoptedCluster(r, a.machine, a.stores, network), nil

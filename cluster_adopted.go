@@ -84,7 +84,7 @@ func (c *adoptedCluster) close(closePort func()) error {
 	}
 	c.endRaft()
 	c.stores.AwaitRestore(c.raft)
-	err := c.raft.Shutdown().Error()
+	err := c.machine.ShutDown(c.raft).Error()
 	c.trying <- struct{}{}
 	// Raft closes its transport only if this was its first Shutdown.
 	return errors.Join(err, c.network.Close(), c.machine.Close())

@@ -9,8 +9,8 @@ import (
 
 // NewRaft stands in for raft.NewRaft, in a program that has its own FSM, stores and transport.
 // [Node.Raft] is the raft, and [Node.Propose] stands in for its Apply. [Node.Close] shuts it down, and
-// closes trans; the stores stay yours to close afterwards. If you call raft's Shutdown yourself,
-// wait for it yourself too.
+// closes trans; the stores stay yours to close afterwards. Prefer that to raft's Shutdown, during which
+// raft can skip entries: the node hears of it an instant late. If you do call it, wait for it yourself too.
 //
 // It runs inner within fsm.Wrap, with opts, and puts trans and the stores behind every fix of
 // raft's hazards that needs no control of the membership. Until [Node.Enable], nodes with and

@@ -147,19 +147,6 @@ func TestProgramThatShutsItsRaftDownItselfAppliesNothingAfterAHole(t *testing.T)
 	})
 }
 
-func TestRaftThatKeepsChangesOfMembersToItselfSkipsNothing(t *testing.T) {
-	onFakeClock(t, func(t *testing.T) {
-		a, _ := withBacklog(t)
-		a.tune = func(c *raft.Config) { c.ProtocolVersion = 2 }
-		disk := new(tome)
-		node := a.start(t, rosterFSM{openDiskFSM(disk), func() {}})
-		elapse(time.Minute)
-		if err := node.Err(); node.Close() != nil || err != nil || !slices.Equal(disk.Items, []string{"a", "b", "c"}) {
-			t.Errorf("the database has %q, and the node says: %v", disk.Items, err)
-		}
-	})
-}
-
 // hookedLog calls read before it reads an entry.
 type hookedLog struct {
 	raft.LogStore

@@ -89,7 +89,7 @@ func (m *Member) startRaft() (err error) {
 		_ = m.guard.Close()
 		return err
 	}
-	m.Machine.RunsOn(m.Disk.Guarded, raft.LogCommand)
+	m.Machine.RunsOn(m.Raft, m.Disk.Guarded)
 	m.guard.Watch(m.Raft)
 	m.Roster.raft, m.Roster.latest = m.Raft, &m.network.latest
 	m.compactor = storage.NewCompactor(m.Raft, m.Machine, m.SnapshotBytes, m.Log)
@@ -201,7 +201,7 @@ func (m *Member) Close(closePort func()) error {
 	// First, or raft would wait for peers that do not answer, and a Restore that hangs would keep the lead here.
 	_ = m.network.Close()
 	m.Disk.AwaitRestore(m.Raft)
-	stopped := m.Raft.Shutdown()
+	stopped := m.Machine.ShutDown(m.Raft)
 	closePort()
 	err := stopped.Error()
 	_ = m.guard.Close()

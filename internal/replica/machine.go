@@ -25,6 +25,7 @@ type Machine struct {
 	judge judge
 	db    *database // nil unless the state is on disk
 	at    uint64    // the entry being applied, or 0 for a snapshot being restored
+	next  uint64    // the entry after the last that raft has given, or 0 if a state has been taken since
 }
 
 // lock is a mutex that may be held while a service sleeps. Under testing/synctest, a wait
@@ -79,12 +80,14 @@ func (m *Machine) Apply(l *raft.Log) (response any) {
 
 // applyRange is change, for an f that sets m.at and applies the entries from first through last.
 func (m *Machine) applyRange(first, last uint64, f func() error) error {
-	skipped := m.skippedBefore(first) // with no lock: a log that shares the service's database may wait for its commit
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if skipped != 0 && m.Err() == nil {
-		return m.fail(fmt.Errorf("raftonce: stopped: entry %d was skipped: %w", skipped, raft.ErrRaftShutdown))
+	// Once raft is shut down, it drops batches at random and may still apply later ones. A database would keep
+	// that hole, and a leader would ack replies from it. Until then, a jump is only over entries of raft's own.
+	if first != m.next && m.shutDown.Load() && m.Err() == nil {
+		return m.fail(fmt.Errorf("raftonce: stopped: %w", raft.ErrRaftShutdown))
 	}
+	m.next = last + 1
 	return m.change(func() error {
 		if err := m.db.checkOpen(); err != nil {
 			return err

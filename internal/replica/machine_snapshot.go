@@ -69,7 +69,7 @@ func (m *Machine) Restore(source io.ReadCloser) error {
 	})
 	// Raft panics if an operator's Restore fails, and a full disk is enough for that here. It need
 	// not hear of the failure once it can neither speak nor store anything.
-	if stores := m.stores.Load(); err != nil && stores != nil {
+	if stores := m.halt.Load(); err != nil && stores != nil {
 		stores.Halt(err)
 		return nil
 	}
@@ -101,7 +101,7 @@ func (m *Machine) restore(source io.ReadCloser) error {
 }
 
 func (m *Machine) take(s *state) {
-	m.judge.state = s
+	m.judge.state, m.next = s, 0
 	m.adapter.took(s)
 	m.done.Store(s.Index)
 }

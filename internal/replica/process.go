@@ -25,9 +25,9 @@ type Process struct {
 	logBytes          atomic.Int64
 	snapshotSize      atomic.Int64
 	stubs             atomic.Bool
-	stores            atomic.Pointer[storage.Guarded]
-	given             []raft.LogType // is set before stores
-	newestIsPlain     func() bool    // may be nil
+	halt              atomic.Pointer[storage.Guarded]
+	shutDown          atomic.Bool
+	newestIsPlain     func() bool // may be nil
 }
 
 // Claim reports whether the machine had no node attached. With two, its clock
@@ -37,20 +37,22 @@ func (p *Process) Claim() bool { return p.claimed.CompareAndSwap(false, true) }
 // SeeSnapshots says how to tell that the newest snapshot has no tables of ours. Call it before raft starts.
 func (p *Process) SeeSnapshots(newestIsPlain func() bool) { p.newestIsPlain = newestIsPlain }
 
-// RunsOn names the stores of a raft that has started, which a Restore that fails must halt, and
-// the types of entry of which that raft must give the machine every one.
-func (p *Process) RunsOn(stores *storage.Guarded, given ...raft.LogType) {
-	p.given = given
-	p.stores.Store(stores)
+// RunsOn names a raft that has started, and its stores, which a Restore that fails must halt.
+func (p *Process) RunsOn(r *raft.Raft, stores *storage.Guarded) {
+	p.halt.Store(stores)
+	// This is for a Shutdown of the program's own. Raft's State will not do: a last request can set that back.
+	r.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if state, ok := o.Data.(raft.RaftState); ok && state == raft.Shutdown {
+			p.shutDown.Store(true)
+		}
+		return false
+	}))
 }
 
-// skippedBefore returns an entry that raft has left out, or 0. Once it is shut down, it drops batches at random
-// and may still apply later ones. A database would keep that hole, and a leader would ack replies from it.
-func (p *Process) skippedBefore(next uint64) uint64 {
-	if stores := p.stores.Load(); stores != nil {
-		return stores.EntryBetween(p.Done(), next, p.given)
-	}
-	return 0
+// ShutDown shuts raft down, and tells the machine first. Raft would tell it an instant after it may skip entries.
+func (p *Process) ShutDown(r *raft.Raft) raft.Future {
+	p.shutDown.Store(true)
+	return r.Shutdown()
 }
 
 // Release undoes Claim.

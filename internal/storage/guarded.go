@@ -1,7 +1,6 @@
 package storage
 
 import (
-	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -65,20 +64,6 @@ func (g *Guarded) SnapshotBegun() raftapi.Position {
 	g.snapshots.mu.Lock()
 	defer g.snapshots.mu.Unlock()
 	return g.snapshots.begun
-}
-
-// EntryBetween returns the index of an entry of those types that lies between two others, and that no snapshot covers, or 0.
-func (g *Guarded) EntryBetween(after, before uint64, types []raft.LogType) uint64 {
-	if after+1 >= before {
-		return 0
-	}
-	for index := max(after, g.snapshots.covered()) + 1; index < before; index++ {
-		var entry raft.Log
-		if g.Log.GetLog(index, &entry) == nil && slices.Contains(types, entry.Type) { // a snapshot may have cut it meanwhile
-			return index
-		}
-	}
-	return 0
 }
 
 // AwaitRestore waits for a call of r.Restore that is under way, and lets no other begin. Call

@@ -167,9 +167,7 @@ func (s *sink) end(err error) {
 	s.over, s.err = true, err
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
-	if err == nil {
-		s.store.closed = max(s.store.closed, s.index)
-	} else if s.store.begun.Index == s.index {
+	if err != nil && s.store.begun.Index == s.index {
 		s.store.begun = raftapi.Position{}
 	}
 }

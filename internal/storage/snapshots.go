@@ -32,7 +32,6 @@ type snapshots struct {
 	mu       sync.Mutex
 	newest   raft.SnapshotMeta
 	begun    raftapi.Position // of the furthest snapshot that has been begun, unless that has failed
-	closed   uint64           // the index of the furthest that has been written, which the store may not list yet
 	sealed   bool
 	aside    []string // snapshots that raft is not to see
 	received string   // the last snapshot that no Durable here has written, and which raft opens to restore it
@@ -53,13 +52,6 @@ func (s *snapshots) known() raft.SnapshotMeta {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.newest
-}
-
-// covered returns the last entry that raft may have taken from a snapshot.
-func (s *snapshots) covered() uint64 {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return max(s.newest.Index, s.closed)
 }
 
 func placeOf(meta *raft.SnapshotMeta) raftapi.Position {

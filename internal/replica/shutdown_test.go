@@ -1,0 +1,31 @@
+package replica_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/wire"
+)
+
+func TestOnceRaftIsShutDownOnlyTheVeryNextEntryApplies(t *testing.T) {
+	for name, story := range map[string]struct {
+		before func(*node)
+		stops  bool
+	}{
+		"the next":            {func(n *node) { n.NoteShutdown() }, false},
+		"a jump while it ran": {func(n *node) { n.index++; n.commit(); n.NoteShutdown() }, false},
+		"a jump":              {func(n *node) { n.NoteShutdown(); n.index++ }, true},
+		// The snapshot's index may be of another cluster's log.
+		"the first after a snapshot": {func(n *node) { n.load(n.save()); n.NoteShutdown() }, true},
+	} {
+		n := newNode(t, new(list))
+		story.before(n)
+		n.applyData(harness.Entry(new(wire.Entry)))
+		if applied := n.Progress().Index == n.index; applied == story.stops || errors.Is(n.Err(), raft.ErrRaftShutdown) != story.stops {
+			t.Errorf("%s: it has applied: %t, and the machine says: %v", name, applied, n.Err())
+		}
+	}
+}
