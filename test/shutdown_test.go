@@ -62,7 +62,7 @@ func TestNodeThatClosesAsItCatchesUpLeavesNoHoleInItsDatabase(t *testing.T) {
 			database, err = openShelf(dir)
 			must(t, err)
 			stored := database.all()
-			if must(t, database.Close()); !slices.Equal(stored, leader.service.all()[:len(stored)]) {
+			if must(t, database.Close()); len(stored) == 0 || !slices.Equal(stored, leader.service.all()[:len(stored)]) {
 				t.Fatalf("the database has the commands %q", stored)
 			}
 		}
@@ -143,6 +143,23 @@ func TestProgramThatShutsItsRaftDownItselfAppliesNothingAfterAHole(t *testing.T)
 			if got, want := inner.items(), []string{"a", "b", "c"}; !slices.Equal(got, want[:len(got)]) {
 				t.Fatalf("the FSM has had %q", got)
 			}
+		}
+	})
+}
+
+// Both commands have committed when the node closes, and the barrier between them looks like a hole.
+func TestProposalThatIsLeftToTheNextStartGetsRaftsOwnError(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		for range shutdowns {
+			inner := new(memoryFSM)
+			node := newAdopter("n1").lead(t, pausingFSM{inner, func() { time.Sleep(time.Second) }})
+			first := node.Propose("", []byte("a"), 0)
+			elapse(time.Millisecond)
+			node.Raft().Barrier(0)
+			second := node.Propose("", []byte("b"), 0)
+			elapse(time.Millisecond)
+			must(t, errors.Join(node.Raft().Shutdown().Error(), node.Close(), first.Error(), node.ReadStale(func() {})))
+			wantVeryError(t, second, raft.ErrRaftShutdown)
 		}
 	})
 }

@@ -84,7 +84,10 @@ func (a *appender) resultOf(e appended) (*replica.Result, error) {
 	if result, ours := response.(*replica.Result); ours {
 		return result, nil
 	}
-	// A machine answers with an error only once it has stopped. Any other is not its own.
+	if response == replica.ErrLeftOver { //nolint:errorlint // The user's FSM may answer with any other.
+		return nil, raft.ErrRaftShutdown
+	}
+	// A machine answers with another error only once it has stopped. Any other is not its own.
 	if err := a.cfg.Machine.Err(); err != nil {
 		return nil, err
 	}

@@ -62,8 +62,11 @@ func (m *Machine) machine() *Machine { return m }
 // Kind describes the user's state machine.
 func (m *Machine) Kind() Kind { return m.adapter }
 
+// ErrLeftOver is the response to an entry that a machine leaves to its next start. Its state stays whole.
+var ErrLeftOver = fmt.Errorf("raftonce: the entry has committed, and is not applied here: %w", raft.ErrRaftShutdown)
+
 // Apply runs one committed entry. The response to one of ours is a *Result, unless
-// the machine has stopped: then it is the error.
+// it is ErrLeftOver, or the machine has stopped: then it is the error.
 func (m *Machine) Apply(l *raft.Log) (response any) {
 	err := m.applyRange(l.Index, l.Index, func() (err error) {
 		m.logBytes.Add(int64(len(l.Data)))
@@ -84,8 +87,8 @@ func (m *Machine) applyRange(first, last uint64, f func() error) error {
 	defer m.mu.Unlock()
 	// Once raft is shut down, it drops batches at random and may still apply later ones. A database would keep
 	// that hole, and a leader would ack replies from it. Until then, a jump is only over entries of raft's own.
-	if first != m.next && m.shutDown.Load() && m.Err() == nil {
-		return m.fail(fmt.Errorf("raftonce: stopped: %w", raft.ErrRaftShutdown))
+	if first != m.next && m.shutDown.Load() {
+		return ErrLeftOver
 	}
 	m.next = last + 1
 	return m.change(func() error {

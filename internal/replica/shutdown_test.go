@@ -4,16 +4,15 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftonce/raftonce/internal/harness"
+	"github.com/raftonce/raftonce/internal/replica"
 	"github.com/raftonce/raftonce/internal/wire"
 )
 
 func TestOnceRaftIsShutDownOnlyTheVeryNextEntryApplies(t *testing.T) {
 	for name, story := range map[string]struct {
 		before func(*node)
-		stops  bool
+		left   bool
 	}{
 		"the next":            {func(n *node) { n.NoteShutdown() }, false},
 		"a jump while it ran": {func(n *node) { n.index++; n.commit(); n.NoteShutdown() }, false},
@@ -23,9 +22,11 @@ func TestOnceRaftIsShutDownOnlyTheVeryNextEntryApplies(t *testing.T) {
 	} {
 		n := newNode(t, new(list))
 		story.before(n)
-		n.applyData(harness.Entry(new(wire.Entry)))
-		if applied := n.Progress().Index == n.index; applied == story.stops || errors.Is(n.Err(), raft.ErrRaftShutdown) != story.stops {
-			t.Errorf("%s: it has applied: %t, and the machine says: %v", name, applied, n.Err())
+		for range 2 {
+			refusal, _ := n.applyData(harness.Entry(new(wire.Entry))).(error)
+			if applied := n.Progress().Index == n.index; applied == story.left || errors.Is(refusal, replica.ErrLeftOver) != story.left || n.Err() != nil {
+				t.Errorf("%s: it has applied: %t, with the error %v, and the machine says: %v", name, applied, refusal, n.Err())
+			}
 		}
 	}
 }
