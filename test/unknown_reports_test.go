@@ -207,11 +207,11 @@ func TestRolloutCanGoOnWhileAReportWaitsForTheSwitch(t *testing.T) {
 	_, err := tillSend.Submit(bounded(t), c.Dial("client"), 1)
 	must(t, err)
 	harness.WaitFor(t, "nine attempts", func() bool { return handled.Load() > 8 })
-	report, err := toolFor(c).Survey(bounded(t))
-	must(t, err)
-	if len(report.Problems) > 0 || !strings.Contains(fmt.Sprint(report.Warnings), "finish the rollout") {
-		t.Errorf("status has the problems %q, and the warnings %q", report.Problems, report.Warnings)
-	}
+	harness.WaitFor(t, "a status with the warning, and no problem", func() bool {
+		c.MakeLeader("n1") // a busy machine can cost it the lead
+		report, err := toolFor(c).Survey(bounded(t))
+		return err == nil && len(report.Problems) == 0 && strings.Contains(fmt.Sprint(report.Warnings), "finish the rollout")
+	})
 }
 
 func TestDriverKeepsAnUnknownReportThoughALaterEffectIsHandled(t *testing.T) {
