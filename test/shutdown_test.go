@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -176,8 +177,10 @@ func (l hookedLog) GetLog(index uint64, into *raft.Log) error {
 }
 
 // The read's barrier commits together with the backlog, and may be the next that the FSM's goroutine takes.
+// That needs so many tries that this runs alone, or it would starve the tests on the real clock.
 func TestReadSeesNoStateWithAHole(t *testing.T) {
-	onFakeClock(t, func(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		defer elapse(10 * time.Second) // for raft's own stragglers
 		for range 50 * shutdowns {
 			a, store := withBacklog(t)
 			var (
@@ -192,15 +195,17 @@ func TestReadSeesNoStateWithAHole(t *testing.T) {
 				}
 			}}
 			inner := rosterFSM{openDiskFSM(new(tome)), func() { begin(); <-shut }}
-			node := a.start(t, inner)
+			node, err := raftonce.NewRaft(a.config(), inner, a.logs, a.stable, a.snaps, a.trans, a.cfg) // start would keep each until the end
+			must(t, err)
 			running.Store(node.Raft())
 			store.writes.set(time.Millisecond)
 			<-node.Raft().LeaderCh()
 			var saw []string
 			if node.Read(t.Context(), func() { saw = inner.items() }) == nil && !slices.Contains(saw, "c") {
-				t.Fatalf("a read has seen only %q", saw)
+				t.Errorf("a read has seen only %q", saw)
 			}
-			<-node.Done()
+			<-shut
+			must(t, node.Close())
 		}
 	})
 }

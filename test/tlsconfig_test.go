@@ -149,11 +149,10 @@ func foundWith(t *testing.T, first, second *tls.Config) *raftonce.Node {
 
 func wantNoClusterWithAStranger(t *testing.T, node *raftonce.Node) {
 	t.Helper()
-	harness.WaitFor(t, "n1 to ask its peer", func() bool { return node.Status().Cluster != "" || mentions(node.Ready(), "n2") })
+	harness.WaitFor(t, "n1 to judge its peer", func() bool { return node.Status().Cluster != "" || mentions(node.Ready(), "unknown authority") })
 	if cluster := node.Status().Cluster; cluster != "" {
 		t.Fatalf("it has founded cluster %s with a stranger", cluster)
 	}
-	wantMention(t, node.Ready(), "unknown authority")
 }
 
 func TestNodeThatSkipsHostNamesStillVerifiesWhomItDials(t *testing.T) {

@@ -53,11 +53,11 @@ func TestAReportThatWaitsHidesNoOtherStuckLane(t *testing.T) {
 	c := waitingReports(t, &attempts)
 	emit(t, c.Node("n1"), "bank>a", "down>b")
 	awaitStuck(t, &attempts, "bank", "down")
-	report, err := toolFor(c).Survey(bounded(t))
-	must(t, err)
-	if !strings.Contains(fmt.Sprint(report.Problems), "502") {
-		t.Errorf("%d lanes are stuck; status has the problems %q, and the warnings %q", report.View.StuckLanes, report.Problems, report.Warnings)
-	}
+	harness.WaitFor(t, "a status that counts both lanes, and has the error of the second", func() bool {
+		c.MakeLeader("n1") // a busy machine can cost it the lead
+		report, err := toolFor(c).Survey(bounded(t))
+		return err == nil && strings.Contains(fmt.Sprint(report.Problems), "502") && report.View.StuckLanes == 2
+	})
 }
 
 // A handler has acted, and then returns an error that wraps ErrUnknownCommand. That uses up a key.
