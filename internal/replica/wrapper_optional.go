@@ -53,9 +53,10 @@ type configurations struct {
 	store raft.ConfigurationStore
 }
 
-// StoreConfiguration changes the inner FSM, so it obeys the same rules as Apply.
+// StoreConfiguration changes the inner FSM, so it obeys the same rules as Apply. Nobody waits
+// for its error: the machine has stopped with it, or leaves the entry to its next start.
 func (c configurations) StoreConfiguration(index uint64, configuration raft.Configuration) {
-	_ = c.m.applyRange(index, index, func() error { // the machine keeps the error
+	_ = c.m.applyRange(index, index, func() error {
 		if c.m.at = index; !c.m.db.has(index) {
 			c.store.StoreConfiguration(index, configuration)
 		}
