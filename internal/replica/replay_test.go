@@ -201,7 +201,10 @@ func (r *run) laneRecord() wire.Record {
 		return &wire.Bind{Lane: lane, Receiver: 7, Delivered: waiting[0].Position, Ahead: true}
 	}
 	handled := &wire.Handled{Lane: lane, Position: waiting[r.rng.IntN(len(waiting))].Position, Outcome: wire.Outcome(r.rng.IntN(3))}
-	if handled.Floor = waiting[0].Number - r.rng.Uint64N(2); handled.Outcome == wire.Reported {
+	if handled.Floor = waiting[0].Number - 1; r.rng.IntN(8) == 0 {
+		handled.Floor++ // as if a restore had overtaken it
+	}
+	if handled.Outcome == wire.Reported {
 		handled.Report = []byte("report")
 	}
 	return handled
