@@ -148,15 +148,24 @@ func (tome) Release() {}
 
 // memoryFSM is a list that knows nothing of rows.
 type memoryFSM struct {
+	pause func() // before each command, unless it is nil
+
 	mu   sync.Mutex
 	open tome
 }
 
 func (f *memoryFSM) Apply(l *raft.Log) any {
+	if f.pause != nil {
+		f.pause()
+	}
+	return []byte(strconv.Itoa(f.add(string(l.Data))))
+}
+
+func (f *memoryFSM) add(item string) (count int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.open.Items = append(f.open.Items, string(l.Data))
-	return []byte(strconv.Itoa(len(f.open.Items)))
+	f.open.Items = append(f.open.Items, item)
+	return len(f.open.Items)
 }
 
 func (f *memoryFSM) items() []string {

@@ -70,19 +70,17 @@ func TestNodeThatClosesAsItCatchesUpLeavesNoHoleInItsDatabase(t *testing.T) {
 	})
 }
 
-// rosterFSM is on disk, and stores the number of members beside its commands. It calls pause before each of those.
-type rosterFSM struct {
-	*diskFSM
-	pause func()
-}
+// rosterFSM is on disk, and stores the number of members beside its commands.
+type rosterFSM struct{ *diskFSM }
 
-func (f rosterFSM) Apply(l *raft.Log) any {
-	f.pause()
-	return f.diskFSM.Apply(l)
+func openRosterFSM(disk *tome, pause func()) rosterFSM {
+	f := rosterFSM{openDiskFSM(disk)}
+	f.pause = pause
+	return f
 }
 
 func (f rosterFSM) StoreConfiguration(_ uint64, c raft.Configuration) {
-	f.diskFSM.Apply(&raft.Log{Data: fmt.Append(nil, len(c.Servers), " members")})
+	f.add(fmt.Sprint(len(c.Servers), " members"))
 }
 
 // withBacklog returns a cluster of one whose log has three commands, and a change of members after the first.
@@ -116,7 +114,7 @@ func TestFSMOnDiskMissesNoChangeOfMembersAsItsNodeCloses(t *testing.T) {
 	onFakeClock(t, func(t *testing.T) {
 		for range 2 * shutdowns {
 			disk := new(tome)
-			must(t, interrupt(t, func(pause func()) raft.FSM { return rosterFSM{openDiskFSM(disk), pause} }).Close())
+			must(t, interrupt(t, func(pause func()) raft.FSM { return openRosterFSM(disk, pause) }).Close())
 			if want := []string{"1 members", "a", "2 members", "b", "c"}; !slices.Equal(disk.Items, want[:len(disk.Items)]) {
 				t.Fatalf("the database has %q", disk.Items)
 			}
@@ -124,22 +122,11 @@ func TestFSMOnDiskMissesNoChangeOfMembersAsItsNodeCloses(t *testing.T) {
 	})
 }
 
-// pausingFSM calls pause before each command.
-type pausingFSM struct {
-	*memoryFSM
-	pause func()
-}
-
-func (f pausingFSM) Apply(l *raft.Log) any {
-	f.pause()
-	return f.memoryFSM.Apply(l)
-}
-
 func TestProgramThatShutsItsRaftDownItselfAppliesNothingAfterAHole(t *testing.T) {
 	onFakeClock(t, func(t *testing.T) {
 		for range 4 * shutdowns {
 			inner := new(memoryFSM)
-			node := interrupt(t, func(pause func()) raft.FSM { return pausingFSM{inner, pause} })
+			node := interrupt(t, func(pause func()) raft.FSM { inner.pause = pause; return inner })
 			must(t, errors.Join(node.Raft().Shutdown().Error(), node.Close()))
 			if got, want := inner.items(), []string{"a", "b", "c"}; !slices.Equal(got, want[:len(got)]) {
 				t.Fatalf("the FSM has had %q", got)
@@ -152,8 +139,7 @@ func TestProgramThatShutsItsRaftDownItselfAppliesNothingAfterAHole(t *testing.T)
 func TestProposalThatIsLeftToTheNextStartGetsRaftsOwnError(t *testing.T) {
 	onFakeClock(t, func(t *testing.T) {
 		for range shutdowns {
-			inner := new(memoryFSM)
-			node := newAdopter("n1").lead(t, pausingFSM{inner, func() { time.Sleep(time.Second) }})
+			node := newAdopter("n1").lead(t, &memoryFSM{pause: func() { time.Sleep(time.Second) }})
 			first := node.Propose("", []byte("a"), 0)
 			elapse(time.Millisecond)
 			node.Raft().Barrier(0)
@@ -194,7 +180,7 @@ func TestReadSeesNoStateWithAHole(t *testing.T) {
 					shutDown()
 				}
 			}}
-			inner := rosterFSM{openDiskFSM(new(tome)), func() { begin(); <-shut }}
+			inner := openRosterFSM(new(tome), func() { begin(); <-shut })
 			node, err := raftonce.NewRaft(a.config(), inner, a.logs, a.stable, a.snaps, a.trans, a.cfg) // start would keep each until the end
 			must(t, err)
 			running.Store(node.Raft())

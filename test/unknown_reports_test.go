@@ -16,6 +16,7 @@ import (
 
 	"github.com/raftonce/raftonce"
 	"github.com/raftonce/raftonce/clustertest"
+	"github.com/raftonce/raftonce/internal/admin"
 	"github.com/raftonce/raftonce/internal/harness"
 	"github.com/raftonce/raftonce/internal/wire"
 	"github.com/raftonce/raftonce/typed"
@@ -47,16 +48,31 @@ func awaitStuck(t *testing.T, attempts *sync.Map, lanes ...string) {
 	}
 }
 
+// awaitStatusUnderN1 looks more than once, because a busy machine can cost n1 the lead.
+func awaitStatusUnderN1(t *testing.T, c *clustertest.Cluster, what string, holds func(*admin.Report) bool) {
+	t.Helper()
+	var last string
+	defer func() { t.Log("the last status had", last) }()
+	harness.WaitFor(t, what, func() bool {
+		c.MakeLeader("n1")
+		report, err := toolFor(c).Survey(bounded(t))
+		if err != nil {
+			last = fmt.Sprint("the error ", err)
+			return false
+		}
+		last = fmt.Sprintf("the problems %q, and the warnings %q", report.Problems, report.Warnings)
+		return holds(report)
+	})
+}
+
 func TestAReportThatWaitsHidesNoOtherStuckLane(t *testing.T) {
 	t.Parallel()
 	var attempts sync.Map
 	c := waitingReports(t, &attempts)
 	emit(t, c.Node("n1"), "bank>a", "down>b")
 	awaitStuck(t, &attempts, "bank", "down")
-	harness.WaitFor(t, "a status that counts both lanes, and has the error of the second", func() bool {
-		c.MakeLeader("n1") // a busy machine can cost it the lead
-		report, err := toolFor(c).Survey(bounded(t))
-		return err == nil && strings.Contains(fmt.Sprint(report.Problems), "502") && report.View.StuckLanes == 2
+	awaitStatusUnderN1(t, c, "a status that counts both lanes, and has the error of the second", func(report *admin.Report) bool {
+		return strings.Contains(fmt.Sprint(report.Problems), "502") && report.View.StuckLanes == 2
 	})
 }
 
@@ -207,10 +223,8 @@ func TestRolloutCanGoOnWhileAReportWaitsForTheSwitch(t *testing.T) {
 	_, err := tillSend.Submit(bounded(t), c.Dial("client"), 1)
 	must(t, err)
 	harness.WaitFor(t, "nine attempts", func() bool { return handled.Load() > 8 })
-	harness.WaitFor(t, "a status with the warning, and no problem", func() bool {
-		c.MakeLeader("n1") // a busy machine can cost it the lead
-		report, err := toolFor(c).Survey(bounded(t))
-		return err == nil && len(report.Problems) == 0 && strings.Contains(fmt.Sprint(report.Warnings), "finish the rollout")
+	awaitStatusUnderN1(t, c, "a status with the warning, and no problem", func(report *admin.Report) bool {
+		return len(report.Problems) == 0 && strings.Contains(fmt.Sprint(report.Warnings), "finish the rollout")
 	})
 }
 

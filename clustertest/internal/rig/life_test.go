@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"io"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,19 +11,30 @@ import (
 	"github.com/raftonce/raftonce/clustertest/internal/tempo"
 )
 
-func TestWhatANodeDoesAfterItsCrashIsNotBelieved(t *testing.T) {
+// blank is a service with no state.
+type blank struct{}
+
+func (blank) Apply(*raftonce.Context, []byte) ([]byte, error) { return nil, nil }
+func (blank) Snapshot() (io.WriterTo, error)                  { return blank{}, nil }
+func (blank) WriteTo(io.Writer) (int64, error)                { return 0, nil }
+func (blank) Restore(io.Reader) error                         { return nil }
+
+// simulate tells a story of nodes that have started, on a fake clock.
+func simulate(t *testing.T, nodes int, story func(t *testing.T, sim *Simulation)) {
 	synctest.Test(t, func(t *testing.T) {
 		defer time.Sleep(time.Minute) // raft's transport ends its goroutines in its own time
 		sim, err := NewSimulation(Config{
-			Nodes: 1, Dir: t.TempDir(), Tempo: tempo.Real, Service: func(id, _ string) (raftonce.Service, error) { return egoist{id: id}, nil },
+			Nodes: nodes, Dir: t.TempDir(), Tempo: tempo.Real, Service: func(string, string) (raftonce.Service, error) { return blank{}, nil },
 		}, Started, Hardware{Latency: time.Millisecond, WriteTime: time.Millisecond})
-		if err != nil {
-			t.Fatal(err)
-		}
+		must(t, err)
 		defer func() { _ = sim.Close() }()
-		if err := sim.StartAll(); err != nil {
-			t.Fatal(err)
-		}
+		must(t, sim.StartAll())
+		story(t, sim)
+	})
+}
+
+func TestWhatANodeDoesAfterItsCrashIsNotBelieved(t *testing.T) {
+	simulate(t, 1, func(t *testing.T, sim *Simulation) {
 		l := sim.life("n1")
 		if _, err := l.barrier(); err != nil {
 			t.Fatal(err)
