@@ -86,7 +86,7 @@ func (c *foreignCluster) readIndex(ctx context.Context) (uint64, error) {
 	if c.Leads() {
 		err = raftapi.Await(ctx, c.raft.Barrier(barrierTimeout))
 	}
-	if err == nil && c.raft.State() == raft.Shutdown { // it may have dropped entries before the barrier
+	if err == nil && c.machine.IsShutDown(c.raft.State()) {
 		err = raft.ErrRaftShutdown
 	}
 	if errors.Is(err, raft.ErrNotLeader) || errors.Is(err, raft.ErrRaftShutdown) {

@@ -195,3 +195,55 @@ func TestReadSeesNoStateWithAHole(t *testing.T) {
 		}
 	})
 }
+
+// shutDownAsItVotes has raft shut down while it answers a request for its vote, which sets its State back to Follower.
+func shutDownAsItVotes(a *adopter, r *raft.Raft) {
+	r.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
+		if _, asked := o.Data.(raft.RequestVoteRequest); asked {
+			r.Shutdown()
+		}
+		return false
+	}))
+	_, peer := raft.NewInmemTransport("n2")
+	peer.Connect("n1", a.trans)
+	_ = peer.RequestVote("n1", "n1", &raft.RequestVoteRequest{
+		RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, Addr: []byte("n2")}, Term: 9, LeadershipTransfer: true,
+	}, new(raft.RequestVoteResponse))
+}
+
+func TestNodeStopsThoughALastRequestHasSetRaftsStateBack(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		for range shutdowns {
+			a := newAdopter("n1")
+			node := a.lead(t, new(memoryFSM))
+			shutDownAsItVotes(a, node.Raft())
+			if elapse(time.Minute); !errors.Is(node.Err(), raft.ErrRaftShutdown) {
+				t.Fatalf("raft's state is %v, and the node says: %v", node.Raft().State(), node.Err())
+			}
+		}
+	})
+}
+
+// The barrier before "b" looks like a hole, so "b" is left to the next start. The read's own barrier passes all the same.
+func TestReadMissesNoEntryThatIsLeftToTheNextStart(t *testing.T) {
+	onFakeClock(t, func(t *testing.T) {
+		for range 2 * shutdowns {
+			a, inner := newAdopter("n1"), &memoryFSM{pause: func() { time.Sleep(time.Second) }}
+			node := a.lead(t, inner)
+			node.Raft().Apply([]byte("a"), 0)
+			node.Raft().Barrier(0)
+			node.Raft().Apply([]byte("b"), 0)
+			elapse(time.Millisecond)
+			var reading sync.WaitGroup
+			reading.Go(func() {
+				var saw []string
+				if node.Read(bounded(t), func() { saw = inner.items() }) == nil && !slices.Contains(saw, "b") {
+					t.Errorf("a read has seen only %q", saw)
+				}
+			})
+			elapse(time.Millisecond)
+			shutDownAsItVotes(a, node.Raft())
+			reading.Wait()
+		}
+	})
+}

@@ -85,7 +85,7 @@ func (a *appender) resultOf(e appended) (*replica.Result, error) {
 		return result, nil
 	}
 	if response == replica.ErrLeftOver { //nolint:errorlint // The user's FSM may answer with any other.
-		return nil, raft.ErrRaftShutdown
+		return nil, errShutDown
 	}
 	// A machine answers with another error only once it has stopped. Any other is not its own.
 	if err := a.cfg.Machine.Err(); err != nil {

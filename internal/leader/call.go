@@ -172,7 +172,7 @@ func (s *Server) awaitServing(ctx context.Context) (*leadership, error) {
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
-		case s.cfg.Raft.State() == raft.Shutdown, s.closing.Err() != nil:
+		case s.cfg.isShutDown(), s.closing.Err() != nil:
 			return nil, s.errClosed()
 		case !s.cfg.Cluster.Leads():
 			return nil, raft.ErrNotLeader

@@ -40,6 +40,9 @@ func (c *committer) catchUp() error {
 	if err := c.appender.wait(c.cfg.Raft.Barrier(0)); err != nil {
 		return err
 	}
+	if c.cfg.isShutDown() {
+		return errShutDown
+	}
 	c.leadership.appended.Store(true)
 	restores := c.cfg.Machine.Restores()
 	if (c.drafts.wasRestored() || c.cfg.Machine.Undone() || c.wasRecovered()) && c.cfg.Machine.Kind().Enabled() {

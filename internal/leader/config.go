@@ -38,6 +38,8 @@ type Config struct {
 	Log       *slog.Logger
 }
 
+func (c *Config) isShutDown() bool { return c.Machine.IsShutDown(c.Raft.State()) }
+
 // Raft is as much of a *raft.Raft as the server uses.
 type Raft interface {
 	ApplyLog(l raft.Log, timeout time.Duration) raft.ApplyFuture

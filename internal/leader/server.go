@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftonce/raftonce/internal/health"
 	"github.com/raftonce/raftonce/internal/outbox"
 	"github.com/raftonce/raftonce/internal/wire"
@@ -70,7 +68,7 @@ func (s *Server) follow() {
 	defer s.setLeadership(nil)
 	for term := new(ledTerm); s.closing.Err() == nil; {
 		switch {
-		case s.cfg.Raft.State() == raft.Shutdown:
+		case s.cfg.isShutDown():
 			close(s.raftGone)
 			return
 		case s.cfg.Cluster.Leads():
@@ -201,7 +199,7 @@ func (s *Server) Close() (drained bool) {
 
 // errClosed matches raft's own error too, if raft has been shut down.
 func (s *Server) errClosed() error {
-	if s.cfg.Raft.State() == raft.Shutdown {
+	if s.cfg.isShutDown() {
 		return errShutDown
 	}
 	return wire.ErrClosed

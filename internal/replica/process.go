@@ -40,7 +40,7 @@ func (p *Process) SeeSnapshots(newestIsPlain func() bool) { p.newestIsPlain = ne
 // RunsOn names a raft that has started, and its stores, which a Restore that fails must halt.
 func (p *Process) RunsOn(r *raft.Raft, stores *storage.Guarded) {
 	p.halt.Store(stores)
-	// This is for a Shutdown of the program's own. Raft's State will not do: a last request can set that back.
+	// This is for a Shutdown of the program's own.
 	r.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
 		if state, ok := o.Data.(raft.RaftState); ok && state == raft.Shutdown {
 			p.shutDown.Store(true)
@@ -50,9 +50,16 @@ func (p *Process) RunsOn(r *raft.Raft, stores *storage.Guarded) {
 }
 
 // ShutDown shuts raft down, and tells the machine first. Raft would tell it an instant after it may skip entries.
+// Seal the snapshot store before, with AwaitRestore: a snapshot's index would count entries that are left over.
 func (p *Process) ShutDown(r *raft.Raft) raft.Future {
 	p.shutDown.Store(true)
 	return r.Shutdown()
+}
+
+// IsShutDown reports whether a raft with that state has been shut down. From then on it may skip entries, so a
+// barrier proves nothing. The state alone can miss that, since a last request can set it back.
+func (p *Process) IsShutDown(state raft.RaftState) bool {
+	return state == raft.Shutdown || p.shutDown.Load()
 }
 
 // Release undoes Claim.
