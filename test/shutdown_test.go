@@ -3,6 +3,7 @@ package test
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -197,10 +198,20 @@ func TestReadSeesNoStateWithAHole(t *testing.T) {
 }
 
 // shutDownAsItVotes has raft shut down while it answers a request for its vote, which sets its State back to Follower.
+// Raft tells its observers in any order, and this one yields, so that some hear of the shutdown only after that.
 func shutDownAsItVotes(a *adopter, r *raft.Raft) {
+	var shutting sync.WaitGroup
+	defer shutting.Wait()
+	down := make(chan struct{})
 	r.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
 		if _, asked := o.Data.(raft.RequestVoteRequest); asked {
-			r.Shutdown()
+			shutting.Go(func() { r.Shutdown() })
+			<-down
+		} else if o.Data == raft.Shutdown {
+			close(down)
+			for range 50 {
+				runtime.Gosched()
+			}
 		}
 		return false
 	}))

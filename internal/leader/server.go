@@ -82,6 +82,7 @@ func (s *Server) follow() {
 			select {
 			case <-s.cfg.Changes:
 			case <-s.cfg.Cluster.News():
+			case <-s.cfg.Machine.ShuttingDown():
 			case <-s.closing.Done():
 			}
 		}
@@ -91,10 +92,11 @@ func (s *Server) follow() {
 // lead runs one leadership, until the term ends or an append fails.
 func (s *Server) lead(term *ledTerm) {
 	l := startLeadership(s, term)
-	for s.cfg.Cluster.Leads() && s.cfg.Raft.CurrentTerm() == term.number {
+	for s.cfg.Cluster.Leads() && s.cfg.Raft.CurrentTerm() == term.number && !s.cfg.isShutDown() {
 		select {
 		case <-s.cfg.Changes:
 		case <-s.cfg.Cluster.News():
+		case <-s.cfg.Machine.ShuttingDown():
 		case <-s.closing.Done():
 			return // the leadership drains, and ends by itself
 		case <-l.ctx.Done():

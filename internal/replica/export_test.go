@@ -1,4 +1,4 @@
 package replica
 
 // NoteShutdown is ShutDown for a machine with no raft.
-func (p *Process) NoteShutdown() { p.shutDown.Store(true) }
+func (p *Process) NoteShutdown() { p.noteShutdown() }

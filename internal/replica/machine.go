@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"runtime/debug"
@@ -39,6 +40,7 @@ func (l lock) Unlock() { <-l }
 func newMachine(durable Durable, log *slog.Logger) *Machine {
 	m := &Machine{log: log, mu: make(lock, 1)}
 	m.restoring, m.inUse, m.failed = queue.NewBell(), make(chan struct{}), make(chan struct{})
+	m.shutDown, m.noteShutdown = context.WithCancel(context.Background())
 	m.judge = judge{state: newState(wire.Head{}), log: log, pulse: &m.applying}
 	m.progress = m.judge.state.progress()
 	if durable != nil {
@@ -87,7 +89,7 @@ func (m *Machine) applyRange(first, last uint64, f func() error) error {
 	defer m.mu.Unlock()
 	// Once raft is shut down, it drops batches at random and may still apply later ones. A database would keep
 	// that hole, and a leader would ack replies from it. Until then, a jump is only over entries of raft's own.
-	if first != m.next && m.shutDown.Load() {
+	if first != m.next && m.shutDown.Err() != nil {
 		return ErrLeftOver
 	}
 	m.next = last + 1

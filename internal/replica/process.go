@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"context"
 	"sync/atomic"
 
 	"github.com/hashicorp/raft"
@@ -26,7 +27,8 @@ type Process struct {
 	snapshotSize      atomic.Int64
 	stubs             atomic.Bool
 	halt              atomic.Pointer[storage.Guarded]
-	shutDown          atomic.Bool
+	shutDown          context.Context // ends with raft
+	noteShutdown      context.CancelFunc
 	newestIsPlain     func() bool // may be nil
 }
 
@@ -43,7 +45,7 @@ func (p *Process) RunsOn(r *raft.Raft, stores *storage.Guarded) {
 	// This is for a Shutdown of the program's own.
 	r.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
 		if state, ok := o.Data.(raft.RaftState); ok && state == raft.Shutdown {
-			p.shutDown.Store(true)
+			p.noteShutdown()
 		}
 		return false
 	}))
@@ -52,15 +54,18 @@ func (p *Process) RunsOn(r *raft.Raft, stores *storage.Guarded) {
 // ShutDown shuts raft down, and tells the machine first. Raft would tell it an instant after it may skip entries.
 // Seal the snapshot store before, with AwaitRestore: a snapshot's index would count entries that are left over.
 func (p *Process) ShutDown(r *raft.Raft) raft.Future {
-	p.shutDown.Store(true)
+	p.noteShutdown()
 	return r.Shutdown()
 }
 
 // IsShutDown reports whether a raft with that state has been shut down. From then on it may skip entries, so a
 // barrier proves nothing. The state alone can miss that, since a last request can set it back.
 func (p *Process) IsShutDown(state raft.RaftState) bool {
-	return state == raft.Shutdown || p.shutDown.Load()
+	return state == raft.Shutdown || p.shutDown.Err() != nil
 }
+
+// ShuttingDown is closed once IsShutDown holds for any state.
+func (p *Process) ShuttingDown() <-chan struct{} { return p.shutDown.Done() }
 
 // Release undoes Claim.
 func (p *Process) Release() { p.claimed.Store(false) }
