@@ -67,8 +67,10 @@ func (l heldLog) DeleteRange(first, last uint64) error {
 	if last > l.guarded.SnapshotPlace().Index {
 		return l.LogStore.DeleteRange(first, last) // a conflict, and no compaction
 	}
-	if from, maxBytes := l.guarded.Needs.lowest(); from != 0 && from <= last && l.fits(from, maxBytes) {
-		last = from - 1
+	for _, h := range l.guarded.Needs.holds() {
+		if h.from != 0 && h.from <= last && l.fits(h.from, h.maxBytes) {
+			last = h.from - 1
+		}
 	}
 	return cutThrough(l.LogStore, last)
 }

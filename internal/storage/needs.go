@@ -1,7 +1,9 @@
 package storage
 
 import (
+	"cmp"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/hashicorp/raft"
@@ -95,23 +97,25 @@ func (n *Needs) reserve(from uint64) (settle func(index uint64, size int64), rel
 	return settle, func() { locked(func() { delete(n.reserved, one) }) }
 }
 
-// lowest says from which index the log should be kept, or 0, and at most how many bytes of it.
-func (n *Needs) lowest() (from uint64, maxBytes int64) {
+// hold asks that the log be kept from an index, if that takes no more than maxBytes.
+type hold struct {
+	from     uint64
+	maxBytes int64
+}
+
+// holds returns one for each need, the lowest first.
+func (n *Needs) holds() (all []hold) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	consider := func(one need) {
-		if from == 0 || one.has < from {
-			from = one.has
-		}
-		maxBytes = max(maxBytes, holdBudgets*max(n.budget, one.size))
-	}
+	add := func(one need) { all = append(all, hold{one.has, holdBudgets * max(n.budget, one.size)}) }
 	for one := range n.reserved {
-		consider(*one)
+		add(*one)
 	}
 	for to, one := range n.all {
 		if raftapi.Replicates(n.raft, to, n.term) {
-			consider(one)
+			add(one)
 		}
 	}
-	return from, maxBytes
+	slices.SortFunc(all, func(a, b hold) int { return cmp.Compare(a.from, b.from) })
+	return all
 }

@@ -91,51 +91,63 @@ func (s *stubs) open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	} else if err != nil || content != nil {
 		return meta, content, err
 	}
+	// The transport does not know yet whom the copy is for. The log must be held while the copy waits too:
+	// on a busy leader, each that failed for the lack of it would make the next one wait, and fail.
+	settle, release := s.disk.Needs.reserve(meta.Index)
+	whole := *meta
+	file, err := s.copyInTurn(&whole)
+	if err != nil {
+		release()
+		return nil, nil, err
+	}
+	settle(whole.Index, whole.Size)
+	return &whole, closedOnce{io.NewSectionReader(file, 0, whole.Size), sync.OnceValue(func() error {
+		release()
+		return discard(file)
+	})}, nil
+}
+
+func (s *stubs) copyInTurn(meta *raft.SnapshotMeta) (*os.File, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-s.ctx.Done():
-		return nil, nil, raft.ErrRaftShutdown
+		return nil, raft.ErrRaftShutdown
 	}
 	if pause := copyPause - time.Since(s.failed); pause > 0 {
 		select {
 		case <-time.After(pause):
 		case <-s.ctx.Done():
-			return nil, nil, raft.ErrRaftShutdown
+			return nil, raft.ErrRaftShutdown
 		}
 	}
-	whole := *meta
-	if content, err = s.copyState(&whole); err != nil {
+	file, err := s.copyState(meta)
+	if err != nil {
 		s.failed = time.Now()
-		return nil, nil, fmt.Errorf("cannot copy the state: %w", err)
+		return nil, fmt.Errorf("cannot copy the state: %w", err)
 	}
-	return &whole, content, nil
+	return file, nil
 }
 
 // copyState brings meta, which describes a snapshot whose entries the machine has, up to date.
-func (s *stubs) copyState(meta *raft.SnapshotMeta) (io.ReadCloser, error) {
+func (s *stubs) copyState(meta *raft.SnapshotMeta) (*os.File, error) {
 	file, err := os.CreateTemp(s.disk.Dir, outgoing)
 	if err != nil {
 		return nil, err
 	}
-	// The log may be cut meanwhile, and the transport does not know yet whom the copy is for.
-	settle, release := s.disk.Needs.reserve(meta.Index)
-	discard := sync.OnceValue(func() error {
-		release()
-		return errors.Join(file.Close(), os.Remove(file.Name()))
-	})
 	to := &SyncingWriter{File: file}
 	applied, err := s.export(writerUntil{s.ctx, to})
 	if err == nil {
 		err = advance(meta, s.disk.Log, applied)
 	}
 	if err != nil {
-		return nil, errors.Join(err, discard())
+		return nil, errors.Join(err, discard(file))
 	}
 	meta.Size = to.Written
-	settle(meta.Index, meta.Size)
-	return closedOnce{io.NewSectionReader(file, 0, meta.Size), discard}, nil
+	return file, nil
 }
+
+func discard(file *os.File) error { return errors.Join(file.Close(), os.Remove(file.Name())) }
 
 // advance makes meta describe the state at a later entry, by the log between.
 func advance(meta *raft.SnapshotMeta, log raft.LogStore, to uint64) error {
