@@ -2,11 +2,8 @@ package backup
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/raftonce/raftonce/internal/leader"
 	"github.com/raftonce/raftonce/internal/member"
@@ -21,43 +18,12 @@ func Take(ctx context.Context, m *member.Member, server *leader.Server, w io.Wri
 	if err := server.Barrier(ctx); err != nil {
 		return err
 	}
-	taking, err := m.Snapshot(ctx)
+	meta, snapshot, err := m.OpenSnapshot(ctx)
 	if err != nil {
-		return fmt.Errorf("cannot take a snapshot: %w", err)
-	}
-	meta, snapshot, err := open(ctx, taking)
-	if err != nil {
-		return fmt.Errorf("cannot open the snapshot: %w", err)
+		return err
 	}
 	defer func() { _ = snapshot.Close() }()
 	lineage := m.Self.Identity().Lineage
 	h := header{Cluster: lineage.Cluster, Ancestors: lineage.Ancestors, Index: meta.Index, Term: meta.Term, Time: began}
 	return write(w, h, storage.Until(ctx, snapshot))
-}
-
-// open returns when ctx ends, though a state on disk is copied as its snapshot is opened.
-func open(ctx context.Context, taken raft.SnapshotFuture) (*raft.SnapshotMeta, io.ReadCloser, error) {
-	type opened struct {
-		meta    *raft.SnapshotMeta
-		content io.ReadCloser
-		err     error
-	}
-	result := make(chan opened)
-	go func() {
-		var o opened
-		o.meta, o.content, o.err = taken.Open()
-		select {
-		case result <- o:
-		case <-ctx.Done():
-			if o.err == nil {
-				_ = o.content.Close()
-			}
-		}
-	}()
-	select {
-	case o := <-result:
-		return o.meta, o.content, o.err
-	case <-ctx.Done():
-		return nil, nil, ctx.Err()
-	}
 }

@@ -35,6 +35,7 @@ type Member struct {
 	watcher   *failover.Watcher
 	compactor *storage.Compactor
 	callers   *callers
+	opening   chan struct{} // holds a token while OpenSnapshot takes and opens one
 
 	stop    context.CancelFunc
 	running sync.WaitGroup
@@ -62,7 +63,7 @@ func Start(cfg Config) (*Member, error) {
 	n.network.gate.set(identity.Stage != storage.CatchingUp, identity.Admission.Term)
 
 	m := &Member{node: n, Succession: &Succession{node: n}, callers: &callers{node: n, strangers: make(chan wire.Hello, 1)}, fatal: make(chan error, 1)}
-	m.Reads = &Reads{node: n}
+	m.Reads, m.opening = &Reads{node: n}, make(chan struct{}, 1)
 	m.Membership = &Membership{node: n, succession: m.Succession, changing: make(chan struct{}, 1)}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	if err := m.startRaft(); err != nil {

@@ -64,13 +64,9 @@ func (m *Member) checkQuorumBeside(ctx context.Context, id string) error {
 }
 
 func (m *Member) sendSnapshot(ctx context.Context, to raft.Server, term uint64) error {
-	taken, err := m.Snapshot(ctx)
+	meta, content, err := m.OpenSnapshot(ctx)
 	if err != nil {
-		return fmt.Errorf("cannot take a snapshot: %w", err)
-	}
-	meta, content, err := taken.Open()
-	if err != nil {
-		return fmt.Errorf("cannot open the snapshot: %w", err)
+		return err
 	}
 	defer func() { _ = content.Close() }()
 	self := m.guard.EncodePeer(raft.ServerID(m.ID), m.guard.LocalAddr())

@@ -3,6 +3,8 @@ package member
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"math"
 	"time"
 
@@ -15,6 +17,52 @@ const keepState = time.Minute
 // Snapshot takes one, which can then be opened.
 func (m *Member) Snapshot(ctx context.Context) (raft.SnapshotFuture, error) {
 	return m.snapshot(ctx, math.MaxUint64)
+}
+
+// OpenSnapshot takes one, and opens it. For a state on disk that makes a copy, which cannot be called off, and
+// which holds the log until it is done. So callers wait their turn here, where they can give up and leave nothing.
+func (m *Member) OpenSnapshot(ctx context.Context) (*raft.SnapshotMeta, io.ReadCloser, error) {
+	select {
+	case m.opening <- struct{}{}:
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+	result := make(chan opened)
+	go func() {
+		o := m.takeAndOpen(ctx)
+		<-m.opening
+		select {
+		case result <- o:
+		case <-ctx.Done():
+			if o.err == nil {
+				_ = o.content.Close()
+			}
+		}
+	}()
+	select {
+	case o := <-result:
+		return o.meta, o.content, o.err
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
+}
+
+type opened struct {
+	meta    *raft.SnapshotMeta
+	content io.ReadCloser
+	err     error
+}
+
+func (m *Member) takeAndOpen(ctx context.Context) opened {
+	taken, err := m.Snapshot(ctx)
+	if err != nil {
+		return opened{err: fmt.Errorf("cannot take a snapshot: %w", err)}
+	}
+	meta, content, err := taken.Open()
+	if err != nil {
+		return opened{err: fmt.Errorf("cannot open the snapshot: %w", err)}
+	}
+	return opened{meta: meta, content: content}
 }
 
 // Cut takes a snapshot, and keeps no more of the log than trailing entries, for nobody's sake.
