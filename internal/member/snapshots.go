@@ -24,6 +24,8 @@ func (m *Member) Snapshot(ctx context.Context) (raft.SnapshotFuture, error) {
 func (m *Member) OpenSnapshot(ctx context.Context) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	select {
 	case m.opening <- struct{}{}:
+	case <-m.ctx.Done():
+		return nil, nil, raft.ErrRaftShutdown
 	case <-ctx.Done():
 		return nil, nil, ctx.Err()
 	}
